@@ -1,0 +1,9 @@
+"""Cyclic gradient boosting on LightGBM: learn every parameter of a distribution."""
+
+from importlib.metadata import version
+
+from cgbm_lgb import datasets, distributions
+from cgbm_lgb.estimator import CGBMRegressor, load
+
+__all__ = ["CGBMRegressor", "datasets", "distributions", "load"]
+__version__ = version("cgbm-lgb")

@@ -1,0 +1,12 @@
+"""Insurance data to try the library on."""
+
+from cgbm_lgb.datasets.fremtpl2 import FEATURES, load_fremtpl2, load_fremtpl2_claims
+from cgbm_lgb.datasets.simulated import SimulatedPortfolio, simulate_motor
+
+__all__ = [
+    "FEATURES",
+    "SimulatedPortfolio",
+    "load_fremtpl2",
+    "load_fremtpl2_claims",
+    "simulate_motor",
+]

@@ -1,0 +1,38 @@
+"""The normal family."""
+
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Family, unit_moments
+from cgbm_lgb.distributions.links import IDENTITY, LOG
+from cgbm_lgb.distributions.special import HALF_LOG_2PI
+
+
+class Normal(Family):
+    """Any real response, with mean ``w mean`` and variance ``w sigma^2`` at exposure ``w``."""
+
+    name = "normal"
+    links = {"mean": IDENTITY, "sigma": LOG}
+    exposure_powers = {"mean": 1, "sigma": 0.5}
+
+    def logpdf(self, y: Array, mean: Array, sigma: Array) -> Array:
+        return -0.5 * ((y - mean) / sigma) ** 2 - np.log(sigma) - HALF_LOG_2PI
+
+    def gradient(self, parameter: str, y: Array, mean: Array, sigma: Array) -> tuple[Array, Array]:
+        if parameter == "mean":
+            precision = 1 / sigma**2
+            return (mean - y) * precision, precision
+        return 1 - ((y - mean) / sigma) ** 2, np.full_like(y, 2.0)
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        mean, variance = unit_moments(y, exposure, weight)
+        return {"mean": mean, "sigma": np.sqrt(variance)}
+
+    def scipy(self, mean: Array, sigma: Array) -> Any:
+        return stats.norm(mean, sigma)
+
+    def mean(self, mean: Array, sigma: Array) -> Array:
+        return mean

@@ -1,0 +1,40 @@
+"""The responses that a family can be fitted to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cgbm_lgb.arrays import Array, Mask
+
+
+@dataclass(frozen=True)
+class Support:
+    """An interval of the real line, or the whole numbers in it."""
+
+    description: str
+    #: What to do about a response outside the support.
+    advice: str = ""
+    lower: float = -np.inf
+    includes_lower: bool = False
+    whole: bool = False
+
+    def contains(self, y: Array) -> Mask:
+        inside = (y >= self.lower if self.includes_lower else y > self.lower) & (y < np.inf)
+        return inside & (y == np.floor(y)) if self.whole else inside
+
+
+REAL = Support("finite")
+POSITIVE = Support(
+    "positive",
+    "Fit amounts on the rows with a claim, or name the number of claims as exposure=. "
+    "'normal' takes any sign, and 'poisson' takes zeros.",
+    lower=0.0,
+)
+NON_NEGATIVE = Support("0 or more", "'normal' takes any sign.", lower=0.0, includes_lower=True)
+COUNTS = Support(
+    "a whole number, 0 or more",
+    "For a frequency, pass the counts as y and name the duration as exposure=, or use 'poisson'.",
+    lower=0.0,
+    includes_lower=True,
+    whole=True,
+)

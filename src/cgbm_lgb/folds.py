@@ -1,0 +1,65 @@
+"""Which rows choose the stopping times."""
+
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
+
+from cgbm_lgb.arrays import Array, IntArray, Mask
+
+#: From this many rows on, one holdout is precise enough, at a third of the cost of folds.
+LARGE = 100_000
+FOLDS = 5
+HOLDOUT = 0.2
+
+Split = tuple[IntArray, IntArray]
+
+
+def split(
+    cv: Any, frame: pd.DataFrame, y: Array, groups: IntArray | None, kept: Mask, seed: int
+) -> list[Split]:
+    """Training and validation rows for each fold, as positions among the ``kept`` rows."""
+    n_rows = int(kept.sum())
+    if cv is None or isinstance(cv, Real):
+        return _random_splits(cv, n_rows, None if groups is None else groups[kept], seed)
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise TypeError(
+            "cv must be a number of folds, a fraction to hold out, a scikit-learn splitter or a "
+            f"list of (train, validation) positions, not {cv!r}. A loaded model keeps only the "
+            "description of a splitter, so set cv again before fitting it."
+        )
+    position = np.cumsum(kept) - 1
+    splits = []
+    for pair in cv.split(frame, y, groups) if hasattr(cv, "split") else cv:
+        train, held_out = (np.arange(len(frame))[rows] for rows in pair)
+        if groups is not None and np.isin(groups[held_out], groups[train]).any():
+            raise ValueError(
+                "cv puts rows of one group on both sides of a split. Use a splitter that "
+                "respects groups, such as GroupKFold, or give cv as a number."
+            )
+        splits.append((position[train[kept[train]]], position[held_out[kept[held_out]]]))
+    if not splits or not all(len(rows) for pair in splits for rows in pair):
+        raise ValueError("cv must give at least one split, each with rows on both of its sides.")
+    return splits
+
+
+def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Split]:
+    n_units = n_rows if groups is None else len(np.unique(groups))
+    if cv is None:
+        cv = HOLDOUT if n_rows >= LARGE else max(min(FOLDS, n_units), 2)
+    if isinstance(cv, Integral) and int(cv) >= 2:
+        needed = int(cv)
+        splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
+    elif 0 < cv < 1:
+        needed = int(np.ceil(1 / (1 - cv)))
+        kind = ShuffleSplit if groups is None else GroupShuffleSplit
+        splitter = kind(n_splits=1, test_size=cv, random_state=seed)
+    else:
+        raise ValueError(f"cv must be 2 or more folds, or a fraction between 0 and 1, not {cv!r}.")
+    if n_units < needed:
+        units = "rows" if groups is None else "groups"
+        raise ValueError(f"cv={cv} needs at least {needed} {units}, but got n_samples={n_units}.")
+    return list(splitter.split(np.empty((n_rows, 0)), groups=groups))

@@ -1,0 +1,212 @@
+"""The features: which columns they are, and how each becomes a column of floats."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from cgbm_lgb import frames
+from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import count_rows, listing, warn
+
+Kind = Literal["numeric", "ordinal", "categorical"]
+
+_TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
+_PLAIN_NUMBER = re.compile(r"\s*[+-]?\d{1,15}(\.\d+)?\s*")
+_SEPARATED_NUMBER = re.compile(r"\s*[+-]?\d[\d.,\s]*")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column that trees may split on.
+
+    Levels are kept as text, so that they match whatever type a file or a join has given them.
+    A level's code is its position in ``levels``.
+    """
+
+    label: Label
+    kind: Kind
+    levels: tuple[str, ...]
+    #: Whether any training row lacked a value.
+    had_missing: bool
+
+    @classmethod
+    def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
+        had_missing = bool(values.isna().any())
+        declared = isinstance(values.dtype, pd.CategoricalDtype)
+        if not categorical:
+            if declared and values.cat.ordered:
+                levels = dict.fromkeys(map(_text, values.cat.categories))
+                return cls(label, "ordinal", tuple(levels), had_missing)
+            if not declared and frames.holds_numbers(values):
+                return cls(label, "numeric", (), had_missing)
+        positions, texts = _factorize(values)
+        texts = sorted(
+            set(compress(texts, _occurrences(positions, len(texts)))), key=_natural_order
+        )
+        if not (declared or categorical):
+            _refuse_misread(label, values, texts)
+        _warn_of_doubtful_levels(label, texts, len(values))
+        return cls(label, "categorical", tuple(texts), had_missing)
+
+    def encode(self, values: pd.Series, out: Array) -> None:
+        if self.kind == "numeric":
+            out[:] = frames.numbers(values, f"Column {self.label!r}, numeric in training,")
+            missing = 0 if self.had_missing else np.count_nonzero(np.isnan(out))
+        else:
+            positions, texts = _factorize(values)
+            # Position -1, a missing value, takes the last entry.
+            np.array([*self._codes_of(texts, positions), np.nan]).take(positions, 0, out, "wrap")
+            missing = 0 if self.had_missing else np.count_nonzero(positions < 0)
+        if missing:
+            warn(
+                f"Column {self.label!r} had no missing value in training, but has one in "
+                f"{count_rows(int(missing))}. At each split those follow the larger child."
+            )
+
+    def _codes_of(self, texts: list[str], positions: IntArray) -> list[float]:
+        known = self._codes
+        codes: list[float] = [known.get(text, np.nan) for text in texts]
+        if all(map(known.__contains__, texts)):
+            return codes
+        respelt: dict[str, str] = {}
+        unseen: dict[str, int] = {}
+        for position, count in enumerate(_occurrences(positions, len(texts)).tolist()):
+            if count and (text := texts[position]) not in known:
+                alike = self._spellings.get(_loose(text), [])
+                if len(alike) == 1:
+                    respelt[text], codes[position] = alike[0], known[alike[0]]
+                else:
+                    unseen[text] = count
+        if respelt:
+            warn(
+                f"Column {self.label!r} spells {listing(list(respelt))} otherwise than in "
+                f"training. They are scored as {listing(list(respelt.values()))}."
+            )
+        if unseen:
+            warn(
+                f"Column {self.label!r} has levels not seen in training, in "
+                f"{count_rows(sum(unseen.values()))}: {listing(list(unseen))}. "
+                "They are scored as missing."
+            )
+        return codes
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        return _by_loose_spelling(self.levels)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training table, and the features among them."""
+
+    columns: tuple[Label, ...]
+    features: tuple[Feature, ...]
+
+    @classmethod
+    def learn(
+        cls, frame: pd.DataFrame, features: Sequence[Label], categorical: Collection[Label]
+    ) -> Schema:
+        learnt = (
+            Feature.learn(label, frames.column(frame, label, "a feature"), label in categorical)
+            for label in features
+        )
+        return cls(tuple(frames.labels_of(frame)), tuple(learnt))
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """A float matrix with one contiguous column for each feature."""
+        matrix = np.empty((len(frame), len(self.features)), order="F")
+        for feature, out in zip(self.features, matrix.T, strict=True):
+            feature.encode(frames.column(frame, feature.label, "a feature"), out)
+        return matrix
+
+    @cached_property
+    def safe_names(self) -> list[str]:
+        """Names that LightGBM accepts: the user's own, unless one of them needs changing."""
+        names = [re.sub(r"[^\w.\-]", "_", str(f.label)) for f in self.features]
+        if all(names) and len(set(names)) == len(names):
+            return names
+        return [f"{name}_{position}" for position, name in enumerate(names)]
+
+
+def _factorize(values: pd.Series) -> tuple[IntArray, list[str]]:
+    """Each row's position in a list of levels (-1 if missing), and that list as text."""
+    array = values.array
+    if isinstance(array, pd.Categorical) and len(array.categories) <= len(array) + 100:
+        positions, levels = array.codes, array.categories
+    else:
+        positions, levels = pd.factorize(values)
+    return positions, [level if type(level) is str else _text(level) for level in levels.tolist()]
+
+
+def _occurrences(positions: IntArray, n_levels: int) -> IntArray:
+    return np.bincount(positions[positions >= 0], minlength=n_levels)
+
+
+def _text(level: object) -> str:
+    """A level as it reads in a CSV file, with ``3.0`` the same as ``3``."""
+    if isinstance(level, float | np.floating) and level.is_integer():
+        return str(int(level))
+    if isinstance(level, datetime.datetime):
+        return str(level).removesuffix(" 00:00:00")
+    return str(level)
+
+
+def _loose(text: str) -> str:
+    """What is left of a level without its case, outer spaces or padding zeros."""
+    return _text(float(text)) if _PLAIN_NUMBER.fullmatch(text) else text.strip().casefold()
+
+
+def _natural_order(text: str) -> tuple[float, str]:
+    return float(text) if _PLAIN_NUMBER.fullmatch(text) else np.inf, text
+
+
+def _by_loose_spelling(levels: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for level in levels:
+        groups[_loose(level)].append(level)
+    return dict(groups)
+
+
+def _refuse_misread(label: Label, values: pd.Series, texts: list[str]) -> None:
+    """Refuse a column that would be taken for categories, and is surely something else."""
+    kind = types.infer_dtype(values, skipna=True)
+    if kind in _TIME_KINDS or values.dtype.kind in "mM":
+        raise ValueError(
+            f"Column {label!r} holds dates or times, in which trees cannot extrapolate. "
+            "Derive a number from it, such as an age or a year, or leave it out of features=."
+        )
+    if kind == "complex":
+        raise ValueError(f"Complex data not supported, as in column {label!r}.")
+    commas = [text for text in texts if "," in text]
+    if commas and all(_SEPARATED_NUMBER.fullmatch(text) for text in texts):
+        raise ValueError(
+            f"Column {label!r} is text, but looks like numbers with decimal commas or thousands "
+            f"separators, such as {commas[0]!r}. Read the file with decimal=',' or thousands=',', "
+            "or use astype('category') if these are levels."
+        )
+
+
+def _warn_of_doubtful_levels(label: Label, levels: list[str], n_rows: int) -> None:
+    if len(levels) > max(n_rows / 2, 20) or len(levels) > 10_000:
+        warn(
+            f"Column {label!r} has {len(levels):,} levels in {count_rows(n_rows)}. If it is an "
+            "identifier, leave it out of features=; if it holds numbers, convert it."
+        )
+    if alike := [group for group in _by_loose_spelling(levels).values() if len(group) > 1]:
+        warn(f"Column {label!r} has levels that look alike, and are kept apart: {listing(alike)}.")

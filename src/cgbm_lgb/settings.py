@@ -1,0 +1,220 @@
+"""From the user's settings to a complete set for each parameter."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import numpy as np
+
+from cgbm_lgb import catalogue
+from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions.links import IDENTITY
+from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import suggestion, warn
+from cgbm_lgb.schema import Schema
+
+PATIENCE = 20
+MOST_ROUNDS = 5000
+ROUNDS_WITHOUT_STOPPING = 100
+MAX_DEPTH = 3
+#: The largest Newton step on a log scale, where the information can all but vanish.
+MAX_STEP = 1.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one parameter is boosted."""
+
+    #: Positions in the schema of the features that it learns from.
+    features: tuple[int, ...]
+    rounds: int
+    #: Rounds without a gain before it stops, or None to run all of them.
+    patience: int | None
+    #: LightGBM settings for its Dataset, and for its Booster.
+    binning: Mapping[str, Any]
+    trees: Mapping[str, Any]
+
+
+class Settings:
+    """Checked settings: the shared ones, and over them those given for one parameter."""
+
+    def __init__(
+        self,
+        family: Family,
+        shared: Mapping[str, Any],
+        per_parameter: Mapping[str, Mapping[str, Any]] | None,
+        arguments: tuple[str, ...],
+    ) -> None:
+        self._family = family
+        self._shared = catalogue.resolve(shared, also_valid=arguments)
+        own = _resolve_per_parameter(family, {} if per_parameter is None else per_parameter)
+        self._given = {name: self._shared | own.get(name, {}) for name in family.parameters}
+        self.verbose: int | None = self._shared.get("verbose")
+        self.n_jobs: int | None = self._shared.get("n_jobs")
+        # Without a seed the fit still repeats, as in LightGBM: a price should not move by chance.
+        rng = np.random.default_rng(self._shared.get("random_state", 0))
+        self.seed, *self._seeds = rng.integers(2**31, size=1 + len(self._given)).tolist()
+
+    def features(self, columns: Sequence[Label], roles: Sequence[Label]) -> list[Label]:
+        """The columns that at least one parameter learns from."""
+        used: dict[Label, None] = {}
+        for given in self._given.values():
+            labels = given.get("features", [c for c in columns if c not in roles])
+            used |= dict.fromkeys(_known(labels, columns, "features", "column of X"))
+        if both := [label for label in used if label in roles]:
+            raise ValueError(
+                f"Column {both[0]!r} is named both as a feature and as the exposure, an offset, "
+                "the weight or the groups. To use it twice, copy it under another name."
+            )
+        return [label for label in columns if label in used]
+
+    def categorical(self, columns: Sequence[Label]) -> list[Label]:
+        """The columns to treat as unordered levels, whatever their type."""
+        labels = self._shared.get("categorical_feature", [])
+        return _known(_by_position(labels, columns), columns, "categorical_feature", "column of X")
+
+    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
+        free = [c for c in schema.columns if c not in roles]
+        listed = list(self._shared.get("features", free))
+        plans = {}
+        for (name, given), seed in zip(self._given.items(), self._seeds, strict=True):
+            own = list(given.get("features", free))
+            used = {i: f for i, f in enumerate(schema.features) if f.label in own}
+            labels = [feature.label for feature in used.values()]
+            lightgbm = _defaults(given, capped=self._family.links[name] is not IDENTITY)
+            for setting, value in given.items():
+                # A list follows the order of the features that were named beside it.
+                order = listed if value is self._shared.get(setting) else own
+                if setting in catalogue.PER_FEATURE:
+                    values = _per_feature(setting, value, order, free, given.get("max_bin", 255))
+                    lightgbm[setting] = [values[label] for label in labels]
+                elif setting == "interaction_constraints":
+                    lightgbm[setting] = _interactions(value, order, free, labels)
+                elif setting not in _NOT_FOR_LIGHTGBM:
+                    lightgbm[setting] = value
+            for sign, feature in zip(
+                lightgbm.get("monotone_constraints", []), used.values(), strict=False
+            ):
+                if sign and feature.kind == "categorical":
+                    raise ValueError(
+                        f"monotone_constraints names {feature.label!r}, whose levels have no "
+                        "order. Make it an ordered categorical or a number."
+                    )
+            _check_sampling(name, lightgbm)
+            lightgbm |= {"seed": seed, "num_threads": thread_count(self.n_jobs)}
+            patience = given.get("early_stopping_rounds", PATIENCE)
+            rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
+            plans[name] = Plan(
+                features=tuple(used),
+                rounds=int(rounds) if used else 0,
+                patience=patience,
+                binning={k: v for k, v in lightgbm.items() if k in catalogue.BINNING},
+                trees={k: v for k, v in lightgbm.items() if k not in catalogue.BINNING},
+            )
+        return plans
+
+
+_NOT_FOR_LIGHTGBM = {"features", "n_estimators", "early_stopping_rounds", *catalogue.WHOLE_FIT}
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for ``n_jobs``. None means every core, within a limit that joblib or the user set."""
+    if n_jobs:
+        return int(n_jobs) if n_jobs > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return max(int(limit), 1) if limit else joblib.cpu_count(only_physical_cores=True)
+
+
+def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(per_parameter, Mapping) or not all(
+        isinstance(settings, Mapping) for settings in per_parameter.values()
+    ):
+        raise TypeError(
+            f"per_parameter must look like {{parameter: {{setting: value}}}}: {per_parameter!r}."
+        )
+    _known(per_parameter, family.parameters, "per_parameter", f"parameter of {family.name!r}")
+    resolved = {name: catalogue.resolve(given) for name, given in per_parameter.items()}
+    for name, given in resolved.items():
+        if shared_only := sorted(catalogue.WHOLE_FIT.intersection(given)):
+            raise ValueError(f"{shared_only[0]} holds for the whole fit, not for {name!r} alone.")
+    return resolved
+
+
+def _defaults(given: Mapping[str, Any], capped: bool) -> dict[str, Any]:
+    # A tree's size may be given by depth or by leaves. The default of the other must not bind.
+    depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
+    return {
+        "learning_rate": 0.1,
+        "max_depth": depth,
+        "num_leaves": 2 ** min(depth, 10) if depth > 0 else 31,
+        "max_delta_step": MAX_STEP if capped else 0.0,
+        # Left to itself LightGBM picks a layout by timing both, and results do not repeat.
+        "force_row_wise": not given.get("force_col_wise"),
+        "force_col_wise": not given.get("force_row_wise", True),
+        "is_enable_sparse": False,
+    }
+
+
+def _known(names: Iterable[Any], valid: Sequence[Label], setting: str, kind: str) -> list[Label]:
+    for name in names:
+        if name not in valid:
+            raise ValueError(
+                f"{setting} names {name!r}, which is no {kind}. {suggestion(name, valid)}"
+            )
+    return list(names)
+
+
+def _by_position(names: Iterable[Any], labels: Sequence[Label]) -> list[Any]:
+    """LightGBM users give features by number too. Read those as positions among named columns."""
+    if not all(isinstance(label, str) for label in labels):
+        return list(names)
+    numbered = dict(enumerate(labels))
+    return [numbered.get(name, name) for name in names]
+
+
+def _per_feature(
+    setting: str, value: Any, order: list[Label], free: list[Label], max_bin: int
+) -> dict[Label, Any]:
+    rule, neutral = catalogue.PER_FEATURE[setting]
+    if not hasattr(value, "items"):
+        if len(value) != len(order):
+            raise ValueError(
+                f"{setting} has {len(value)} values for {len(order)} features. "
+                "A dict by feature name is safer than a list."
+            )
+        value = dict(zip(order, value, strict=True))
+    value = dict(value)
+    for label in _known(value, free, setting, "feature"):
+        rule.check(f"{setting} for {label!r}", value[label])
+    return dict.fromkeys(free, max_bin if neutral is None else neutral) | value
+
+
+def _interactions(
+    groups: Any, order: list[Label], free: list[Label], labels: list[Label]
+) -> list[list[int]]:
+    named = [
+        _known(_by_position(group, order), free, "interaction_constraints", "feature")
+        for group in groups
+    ]
+    positions = [[labels.index(label) for label in group if label in labels] for group in named]
+    if named and labels and not any(positions):
+        # LightGBM would read an empty list as "no constraint".
+        raise ValueError(f"interaction_constraints allows none of the features {labels}.")
+    return [group for group in positions if group]
+
+
+def _check_sampling(name: str, settings: Mapping[str, Any]) -> None:
+    goss = "goss" in (settings.get("boosting"), settings.get("data_sample_strategy"))
+    if goss and settings.get("top_rate", 0.2) + settings.get("other_rate", 0.1) > 1:
+        raise ValueError("top_rate and other_rate must add up to at most 1.")
+    if settings["force_row_wise"] and settings["force_col_wise"]:
+        raise ValueError("Give force_row_wise or force_col_wise, not both.")
+    if settings.get("bagging_fraction", 1) < 1:
+        if not settings.get("bagging_freq"):
+            warn(f"subsample has no effect on {name!r} without bagging_freq, as in LightGBM.")
+        elif goss:
+            raise ValueError("GOSS chooses its own rows, so it cannot be combined with bagging.")
