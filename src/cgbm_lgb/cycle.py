@@ -16,7 +16,7 @@ from cgbm_lgb.observations import Observations
 from cgbm_lgb.settings import Plan
 
 #: By default, a leaf with this much information takes half of its Newton step.
-CREDIBILITY = 50.0
+CREDIBILITY = 20.0
 
 
 class Sample(NamedTuple):

@@ -23,18 +23,24 @@ class Likelihood:
     def __init__(self, family: Family, rows: Observations, intercepts: Mapping[str, float]) -> None:
         self.family = family
         self.rows = rows
-        self.scores: dict[str, Array] = {}
-        self._factors: dict[str, Array] = {}
-        for name, link in family.links.items():
-            self.scores[name] = np.full(len(rows), intercepts[name]) + rows.offsets.get(name, 0.0)
-            if rows.exposure is not None and link is LOG:
-                self.scores[name] += family.exposure_powers[name] * np.log(rows.exposure)
-            elif rows.exposure is not None:
-                self._factors[name] = rows.exposure ** family.exposure_powers[name]
+        self.scores = {name: self.without_trees(name, intercepts[name]) for name in family.links}
+        self._factors = {
+            name: rows.exposure ** family.exposure_powers[name]
+            for name, link in family.links.items()
+            if rows.exposure is not None and link is not LOG
+        }
         # Only the weights' proportions matter, and these are safe to round to float32.
         self._weight = None if rows.weight is None else rows.weight / rows.weight.mean()
         self._values = {name: np.empty(len(rows)) for name in family.parameters}
         self._outdated = set(family.parameters)
+
+    def without_trees(self, name: str, intercept: float) -> Array:
+        """The scores that one parameter starts from."""
+        scores = np.full(len(self.rows), intercept)
+        scores += self.rows.offsets.get(name, 0.0)
+        if self.rows.exposure is not None and self.family.links[name] is LOG:
+            scores += self.family.exposure_powers[name] * np.log(self.rows.exposure)
+        return scores
 
     def move(self, name: str, scores: Array) -> None:
         """Set one parameter's scores. The array is not copied."""

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
+from cgbm_lgb import intercepts
+from cgbm_lgb.arrays import Array
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.messages import warn
@@ -48,7 +50,33 @@ def watch(
                 rounds[j] = minimum.round
                 minimum.go_back()
                 losses.changes(j)
+    for j in minima:
+        if rounds[j] and _drop_trees_that_only_shift(j, runs):
+            rounds[j] = 0
     return rounds, pd.DataFrame(history, columns=list(HISTORY)).astype(HISTORY)
+
+
+def _drop_trees_that_only_shift(name: str, runs: Sequence[Run]) -> bool:
+    """Take back all of a parameter's trees if a constant validates as well, and tell if it did.
+
+    As the other parameters are learnt, the best constant for this one moves away from its start.
+    Trees get credit for following it, though the last step of the fit does that without noise.
+    """
+    boosted = [[part.scores[name] for part in run.parts] for run in runs]
+    constant = [[part.without_trees(name, run.start[name]) for part in run.parts] for run in runs]
+
+    def loss_at_best_level(scores: list[list[Array]]) -> float:
+        for run, (train, validation) in zip(runs, scores, strict=True):
+            run.train.move(name, train)
+            shift = intercepts.maximise(run.train, {name: 0.0}, [name])[name]
+            run.parts[1].move(name, validation + shift)
+        return _pooled([run.parts[1] for run in runs])
+
+    dropped = loss_at_best_level(constant) <= loss_at_best_level(boosted)
+    for run, scores in zip(runs, constant if dropped else boosted, strict=True):
+        for part, own in zip(run.parts, scores, strict=True):
+            part.move(name, own)
+    return dropped
 
 
 class _Minimum:
