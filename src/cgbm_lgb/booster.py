@@ -35,7 +35,8 @@ class Bins:
                 continue
             key = repr((plan.features, plan.binning))
             if key not in built:
-                built[key] = _dataset(matrix, schema, plan, like and like.datasets[name])
+                reference = None if like is None else like.datasets[name]
+                built[key] = _dataset(matrix, schema, plan, reference)
             # LightGBM cannot start a booster on features that are all constant.
             if any(built[key].feature_num_bin(i) > 1 for i in range(len(plan.features))):
                 self.datasets[name] = built[key]

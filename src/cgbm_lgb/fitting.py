@@ -1,7 +1,7 @@
 """A fit from end to end: check the data, choose the stopping times, boost, and balance."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from cgbm_lgb.distributions import Family
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
 from cgbm_lgb.schema import Schema
-from cgbm_lgb.settings import Settings
+from cgbm_lgb.settings import Plan, Settings
 
 #: Seconds after which a fit shows its progress unasked.
 _LONG_FIT = 2.0
@@ -58,30 +58,18 @@ def fit(
     splits = []
     if held_out is None and any(plan.patience and plan.rounds for plan in plans.values()):
         splits = folds.split(cv, given, observed.y, groups, observed.informative(), settings.seed)
-    matrix = schema.encode(frame)
-    order = locality.gather_similar_rows(matrix)
-    rows = rows[order]
-    train = Sample(rows, Bins(matrix, schema, plans))
-
-    def subset(positions: IntArray) -> Sample:
-        repeats = np.bincount(positions, minlength=len(rows))[order]
-        chosen = np.repeat(np.arange(len(rows)), repeats)
-        return Sample(rows[chosen], Bins(matrix[chosen], schema, plans, like=train.bins))
-
-    validation = None
+    train, pairs = _bin(frame, rows, schema, plans, splits)
     if held_out is not None:
         other = frames.align(frames.as_frame(held_out.X), columns)
         other_rows = roles.observe(family, other, held_out.y, held_out.sample_weight, "_val")
         other, other_rows = informative(other, other_rows)
-        validation = Sample(other_rows, Bins(schema.encode(other), schema, plans, like=train.bins))
-    samples = [(subset(inside), subset(outside)) for inside, outside in splits]
-    del matrix
+        pairs = [[train, Sample(other_rows, Bins(schema.encode(other), schema, plans, train.bins))]]
 
-    runs = [Run(family, plans, guess, *pair) for pair in samples or [(train, validation)]]
+    runs = [Run(family, plans, guess, *samples) for samples in pairs or [[train]]]
     with _progress("Choosing stopping times" if splits else "Boosting", settings.verbose) as show:
         rounds, history = stopping.watch(runs, plans, show)
     if splits:
-        del runs, samples
+        del runs, pairs
         runs = [Run(family, plans, guess, train)]
         with _progress("Refitting on all rows", settings.verbose, max(rounds.values())) as show:
             for k, j in runs[0].cycle(rounds):
@@ -93,6 +81,26 @@ def fit(
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio = float(np.divide(*run.train.totals()))
     return Model(family, schema, roles, run.start, final, trees, history, ratio, len(rows))
+
+
+def _bin(
+    frame: pd.DataFrame,
+    rows: Observations,
+    schema: Schema,
+    plans: Mapping[str, Plan],
+    splits: Sequence[folds.Split],
+) -> tuple[Sample, list[list[Sample]]]:
+    """All rows, and both sides of each split, on the same bins."""
+    matrix = schema.encode(frame)
+    order = locality.gather_similar_rows(matrix)
+    whole = Sample(rows[order], Bins(matrix, schema, plans))
+
+    def subset(positions: IntArray) -> Sample:
+        repeats = np.bincount(positions, minlength=len(rows))[order]
+        chosen = np.repeat(np.arange(len(rows)), repeats)
+        return Sample(whole.rows[chosen], Bins(matrix[chosen], schema, plans, like=whole.bins))
+
+    return whole, [[subset(side) for side in split] for split in splits]
 
 
 def informative(frame: pd.DataFrame, rows: Observations) -> tuple[pd.DataFrame, Observations]:

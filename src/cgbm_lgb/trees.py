@@ -126,7 +126,9 @@ class Tree:
             _require(valid, "split does not suit its feature")
 
 
-_DTYPES = {f.name: np.int64 if f.type == "IntArray" else np.float64 for f in fields(Tree)}
+_DTYPES: dict[str, Any] = {
+    f.name: np.int64 if f.type == "IntArray" else np.float64 for f in fields(Tree)
+}
 
 
 def _require(condition: object, fault: str) -> None:

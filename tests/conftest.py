@@ -1,0 +1,41 @@
+import pytest
+from hypothesis import settings
+
+import cgbm_lgb as cg
+from cgbm_lgb.datasets import FEATURES
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def _policies():
+    return cg.datasets.simulate_motor(6000, random_state=1).policies
+
+
+@pytest.fixture
+def X(_policies):
+    """A small portfolio's features and exposure, which a test may change."""
+    return _policies[[*FEATURES, "Exposure"]].copy()
+
+
+@pytest.fixture
+def y(_policies):
+    return _policies["ClaimNb"].copy()
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Makes an estimator with a few fixed rounds: by default for the counts in X and y."""
+
+    def make(distribution="negative_binomial", **arguments):
+        defaults = {"exposure": "Exposure", "n_estimators": 12, "early_stopping_rounds": None}
+        return cg.CGBMRegressor(distribution, **defaults | arguments)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def fitted(quick, _policies):
+    """A model of X and y, which no test may change."""
+    return quick().fit(_policies[[*FEATURES, "Exposure"]], _policies["ClaimNb"])
