@@ -10,7 +10,7 @@ from cgbm_lgb import catalogue
 from cgbm_lgb.booster import Bins, Learner, to_booster
 from cgbm_lgb.distributions import Normal
 from cgbm_lgb.schema import Schema
-from cgbm_lgb.settings import Settings
+from cgbm_lgb.settings import Method, Settings
 
 N = 200
 MATRIX = np.arange(N, dtype=float)[:, None]
@@ -20,7 +20,7 @@ STEP = np.where(MATRIX[:, 0] < N / 2, -ONES, ONES)
 
 
 def learners(**settings):
-    plans = Settings(Normal(), {"max_depth": 1, **settings}, None, ()).plans(SCHEMA, [])
+    plans = Settings(Normal(), Method(), {"max_depth": 1, **settings}, None, ()).plans(SCHEMA, [])
     train = Bins(MATRIX, SCHEMA, plans)
     validation = Bins(MATRIX[:5], SCHEMA, plans, like=train)
     assert train.datasets["mean"] is train.datasets["sigma"]

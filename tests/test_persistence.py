@@ -58,6 +58,11 @@ def test_column_positions_and_a_model_without_trees(tmp_path, quick, X, y):
     assert cg.load(tmp_path / "m").get_params() == model.get_params()
 
 
+def test_a_series_of_constraints_keeps_its_labels(tmp_path, quick, X, y):
+    quick(monotone_constraints=pd.Series({"BonusMalus": 1})).fit(X, y).save(tmp_path / "m")
+    assert cg.load(tmp_path / "m").monotone_constraints == {"BonusMalus": 1}
+
+
 def test_a_splitter_is_stored_as_its_description(tmp_path, X, y):
     cg.CGBMRegressor("poisson", cv=KFold(2)).fit(X, y).save(tmp_path / "m")
     loaded = cg.load(tmp_path / "m")
@@ -143,6 +148,6 @@ def test_an_unsafe_tree_is_refused_though_the_checksum_fits(path, field, values)
 
 
 def test_a_file_cannot_name_code(path):
-    reseal(path, lambda document: document.update(family="os.system"))
+    reseal(path, lambda document: document["family"].update(name="os.system"))
     with pytest.raises(ValueError, match=r"no distribution 'os\.system'"):
         cg.load(path)

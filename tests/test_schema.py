@@ -161,3 +161,17 @@ def test_bad_tables_at_predict(fitted, X, change, message):
 def test_columns_that_are_surely_not_categories(quick, X, y, values, message):
     with pytest.raises(ValueError, match=message):
         quick().fit(X.assign(x=values), y)
+
+
+def test_text_that_is_probably_not_categories(quick, X, y):
+    ages = X["DrivAge"].astype(str).mask(X.index == 3, "?")
+    with pytest.warns(UserWarning, match=r"'DrivAge' is text.*like numbers, apart from '\?'"):
+        quick().fit(X.assign(DrivAge=ages), y)
+    with pytest.warns(UserWarning, match="'x' is text.*like dates"):
+        quick().fit(X.assign(x=pd.to_datetime(X["DrivAge"], unit="D").astype(str)), y)
+
+
+@pytest.mark.parametrize("form", ["arrow-backed", "arrow"])
+def test_an_order_survives_arrow(quick, X, y, form):
+    X["BonusMalus"] = pd.cut(X["BonusMalus"], 6, labels=list("fbdace"))
+    assert_array_equal(quick().fit(FORMS[form](X), y).predict(X), quick().fit(X, y).predict(X))

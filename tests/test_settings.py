@@ -125,6 +125,8 @@ def test_subsample_without_a_frequency_is_ignored_with_a_warning(quick, fitted, 
         ({"monotone_constraints": {"BonusMalu": 1}}, "Did you mean 'BonusMalus'"),
         ({"monotone_constraints": [1, 0]}, "2 values for 9 features"),
         ({"interaction_constraints": [[]]}, "allows none of the features"),
+        ({"size__max_depth": 1}, "write per_parameter={'size': {'max_depth'"),
+        ({"enable_bundle": True}, "training scores differ"),
         ({"balance": "no"}, "balance must be True or False"),
     ],
 )
@@ -132,3 +134,22 @@ def test_bad_settings(quick, X, y, settings, message):
     model = quick(**settings)
     with pytest.raises(ValueError, match=message):
         model.fit(X, y)
+
+
+def test_settings_as_lightgbm_users_write_them(quick, fitted, X, y):
+    usual = {"categorical_feature": "auto", "objective": None, "extra_trees": 0, "deterministic": 1}
+    assert_array_equal(quick(**usual).fit(X, y).predict(X), fitted.predict(X))
+    loose = quick(min_child_weight=0, min_child_samples=1, max_depth=8, n_estimators=60)
+    assert np.isfinite(loose.fit(X[:3000], y[:3000]).predict(X)).all()
+
+
+def test_a_setting_assigned_as_an_attribute(quick, X, y):
+    model = quick(min_child_samples=20)
+    model.min_child_samples, model.reg_lambda = 500, 7
+    expected = quick(min_child_samples=500, reg_lambda=7).fit(X, y).predict(X)
+    assert_array_equal(model.fit(X, y).predict(X), expected)
+
+
+def test_a_generator_is_refused(quick, X, y):
+    with pytest.raises(TypeError, match="cannot be a generator"):
+        quick(features=iter(["Area"])).fit(X, y)

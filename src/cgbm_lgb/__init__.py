@@ -3,7 +3,8 @@
 from importlib.metadata import version
 
 from cgbm_lgb import datasets, distributions
+from cgbm_lgb.comparison import compare_families
 from cgbm_lgb.estimator import CGBMRegressor, load
 
-__all__ = ["CGBMRegressor", "datasets", "distributions", "load"]
+__all__ = ["CGBMRegressor", "compare_families", "datasets", "distributions", "load"]
 __version__ = version("cgbm-lgb")

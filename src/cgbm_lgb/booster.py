@@ -28,6 +28,10 @@ class Bins:
         like: Bins | None = None,
     ) -> None:
         self.schema = schema
+        #: The raw features, which take eight times the memory, if a plan needs them.
+        self.matrix = np.asfortranarray(
+            matrix if any(p.sets_leaves for p in plans.values()) else []
+        )
         self.datasets: dict[str, lgb.Dataset] = {}
         built: dict[str, lgb.Dataset] = {}
         for name, plan in plans.items():
@@ -76,6 +80,7 @@ class Learner:
         for dataset in validation:
             self._booster.add_valid(dataset, "validation")
         self._grew: list[bool] = []
+        self._own_leaves: dict[int, Array] = {}
 
     def grow(self, gradient: Float32Array, curvature: Float32Array) -> bool:
         """Run one round, and tell whether it found a split. If not, a later round still may."""
@@ -94,11 +99,25 @@ class Learner:
         self._booster.eval_valid(keep)
         return scores
 
+    def newest_tree(self) -> Tree:
+        text = self._booster.model_to_string(start_iteration=self._booster.num_trees() - 1)
+        return self._in_schema(parse_trees(text)[0])
+
+    def set_newest_leaves(self, values: Array) -> None:
+        """Replace that tree's leaves. LightGBM would not update ``scores``, so it is not told."""
+        self._own_leaves[sum(self._grew) - 1] = values
+
     def trees(self, rounds: int) -> list[Tree]:
-        """The trees of the first rounds, with features numbered as in the schema."""
+        """The trees of the first rounds."""
         grown = parse_trees(self._booster.model_to_string())[: sum(self._grew[:rounds])]
-        renumbered = (replace(t, split_feature=self._features[t.split_feature]) for t in grown)
-        return [tree.with_missing_to_larger_child(self._schema.features) for tree in renumbered]
+        return [
+            replace(self._in_schema(tree), leaf_value=self._own_leaves.get(number, tree.leaf_value))
+            for number, tree in enumerate(grown)
+        ]
+
+    def _in_schema(self, tree: Tree) -> Tree:
+        renumbered = replace(tree, split_feature=self._features[tree.split_feature])
+        return renumbered.with_missing_to_larger_child(self._schema.features)
 
 
 def to_booster(trees: Sequence[Tree], schema: Schema) -> Booster:

@@ -4,7 +4,7 @@ LightGBM ignores a name that it does not know and has no public list of names, s
 ours. A test holds it against the installed LightGBM.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -38,7 +38,7 @@ def _real(description: str, accepts: Callable[[float], bool]) -> Rule:
     return Rule(description, lambda v: isinstance(v, Real) and accepts(float(v)))
 
 
-def _one_of(*choices: str) -> Rule:
+def one_of(*choices: str) -> Rule:
     return Rule(f"one of {listing(choices)}", lambda v: isinstance(v, str) and v in choices)
 
 
@@ -48,7 +48,7 @@ _POSITIVE = _real("above 0", lambda v: 0 < v < np.inf)
 _NON_NEGATIVE = _real("0 or more", lambda v: 0 <= v < np.inf)
 _SHARE = _real("above 0 and at most 1", lambda v: 0 < v <= 1)
 _SEED = whole(-(2**31))
-_LIST = Rule("a list", lambda v: is_list_like(v) and not isinstance(v, Mapping))
+_LIST = Rule("a list", lambda v: isinstance(v, list))
 _BY_FEATURE = Rule("a dict by feature, or a list with a value for each", is_list_like)
 
 # Each key is a main name followed by its aliases.
@@ -59,7 +59,7 @@ _FOR_TREES = {
     "boosting boosting_type boost": Rule(
         "'gbdt' or 'goss' ('dart' and 'rf' reweight earlier trees, on which the trees of the "
         "other parameters already rest)",
-        _one_of("gbdt", "gbrt", "goss").accepts,
+        one_of("gbdt", "gbrt", "goss").accepts,
     ),
     "cat_l2": _NON_NEGATIVE,
     "cat_smooth": _NON_NEGATIVE,
@@ -67,9 +67,9 @@ _FOR_TREES = {
     "cegb_penalty_feature_lazy": _BY_FEATURE,
     "cegb_penalty_split": _NON_NEGATIVE,
     "cegb_tradeoff": _NON_NEGATIVE,
-    "data_sample_strategy": _one_of("bagging", "goss"),
+    "data_sample_strategy": one_of("bagging", "goss"),
     "deterministic": FLAG,
-    "device_type device": _one_of("cpu"),
+    "device_type device": one_of("cpu"),
     "extra_seed": _SEED,
     "extra_trees extra_tree": FLAG,
     "feature_contri feature_contrib feature_penalty fc fp": _BY_FEATURE,
@@ -95,7 +95,7 @@ _FOR_TREES = {
     "min_sum_hessian_in_leaf min_child_weight min_hessian min_sum_hessian "
     "min_sum_hessian_per_leaf": _NON_NEGATIVE,
     "monotone_constraints monotone_constraint monotonic_cst mc": _BY_FEATURE,
-    "monotone_constraints_method monotone_constraining_method mc_method": _one_of(
+    "monotone_constraints_method monotone_constraining_method mc_method": one_of(
         "basic", "intermediate", "advanced"
     ),
     "monotone_penalty monotone_splits_penalty mc_penalty ms_penalty": _NON_NEGATIVE,
@@ -111,7 +111,10 @@ _FOR_TREES = {
 _FOR_BINS = {
     "bin_construct_sample_cnt subsample_for_bin": whole(1),
     "data_random_seed data_seed": _SEED,
-    "enable_bundle is_enable_bundle bundle": FLAG,
+    "enable_bundle is_enable_bundle bundle": Rule(
+        "False (on bundled features, LightGBM's training scores differ from its predictions)",
+        lambda v: FLAG.accepts(v) and not v,
+    ),
     "is_enable_sparse is_sparse enable_sparse sparse": FLAG,
     "max_bin max_bins": whole(2),
     "max_bin_by_feature": _BY_FEATURE,
@@ -122,6 +125,7 @@ _FOR_BINS = {
 # These two groups are acted on by this package, under the first name, and not by LightGBM.
 _FOR_A_PARAMETER = {
     "features": _LIST,
+    "fixed": _NUMBER,
     "n_estimators num_iterations num_iteration num_boost_round num_round num_rounds nrounds "
     "num_tree num_trees n_iter max_iter": whole(0),
     "early_stopping_rounds early_stopping_round early_stopping n_iter_no_change": Rule(
@@ -182,12 +186,14 @@ _REFUSED = {
         convert_model_language convert_model_file""",
 }
 
+_AUTOMATIC = {"categorical_feature", "early_stopping_rounds"}
 _ALL = _FOR_TREES | _FOR_BINS | _FOR_A_PARAMETER | _FOR_THE_FIT
 MAIN_NAMES = {alias: names.split()[0] for names in _ALL for alias in names.split()}
 RULES = {names.split()[0]: rule for names, rule in _ALL.items()}
 REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
 BINNING = {names.split()[0] for names in _FOR_BINS}
 WHOLE_FIT = {names.split()[0] for names in _FOR_THE_FIT}
+OURS = WHOLE_FIT | {names.split()[0] for names in _FOR_A_PARAMETER}
 
 #: Settings with a value for each feature: the rule for one value, and the value that does nothing.
 PER_FEATURE: dict[str, tuple[Rule, float | None]] = {
@@ -203,10 +209,25 @@ def main_name(name: str, also_valid: tuple[str, ...] = ()) -> str:
     """The main name of a setting. ``also_valid`` are further names that a misspelling may mean."""
     if name in REASONS:
         raise ValueError(f"The setting {name!r} cannot be used: {REASONS[name]}.")
+    parameter, nested, setting = name.partition("__")
+    if nested:
+        raise ValueError(
+            f"{name!r} is for set_params and searches. "
+            f"Here write per_parameter={{{parameter!r}: {{{setting!r}: ...}}}}."
+        )
     if name not in MAIN_NAMES:
         valid = [*also_valid, *MAIN_NAMES]
         raise ValueError(f"There is no setting {name!r}. {suggestion(name, valid)}")
     return MAIN_NAMES[name]
+
+
+def _settled(value: Any) -> Any:
+    """Any collection as a dict or a list. A Series keeps its labels."""
+    if not is_list_like(value):
+        return value
+    if isinstance(value, Iterator):
+        raise TypeError("A setting cannot be a generator, which one fit would use up. Give a list.")
+    return dict(value.items()) if hasattr(value, "items") else [_settled(item) for item in value]
 
 
 def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[str, Any]:
@@ -214,10 +235,16 @@ def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[
     resolved: dict[str, Any] = {}
     spelt: dict[str, str] = {}
     for name, value in given.items():
-        main = main_name(name, also_valid)
-        if value is None and name != "early_stopping_rounds":
+        if value is None and name in REASONS:
             continue
+        main = main_name(name, also_valid)
+        automatic = isinstance(value, str) and value == "auto" and main in _AUTOMATIC
+        if automatic or (value is None and name != "early_stopping_rounds"):
+            continue
+        value = _settled(value)
         RULES[main].check(name, value)
+        if RULES[main] is FLAG or main == "enable_bundle":
+            value = bool(value)  # LightGBM refuses 0 and 1.
         if main in resolved and not np.array_equal(resolved[main], value):
             raise ValueError(
                 f"{spelt[main]}={resolved[main]!r} and {name}={value!r} disagree, and are names "

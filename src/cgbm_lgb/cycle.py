@@ -1,22 +1,19 @@
 """The boosting loop of Delong, Lindholm and Zakrisson (2023)."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
-from cgbm_lgb import intercepts
+from cgbm_lgb import intercepts, updates
+from cgbm_lgb.arrays import Float32Array
 from cgbm_lgb.booster import Bins, Learner
 from cgbm_lgb.distributions import Family
-from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.observations import Observations
-from cgbm_lgb.settings import Plan
-
-#: By default, a leaf with this much information takes half of its Newton step.
-CREDIBILITY = 20.0
+from cgbm_lgb.scoring import leaves_of
+from cgbm_lgb.settings import Method, Plan
+from cgbm_lgb.ties import Floor
 
 
 class Sample(NamedTuple):
@@ -26,33 +23,43 @@ class Sample(NamedTuple):
     bins: Bins
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """What all runs of one fit have in common."""
+
+    family: Family
+    method: Method
+    plans: Mapping[str, Plan]
+    #: Rough intercepts, and the exact ones of the parameters that are fixed.
+    guess: Mapping[str, float]
+
+    @property
+    def free(self) -> list[str]:
+        return [name for name, plan in self.plans.items() if plan.fixed is None]
+
+
 class Run:
     """One model in the making: a whole fit, or one fold of it."""
 
-    def __init__(
-        self,
-        family: Family,
-        plans: Mapping[str, Plan],
-        guess: Mapping[str, float],
-        train: Sample,
-        validation: Sample | None = None,
-    ) -> None:
+    def __init__(self, recipe: Recipe, train: Sample, validation: Sample | None = None) -> None:
+        self._recipe = recipe
         # Every parameter starts at the joint constant maximum-likelihood estimate.
-        self.train = Likelihood(family, train.rows, guess)
-        self.start = intercepts.maximise(self.train, guess, family.parameters)
+        self.train = Likelihood(recipe.family, train.rows, recipe.guess)
+        self.start = intercepts.maximise(self.train, recipe.guess, recipe.free)
+        self.floor = Floor(self.train, self.start)
         #: The training rows, and then the validation rows if there are any.
         self.parts = [self.train]
-        bins = [train.bins]
+        self._bins = [train.bins]
         if validation is not None:
-            self.parts.append(Likelihood(family, validation.rows, self.start))
-            bins.append(validation.bins)
+            self.parts.append(Likelihood(recipe.family, validation.rows, self.start))
+            self._bins.append(validation.bins)
         self.learners = {
-            name: Learner(
-                name,
-                self._with_credibility(name, plans[name]),
-                [(own, part.scores[name]) for own, part in zip(bins, self.parts, strict=True)],
+            j: Learner(
+                j,
+                updates.for_lightgbm(recipe.plans[j], recipe.method.update, self.train, j),
+                [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
             )
-            for name in train.bins.datasets
+            for j in train.bins.datasets
         }
 
     def cycle(self, rounds: Mapping[str, int]) -> Iterator[tuple[int, str]]:
@@ -60,27 +67,39 @@ class Run:
 
         Between two trees, the caller may stop a parameter by lowering its entry in ``rounds``.
         """
+        method = self._recipe.method
         for k in count(1):
             running = [j for j in self.learners if k <= rounds[j]]
             if not running:
                 return
-            for j in running:
-                gradient, curvature = self.train.direction(j)
+            # Each gradient is taken as its turn comes, or all at the previous round's values.
+            directions: Iterable[tuple[Float32Array, Float32Array]] = map(self._direction, running)
+            if method.cycle == "simultaneous":
+                directions = list(directions)
+            for j, (gradient, curvature) in zip(running, directions, strict=True):
                 if self.learners[j].grow(gradient, curvature):
-                    for part, scores in zip(self.parts, self.learners[j].scores(), strict=True):
-                        part.move(j, scores)
+                    if method.update == "line_search":
+                        self._add_best_step_in_each_leaf(j)
+                    else:
+                        self._add_tree(j)
                 yield k, j
 
-    def _with_credibility(self, name: str, plan: Plan) -> Plan:
-        """Give ``lambda_l2`` its default: as many average rows as hold CREDIBILITY information.
+    def _direction(self, j: str) -> tuple[Float32Array, Float32Array]:
+        gradient, curvature = self.train.direction(
+            j, updates.CURVATURES[self._recipe.method.update]
+        )
+        self.floor.hold(j, gradient)
+        return gradient, curvature
 
-        One row's information is taken as the inverse variance of its Newton step. That is the
-        Fisher information if the family is right, and less under heavier tails, which then get
-        more shrinkage. A location has a unit, so it is measured in its own standard deviations.
-        """
-        if "lambda_l2" in plan.trees:
-            return plan
-        variance = 1.0
-        if self.train.family.links[name] is not IDENTITY:
-            variance = float(np.square(self.train.direction(name)[0], dtype=float).mean())
-        return replace(plan, trees={**plan.trees, "lambda_l2": CREDIBILITY * variance})
+    def _add_tree(self, j: str) -> None:
+        for part, scores in zip(self.parts, self.learners[j].scores(), strict=True):
+            part.move(j, scores)
+
+    def _add_best_step_in_each_leaf(self, j: str) -> None:
+        learner, settings = self.learners[j], self._recipe.plans[j].trees
+        leaves = leaves_of(learner.newest_tree(), [bins.matrix for bins in self._bins])
+        best = updates.line_search(self.train, j, leaves[0], settings["max_delta_step"], self.floor)
+        steps = settings["learning_rate"] * best
+        learner.set_newest_leaves(steps)
+        for part, own in zip(self.parts, leaves, strict=True):
+            part.move(j, part.scores[j] + steps[own])

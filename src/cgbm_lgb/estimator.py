@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import estimator_html_repr
 from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb import catalogue, fitting, persistence, summary
+from cgbm_lgb import catalogue, fitting, frames, persistence, summary
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.booster import Booster
 from cgbm_lgb.distributions import Family, PredictedDistribution, get_family
@@ -20,7 +20,7 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Roles
-from cgbm_lgb.settings import Settings
+from cgbm_lgb.settings import Method, Settings
 
 
 class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -32,7 +32,7 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     Parameters
     ----------
     distribution : str or Family
-        ``"normal"``, ``"poisson"``, ``"negative_binomial"`` or ``"gamma"``.
+        A name in ``distributions.FAMILIES``, or an instance of a family, built in or your own.
     exposure : column
         The number of units, such as policy years or claims, of which y is the total.
     offset : column, or dict from parameter to column
@@ -41,6 +41,9 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Sample weights, which multiply each row's log-likelihood.
     groups : column
         Rows with the same value share a fold.
+    truncation, censoring : column or float
+        Deductibles and limits: a row is seen only if y reaches the first, and y at or above the
+        second means "at least that". y and the predictions are of the ground-up loss.
     features : list of columns
         By default, all columns without one of the roles above.
     n_estimators : int
@@ -48,9 +51,16 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     early_stopping_rounds : int, "auto" or None
         A parameter stops after this many trees without a new minimum of its validation loss.
         ``"auto"`` is 20. None grows all ``n_estimators`` trees.
+    stopping : "individual" or "shared"
+        A stopping time for each parameter, or one for all.
     cv : int, float, splitter, or list of (train, validation) positions
         A number of folds or a fraction to hold out, to choose the stopping times before a refit
         on all rows. By default 5 folds below 100,000 rows, and a holdout of 20% from there on.
+    update : "fisher", "newton", "gradient" or "line_search"
+        A leaf's value: a Newton step with the expected or with the observed information, the
+        mean negative gradient, or the minimum of the loss.
+    cycle : "sequential" or "simultaneous"
+        Take each gradient at the newest values, or all of a round's at its start.
     balance : bool
         End by shifting the mean so that predictions add up to the training responses, and the
         other intercepts to their maximum likelihood.
@@ -58,6 +68,7 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         As in LightGBM. By default a rate of 0.1 and, unless ``num_leaves`` is given, depth 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
+        ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.
     random_state : int or NumPy generator
         Seeds the folds and any sampling. None is a fixed seed, so a fit always repeats.
     n_jobs : int
@@ -76,10 +87,15 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         offset: Label | Mapping[str, Label] | None = None,
         weight: Label | None = None,
         groups: Label | None = None,
+        truncation: Label | float | None = None,
+        censoring: Label | float | None = None,
         features: Sequence[Label] | None = None,
         n_estimators: int | None = None,
         early_stopping_rounds: int | str | None = "auto",
+        stopping: str = "individual",
         cv: Any = None,
+        update: str = "fisher",
+        cycle: str = "sequential",
         balance: bool = True,
         learning_rate: float | None = None,
         max_depth: int | None = None,
@@ -95,10 +111,15 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.offset = offset
         self.weight = weight
         self.groups = groups
+        self.truncation = truncation
+        self.censoring = censoring
         self.features = features
         self.n_estimators = n_estimators
         self.early_stopping_rounds = early_stopping_rounds
+        self.stopping = stopping
         self.cv = cv
+        self.update = update
+        self.cycle = cycle
         self.balance = balance
         self.learning_rate = learning_rate
         self.max_depth = max_depth
@@ -107,7 +128,9 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-        self._settings = settings
+        self._keywords = tuple(settings)
+        for name, value in settings.items():
+            setattr(self, name, value)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """All arguments, with the LightGBM settings, which ``clone`` would otherwise drop."""
@@ -120,10 +143,10 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             if nested:
                 own = dict(self.per_parameter or {})
                 self.per_parameter = own | {parameter: {**own.get(parameter, {}), setting: value}}
-            elif name in _ARGUMENTS:
-                setattr(self, name, value)
             else:
-                self._settings = self._settings | {name: value}
+                setattr(self, name, value)
+                if name not in (*_ARGUMENTS, *self._keywords):
+                    self._keywords += (name,)
         return self
 
     def fit(
@@ -143,16 +166,9 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("To validate on your own rows, give both X_val and y_val.")
-        family = get_family(self.distribution)
-        roles = Roles.from_arguments(family, self.exposure, self.offset, self.weight, self.groups)
-        catalogue.FLAG.check("balance", self.balance)
-        shared = {name: getattr(self, name) for name in _ARGUMENTS if name in catalogue.RULES}
-        if self.early_stopping_rounds == "auto":
-            del shared["early_stopping_rounds"]
-        settings = Settings(family, shared | self._settings, self.per_parameter, _ARGUMENTS)
-        data = fitting.Data(X, y, sample_weight)
-        held_out = None if X_val is None else fitting.Data(X_val, y_val, sample_weight_val)
-        self._model = fitting.fit(family, roles, settings, data, held_out, self.cv, self.balance)
+        frame = frames.as_frame(X)
+        held_out = None if X_val is None else fitting.HeldOut(X_val, y_val, sample_weight_val)
+        self._model = fitting.fit(self._check(frame, y, sample_weight), frame, held_out, self.cv)
         self._fitted_with = persistence.describe(self.get_params(deep=False))
         return self
 
@@ -175,27 +191,15 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self, X: Any, *, n_trees: Mapping[str, int] | None = None
     ) -> PredictedDistribution:
         """The distribution of each row's response, exposure included."""
-        model = self._fitted
-        frame = model.frame(X)
-        exposure = model.roles.read_exposure(frame)
-        values = model.parameters(frame, n_trees, self._n_jobs)
-        parameters = dict(zip(model.family.parameters, values, strict=True))
-        return PredictedDistribution(model.family, parameters, exposure)
+        return self._fitted.distribution(self._fitted.frame(X), n_trees, self._n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted mean log-likelihood per row, every constant included. Higher is better.
 
-        Rows without exposure are left out.
+        It is that of the loss as observed, under any truncation and censoring. Rows without
+        exposure are left out.
         """
-        model = self._fitted
-        frame = model.frame(X)
-        rows = model.roles.observe(model.family, frame, y, sample_weight)
-        frame, rows = fitting.informative(frame, rows)
-        likelihood = Likelihood(model.family, rows, model.intercepts)
-        sums = model.tree_sums(frame, None, self._n_jobs)
-        for name, total in zip(model.family.parameters, sums, strict=True):
-            likelihood.move(name, likelihood.scores[name] + total)
-        return -likelihood.loss()
+        return -self._likelihood(X, y, sample_weight).loss()
 
     def lightgbm_frame(self, X: Any) -> pd.DataFrame:
         """The features as the Boosters in ``boosters_`` take them: floats, with levels as codes."""
@@ -211,6 +215,11 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def n_trees_(self) -> dict[str, int]:
         """The number of trees kept for each parameter."""
         return {name: len(trees) for name, trees in self._fitted.trees.items()}
+
+    @property
+    def family_(self) -> Family:
+        """The family, with any constant that the fit estimated, such as a Tweedie power."""
+        return self._fitted.family
 
     @property
     def intercepts_(self) -> dict[str, float]:
@@ -253,9 +262,42 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self._model
 
     @property
+    def _settings(self) -> dict[str, Any]:
+        """The LightGBM settings, whether they came as keywords or were assigned as attributes."""
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name in self._keywords or (name in catalogue.MAIN_NAMES and name not in _ARGUMENTS)
+        }
+
+    @property
     def _n_jobs(self) -> int | None:
         aliases = (v for k, v in self._settings.items() if catalogue.MAIN_NAMES.get(k) == "n_jobs")
         return self.n_jobs or next(aliases, None)
+
+    def _check(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> fitting.Task:
+        if 0 in frame.shape:
+            raise ValueError(
+                f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
+                f"(shape={frame.shape}) while a minimum of 1 is required."
+            )
+        family = get_family(self.distribution)
+        roles = Roles.from_arguments(family, frame.columns, vars(self))
+        method = Method(self.update, self.cycle, self.stopping, self.balance)
+        shared = {name: getattr(self, name) for name in _ARGUMENTS if name in catalogue.RULES}
+        settings = Settings(family, method, shared | self._settings, self.per_parameter, _ARGUMENTS)
+        return fitting.Task(family, roles, settings, roles.observe(family, frame, y, sample_weight))
+
+    def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Likelihood:
+        model = self._fitted
+        frame = model.frame(X)
+        rows = model.roles.observe(model.family, frame, y, sample_weight)
+        frame, rows = fitting.informative(frame, rows)
+        likelihood = Likelihood(model.family, rows, model.intercepts)
+        sums = model.tree_sums(frame, None, self._n_jobs)
+        for name, total in zip(model.family.parameters, sums, strict=True):
+            likelihood.move(name, likelihood.scores[name] + total)
+        return likelihood
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -280,9 +322,12 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 _ARGUMENTS = tuple(inspect.signature(CGBMRegressor).parameters)[:-1]
 
 
-def load(path: str | os.PathLike[str]) -> CGBMRegressor:
-    """Read a model that ``save`` wrote. A damaged file raises ValueError, and runs no code."""
-    model, described = persistence.read(path)
+def load(path: str | os.PathLike[str], distribution: Family | None = None) -> CGBMRegressor:
+    """Read a model that ``save`` wrote. A damaged file raises ValueError, and runs no code.
+
+    A model of your own family needs an instance of that family as ``distribution``.
+    """
+    model, described = persistence.read(path, distribution)
     estimator = CGBMRegressor().set_params(**deepcopy(described))
     estimator._model, estimator._fitted_with = model, described
     return estimator

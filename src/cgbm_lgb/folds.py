@@ -31,6 +31,8 @@ def split(
             f"list of (train, validation) positions, not {cv!r}. A loaded model keeps only the "
             "description of a splitter, so set cv again before fitting it."
         )
+    if groups is None and "Group" in type(cv).__name__:
+        raise ValueError(f"{cv!r} needs groups: name a column of X with CGBMRegressor(groups=...).")
     position = np.cumsum(kept) - 1
     splits = []
     for pair in cv.split(frame, y, groups) if hasattr(cv, "split") else cv:

@@ -73,10 +73,12 @@ def column(frame: pd.DataFrame, label: Label, role: str) -> pd.Series:
     return values
 
 
-def beside(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
-    """A per-row input from outside X, such as y, as a column with X's index."""
+def beside(values: Any, frame: pd.DataFrame, name: str, width: int = 1) -> list[pd.Series]:
+    """A per-row input from outside X, such as y, as columns with X's index."""
     if values is None:
-        raise ValueError(f"This estimator requires {name} to be passed, but the target is None.")
+        raise ValueError(
+            f"This estimator requires {name} to be passed, but the target {name} is None."
+        )
     if not isinstance(values, pd.Series | pd.DataFrame):
         values = np.asarray(values)
     elif (
@@ -89,12 +91,12 @@ def beside(values: Any, frame: pd.DataFrame, name: str) -> pd.Series:
             f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match rows "
             f"by label, or {name}.to_numpy() to match them by position."
         )
-    if values.shape not in ((len(frame),), (len(frame), 1)):
+    if values.shape != (len(frame), width) and (width > 1 or values.shape != (len(frame),)):
         raise ValueError(
-            f"{name} must have one value for each of the {count_rows(len(frame))} of X, "
-            f"but has the shape {values.shape}."
+            f"{name} must have {'one value' if width == 1 else f'{width} columns'} for each of "
+            f"the {count_rows(len(frame))} of X, but has the shape {values.shape}."
         )
-    return pd.DataFrame(values).iloc[:, 0].set_axis(frame.index)
+    return [column.set_axis(frame.index) for _, column in pd.DataFrame(values).items()]
 
 
 def holds_numbers(values: pd.Series) -> bool:

@@ -1,14 +1,15 @@
 """The constants: the start before the first tree, and the balance after the last."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
+from scipy import optimize
 
-from cgbm_lgb.arrays import Array
+from cgbm_lgb.arrays import Array, Mask
 from cgbm_lgb.distributions import Family
-from cgbm_lgb.distributions.links import IDENTITY
+from cgbm_lgb.distributions.links import IDENTITY, LOG
 from cgbm_lgb.likelihood import Likelihood
-from cgbm_lgb.messages import count_rows
 from cgbm_lgb.observations import Observations
 
 #: The search ends with the step that gains less than this, per row.
@@ -17,25 +18,27 @@ _TOLERANCE = 1e-12
 _LONGEST_STEP = 2.0
 
 
-def guess(family: Family, rows: Observations) -> dict[str, float]:
-    """Rough intercepts, or an error if the rows cannot determine them."""
-    ones = np.ones(len(rows))
-    exposure = ones if rows.exposure is None else rows.exposure
-    weight = ones if rows.weight is None else rows.weight / rows.weight.mean()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = family.guess(rows.y, exposure, weight)
-    rates = rows.y / exposure
-    no_spread = not family.discrete and np.ptp(rates) <= 1e-14 * np.abs(rates).max()
-    if no_spread or not all(link.accepts(values[name]) for name, link in family.links.items()):
-        raise ValueError(
-            f"{family.name!r} cannot be estimated from n_samples={len(rows)}: y per unit of "
-            f"exposure runs from {rates.min():g} to {rates.max():g} in {count_rows(len(rows))}. "
-            "Counts need at least one claim, and other responses need to vary."
-        )
-    return {
-        name: float(link(values[name]) - np.average(rows.offsets.get(name, 0 * ones), 0, weight))
-        for name, link in family.links.items()
-    }
+def guess(family: Family, rows: Observations, fixed: Mapping[str, float]) -> dict[str, float]:
+    """Rough intercepts beside the fixed ones, or an error if the rows cannot determine them."""
+    if rows.bounds and (rows.y >= rows.bounds["censoring"]).all():
+        raise ValueError("Every y is at or above its censoring, so nothing can be estimated.")
+    weight = rows.weights / rows.weights.mean()
+    with np.errstate(all="ignore"), suppress(ZeroDivisionError):
+        values = {**family.guess(rows.y, rows.units, weight), **fixed}
+        rates = rows.y.T / rows.units
+        varies = (np.ptp(rates, axis=-1) > 1e-14 * np.abs(rates).max(axis=-1)).all()
+        possible = all(link.accepts(values[name]) for name, link in family.links.items())
+        if possible and (varies or family.discrete or fixed):
+            shifts = {name: np.average(o, weights=weight) for name, o in rows.offsets.items()}
+            return {
+                name: float(link(values[name]) - (0 if name in fixed else shifts.get(name, 0)))
+                for name, link in family.links.items()
+            }
+    raise ValueError(
+        f"{family.name!r} cannot be estimated from n_samples={len(rows)}, in which y runs from "
+        f"{rows.y.min():g} to {rows.y.max():g}. Counts need at least one claim, and amounts or "
+        "ratios need different values inside their range."
+    )
 
 
 def maximise(
@@ -59,7 +62,7 @@ def maximise(
 
     shift, loss = np.zeros(len(free)), likelihood.loss()
     gradient, information = likelihood.derivatives(free)
-    inverse = np.diag(1 / information)
+    inverse = _inverse_of(information)
     for _ in range(500):
         step = -inverse @ gradient
         step /= max(1.0, np.max(np.abs(step) / longest))
@@ -74,7 +77,7 @@ def maximise(
             turn = np.eye(len(free)) - np.outer(step, change) / curvature
             inverse = turn @ inverse @ turn.T + np.outer(step, step) / curvature
         else:
-            inverse = np.diag(1 / information)
+            inverse = _inverse_of(information)
     if not np.isfinite(loss):
         raise FloatingPointError(
             "The likelihood is not finite. Look for extreme values in y and the offsets."
@@ -85,23 +88,50 @@ def maximise(
     return {**intercepts, **moved}
 
 
+def _inverse_of(information: Array) -> Array:
+    """A parameter about which the rows say nothing is left where it is."""
+    return np.diag(1 / np.where(information > 1e-200, information, np.inf))
+
+
 def reestimate(
     likelihood: Likelihood,
     intercepts: Mapping[str, float],
-    boosted: Collection[str],
+    free: Sequence[str],
     balance: bool,
+    clear: Mask,
 ) -> dict[str, float]:
-    """The last step of a fit. Without balance, only parameters that have no trees move."""
-    names = likelihood.family.parameters
-    if not balance:
-        return maximise(likelihood, intercepts, [name for name in names if name not in boosted])
+    """The last step of a fit: balance the mean, and move other free intercepts to their peak.
+
+    The peak is that of the ``clear`` rows, whose spread has not collapsed on tied responses.
+    """
+    result = dict(intercepts)
+    if balance and likelihood.family.balances and "mean" in free and not likelihood.rows.bounds:
+        result["mean"] += _balance(likelihood)
+        free = [name for name in free if name != "mean"]
+    if clear.all():
+        return maximise(likelihood, result, free)
+    moved = maximise(likelihood.subset(clear), result, free)
+    for name in free:
+        likelihood.move(name, likelihood.scores[name] + (moved[name] - result[name]))
+    return moved
+
+
+def _balance(likelihood: Likelihood) -> float:
+    """Shift the mean's scores until its total is the observed one, and return the shift."""
+    origin, rows = likelihood.scores["mean"], likelihood.rows
+
+    def surplus(shift: float) -> float:
+        likelihood.move("mean", origin + shift)
+        observed, expected = likelihood.totals()
+        return expected - observed
+
     observed, expected = likelihood.totals()
-    if likelihood.family.links["mean"] is IDENTITY:
-        rows = likelihood.rows
-        units = 1.0 if rows.exposure is None else np.average(rows.exposure, weights=rows.weight)
-        shift = float((observed - expected) / units)
+    link = likelihood.family.links["mean"]
+    if link is IDENTITY:
+        shift = (observed - expected) / np.average(rows.units, weights=rows.weight)
+    elif link is LOG:
+        shift = np.log(observed / expected)
     else:
-        shift = float(np.log(observed / expected))
-    likelihood.move("mean", likelihood.scores["mean"] + shift)
-    balanced = {**intercepts, "mean": intercepts["mean"] + shift}
-    return maximise(likelihood, balanced, [name for name in names if name != "mean"])
+        shift = optimize.brentq(surplus, -50, 50, xtol=1e-14)
+    likelihood.move("mean", origin + shift)
+    return float(shift)

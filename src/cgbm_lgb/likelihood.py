@@ -1,16 +1,26 @@
 """A family's loss and gradients over many rows: exposure, offsets, weights, chunks and float32."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array, Float32Array
-from cgbm_lgb.distributions import Family
+from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
+from cgbm_lgb.distributions import Family, numerics
+from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.observations import Observations
 
 #: Rows that a family sees at once, so that its temporary arrays stay in the processor's cache.
 CHUNK = 32_768
+
+#: Where the information is not known, this share of its stand-in is pooled over all rows.
+POOLED = 0.5
+
+Curvature = Literal["expected", "observed", "none"]
+
+# Trial steps overflow, and so do branches that np.where does not take. Results are checked.
+_quietly = np.errstate(all="ignore")
 
 
 class Likelihood:
@@ -23,23 +33,26 @@ class Likelihood:
     def __init__(self, family: Family, rows: Observations, intercepts: Mapping[str, float]) -> None:
         self.family = family
         self.rows = rows
+        self._law = Incomplete(family) if rows.bounds else family
+        self._powers = {} if rows.exposure is None else family.exposure_powers or {}
         self.scores = {name: self.without_trees(name, intercepts[name]) for name in family.links}
         self._factors = {
-            name: rows.exposure ** family.exposure_powers[name]
-            for name, link in family.links.items()
-            if rows.exposure is not None and link is not LOG
+            name: rows.units**power
+            for name, power in self._powers.items()
+            if family.links[name] is not LOG
         }
         # Only the weights' proportions matter, and these are safe to round to float32.
         self._weight = None if rows.weight is None else rows.weight / rows.weight.mean()
         self._values = {name: np.empty(len(rows)) for name in family.parameters}
+        self._values |= {**family.known(rows.units), **rows.bounds}
         self._outdated = set(family.parameters)
 
     def without_trees(self, name: str, intercept: float) -> Array:
         """The scores that one parameter starts from."""
         scores = np.full(len(self.rows), intercept)
         scores += self.rows.offsets.get(name, 0.0)
-        if self.rows.exposure is not None and self.family.links[name] is LOG:
-            scores += self.family.exposure_powers[name] * np.log(self.rows.exposure)
+        if name in self._powers and self.family.links[name] is LOG:
+            scores += self._powers[name] * np.log(self.rows.units)
         return scores
 
     def move(self, name: str, scores: Array) -> None:
@@ -47,56 +60,90 @@ class Likelihood:
         self.scores[name] = scores
         self._outdated.add(name)
 
+    def subset(self, chosen: IntArray | Mask) -> "Likelihood":
+        """Some of the rows, at their current scores."""
+        part = Likelihood(self.family, self.rows[chosen], dict.fromkeys(self.scores, 0.0))
+        for name, scores in self.scores.items():
+            part.move(name, scores[chosen])
+        return part
+
+    @_quietly
+    def logpdf(self) -> Array:
+        """Each row's log-likelihood, without its weight."""
+        return np.concatenate([self._law.logpdf(y, **values) for _, y, values in self._chunks()])
+
+    @_quietly
     def loss(self) -> float:
         """The weighted mean of the negative log-likelihood."""
-        total = sum(
-            self._weighted(self.family.logpdf(y, **values), chunk).sum()
-            for chunk, y, values in self._chunks()
-        )
-        return -float(total) / len(self.rows)
+        return -float(self._weighted(self.logpdf(), slice(None)).mean())
 
+    @_quietly
     def derivatives(self, names: Sequence[str]) -> tuple[Array, Array]:
         """The gradient of the loss in some intercepts, and the information about each."""
         totals = np.zeros((len(names), 2))
         for chunk, y, values in self._chunks():
-            totals += [[d.sum() for d in self._gradient(name, chunk, y, values)] for name in names]
+            for total, name in zip(totals, names, strict=True):
+                total += [d.sum() for d in self._gradient(name, "expected", chunk, y, values)[:2]]
         gradient, information = totals.T / len(self.rows)
         return gradient, information
 
-    def direction(self, name: str) -> tuple[Float32Array, Float32Array]:
+    @_quietly
+    def gradient(self, name: str) -> Array:
+        """Each row's weighted gradient, at full precision."""
+        return np.concatenate([self._gradient(name, "none", *part)[0] for part in self._chunks()])
+
+    @_quietly
+    def direction(self, name: str, kind: Curvature) -> tuple[Float32Array, Float32Array]:
         """Each row's gradient and curvature, for a tree.
 
         Both are divided by the mean curvature. The Newton step stays the same, and LightGBM's
         penalties are then counted in average rows, whatever the unit of the response.
         """
         gradient, curvature = result = np.empty((2, len(self.rows)), dtype=np.float32)
-        total = 0.0
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            for chunk, y, values in self._chunks():
-                gradient[chunk], curvature[chunk] = both = self._gradient(name, chunk, y, values)
-                total += both[1].sum()
-            result *= np.float32(len(self.rows) / total)
+        total, squared = 0.0, False
+        for chunk, y, values in self._chunks():
+            first, second, squared = self._gradient(name, kind, chunk, y, values)
+            gradient[chunk], curvature[chunk] = first, second
+            total += second.sum()
+        result *= np.float32(len(self.rows) / total if total else 0.0)
+        if squared:
+            # A row's own squared gradient is too noisy, and the mean over all rows would make
+            # steps overshoot where the information is high. Halfway, they at most double.
+            curvature *= 1 - POOLED
+            curvature += POOLED if self._weight is None else POOLED * self._weight
         # LightGBM would take NaN or infinity for "no split", and go on without a word.
         if not np.isfinite(result).all():
             raise FloatingPointError(
-                f"The gradient of {name!r} is not finite. Look for extreme values in y, the "
-                "offsets and the weights, or lower learning_rate."
+                f"The gradient of {name!r} is not finite on {len(self.rows):,} rows. Look for "
+                "extreme values in y, the offsets and the weights, or lower learning_rate."
             )
         return gradient, curvature
 
+    @_quietly
+    def is_straight(self, name: str) -> bool:
+        """Whether the loss has a slope but no curvature on most rows, as an absolute value has."""
+        straight = sloped = 0
+        for _, y, values in self._chunks():
+            square = self._law.gradient(name, y, **values)[0] ** 2
+            straight += int(np.sum(np.abs(self._hessian(name, y, values)) < 1e-6 * square))
+            sloped += int(np.sum(square > 0))
+        return straight > sloped / 2
+
+    @_quietly
     def totals(self) -> tuple[float, float]:
-        """The weighted means of the observed and of the expected response."""
+        """The weighted means of the response as it is observed, and of its expectation."""
         observed = expected = 0.0
         for chunk, y, values in self._chunks():
-            observed += self._weighted(y, chunk).sum()
-            expected += self._weighted(self.family.mean(**values), chunk).sum()
+            capped = np.minimum(y, values.get("censoring", np.inf))
+            observed += self._weighted(capped.T, chunk).sum()
+            expected += self._weighted(self._law.mean(**values).T, chunk).sum()
         return observed / len(self.rows), expected / len(self.rows)
 
     def _chunks(self) -> Iterator[tuple[slice, Array, dict[str, Array]]]:
         """The response and the parameters of its total, brought up to date chunk by chunk."""
         for start in range(0, len(self.rows), CHUNK):
             chunk = slice(start, start + CHUNK)
-            values = {name: value[chunk] for name, value in self._values.items()}
+            values = numerics.take(self._values, chunk)
             for name in self._outdated:
                 self.family.links[name].inverse(self.scores[name][chunk], out=values[name])
                 if name in self._factors:
@@ -105,13 +152,28 @@ class Likelihood:
         self._outdated.clear()
 
     def _gradient(
-        self, name: str, chunk: slice, y: Array, values: dict[str, Array]
-    ) -> tuple[Array, Array]:
-        gradient, curvature = self.family.gradient(name, y, **values)
+        self, name: str, kind: Curvature, chunk: slice, y: Array, values: dict[str, Array]
+    ) -> tuple[Array, Array, bool]:
+        """The weighted gradient and curvature, and whether that is only the gradient's square."""
+        gradient, curvature = self._law.gradient(name, y, **values)
+        if kind == "observed":
+            curvature = np.abs(self._hessian(name, y, values))
+        squared = curvature is None and kind == "expected"
+        if curvature is None:
+            curvature = gradient * gradient
         if name in self._factors:
             factor = self._factors[name][chunk]
             gradient, curvature = gradient * factor, curvature * factor**2
-        return self._weighted(gradient, chunk), self._weighted(curvature, chunk)
+        if kind == "none":
+            curvature = np.ones_like(gradient)
+        return self._weighted(gradient, chunk), self._weighted(curvature, chunk), squared
+
+    def _hessian(self, name: str, y: Array, values: dict[str, Array]) -> Array:
+        link = self.family.links[name]
+        step = 30 * numerics.difference_step(self._law.logpdf, name, link, y, values)
+        return numerics.slope(
+            lambda y, **at: self._law.gradient(name, y, **at)[0], name, link, step, y, values
+        )
 
     def _weighted(self, values: Array, chunk: slice) -> Array:
         return values if self._weight is None else values * self._weight[chunk]

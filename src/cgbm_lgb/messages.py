@@ -20,7 +20,7 @@ def suggestion(name: object, valid: Iterable[object]) -> str:
     """A sentence with the valid name nearest to a wrong one, or else the choices."""
     names = {str(choice).lower(): choice for choice in valid}
     nearest = difflib.get_close_matches(str(name).lower(), names, n=1)
-    if nearest:
+    if nearest and isinstance(name, str):
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"The choices are {listing(list(names.values()), most=25)}."
 

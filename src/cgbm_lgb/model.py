@@ -9,7 +9,7 @@ import pandas as pd
 
 from cgbm_lgb import booster, catalogue, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions import Family, PredictedDistribution
 from cgbm_lgb.messages import suggestion
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.schema import Schema
@@ -53,6 +53,13 @@ class Model:
             eta += intercepts[name] + offsets.get(name, 0.0)
             link.inverse(eta, out=eta)
         return values
+
+    def distribution(
+        self, frame: pd.DataFrame, n_trees: Mapping[str, int] | None, n_jobs: int | None
+    ) -> PredictedDistribution:
+        exposure = self.roles.read_exposure(frame)
+        values = zip(self.family.parameters, self.parameters(frame, n_trees, n_jobs), strict=True)
+        return self.family.distribution(exposure=exposure, **dict(values))
 
     @cached_property
     def names(self) -> pd.Index:

@@ -1,9 +1,11 @@
-"""Everything about a row but its features: response, exposure, offsets and weight."""
+"""Everything about a row but its features: response, exposure, offsets, weight and bounds."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,9 @@ from cgbm_lgb.distributions import Family
 from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import suggestion
 
+#: The estimator's arguments that give a column a role.
+ROLES = ("exposure", "offset", "weight", "groups", "truncation", "censoring")
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -24,6 +29,8 @@ class Observations:
     exposure: Array | None
     offsets: Mapping[str, Array]
     weight: Array | None
+    #: ``truncation`` and ``censoring``, infinite where there is none. Empty if no row has either.
+    bounds: Mapping[str, Array]
 
     def __len__(self) -> int:
         return len(self.y)
@@ -34,6 +41,7 @@ class Observations:
             None if self.exposure is None else self.exposure[rows],
             {name: offset[rows] for name, offset in self.offsets.items()},
             None if self.weight is None else self.weight[rows],
+            {name: bound[rows] for name, bound in self.bounds.items()},
         )
 
     def informative(self) -> Mask:
@@ -45,8 +53,16 @@ class Observations:
         return rows
 
     @property
+    def units(self) -> Array:
+        return np.broadcast_to(1.0, len(self)) if self.exposure is None else self.exposure
+
+    @property
+    def weights(self) -> Array:
+        return np.broadcast_to(1.0, len(self)) if self.weight is None else self.weight
+
+    @cached_property
     def total_weight(self) -> float:
-        return len(self) if self.weight is None else float(self.weight.sum())
+        return float(self.weights.sum())
 
 
 @dataclass(frozen=True)
@@ -57,11 +73,26 @@ class Roles:
     offsets: Mapping[str, Label]
     weight: Label | None
     groups: Label | None
+    #: A column, or a float for all rows.
+    truncation: Label | float | None
+    censoring: Label | float | None
 
     @classmethod
     def from_arguments(
-        cls, family: Family, exposure: Any, offset: Any, weight: Any, groups: Any
+        cls, family: Family, columns: Collection[Label], arguments: Mapping[str, Any]
     ) -> Roles:
+        exposure, offset, weight, groups, *bounds = (arguments[name] for name in ROLES)
+        if exposure is not None and family.exposure_powers is None:
+            raise ValueError(
+                f"{family.name!r} takes no exposure, since a sum of its amounts is not of that "
+                "family. Fit single claims, or use 'gamma', 'inverse_gaussian' or 'tweedie'."
+            )
+        continuous = not (family.discrete or family.atoms or family.response_shape)
+        if not continuous and any(bound is not None for bound in bounds):
+            raise ValueError(
+                f"truncation and censoring are for one continuous response, which {family.name!r} "
+                "is not. Put them on the model of the claim amounts."
+            )
         if not isinstance(offset, Mapping):
             offset = {} if offset is None else {family.parameters[0]: offset}
         for name in offset:
@@ -75,12 +106,14 @@ class Roles:
             {name: _label("offset", label) for name, label in offset.items()},
             None if weight is None else _label("weight", weight),
             None if groups is None else _label("groups", groups),
+            _bound("truncation", bounds[0], columns),
+            _bound("censoring", bounds[1], columns),
         )
 
     @property
     def labels(self) -> list[Label]:
         named = (self.exposure, *self.offsets.values(), self.weight, self.groups)
-        return [label for label in named if label is not None]
+        return [c for c in (*named, self.truncation, self.censoring) if isinstance(c, Label)]
 
     def read_exposure(self, frame: pd.DataFrame) -> Array | None:
         if self.exposure is None:
@@ -101,45 +134,97 @@ class Roles:
         frames.refuse_rows(values.isna().to_numpy(), values, f"{self.groups!r} names no group")
         return pd.factorize(values, sort=True)[0]
 
-    def observe(
-        self, family: Family, frame: pd.DataFrame, y: Any, sample_weight: Any, suffix: str = ""
-    ) -> Observations:
-        """Read and check every row. ``suffix`` tells ``y_val`` from ``y`` in errors."""
-        name = f"y{suffix}"
-        response = frames.beside(y, frame, name)
+    def observe(self, family: Family, frame: pd.DataFrame, y: Any, weight: Any) -> Observations:
+        """Read and check every row."""
+        responses = frames.beside(y, frame, "y", *family.response_shape)
+        values = np.column_stack([_finite(response, "y") for response in responses])
         rows = Observations(
-            _finite(response, name),
+            values.reshape(len(frame), *family.response_shape),
             self.read_exposure(frame),
             self.read_offsets(frame),
-            self._read_weight(frame, sample_weight, f"sample_weight{suffix}"),
+            self._read_weight(frame, weight),
+            self._read_bounds(frame, family.support.lower),
         )
-        if rows.exposure is not None:
+        informative = rows.informative()
+        for response, own in zip(responses, values.T, strict=True):
             frames.refuse_rows(
-                (rows.exposure == 0) & (rows.y != 0),
+                (rows.units == 0) & (own != 0),
                 response,
-                f"{name} is not 0 where the exposure {self.exposure!r} is zero,",
+                f"y is not 0 where the exposure {self.exposure!r} is zero,",
                 "Nothing can happen without exposure: correct those rows or drop them.",
             )
-        informative = rows.informative()
-        frames.refuse_rows(
-            informative & ~family.support.contains(rows.y),
-            response,
-            f"For {family.name!r}, {name} must be {family.support.description}, but is not",
-            family.support.advice,
-        )
+            frames.refuse_rows(
+                informative & ~family.support.contains(own),
+                response,
+                f"For {family.name!r}, y must be {family.support.description}, but is not",
+                family.support.advice,
+            )
+        impossible, rule = family.impossible(rows.y, rows.units)
+        frames.refuse_rows(informative & impossible, responses[0], f"{rule}. That fails")
+        if rows.bounds:
+            _check_bounds(rows, informative, responses[0])
         if not informative.any():
-            raise ValueError(f"X{suffix} has no row with both a weight and an exposure above zero.")
+            raise ValueError("X has no row with both a weight and an exposure above zero.")
         return rows
 
-    def _read_weight(self, frame: pd.DataFrame, sample_weight: Any, name: str) -> Array | None:
+    def _read_weight(self, frame: pd.DataFrame, sample_weight: Any) -> Array | None:
         if self.weight is not None and sample_weight is not None:
-            raise ValueError(f"Both weight={self.weight!r} and {name} are given. Use one of them.")
+            raise ValueError(
+                f"Both weight={self.weight!r} and sample_weight are given. Use one of them."
+            )
         if self.weight is not None:
             values = frames.column(frame, self.weight, "the weights")
             return _non_negative(values, f"The weight {self.weight!r}")
         if sample_weight is not None:
-            return _non_negative(frames.beside(sample_weight, frame, name), name)
+            return _non_negative(
+                frames.beside(sample_weight, frame, "sample_weight")[0], "sample_weight"
+            )
         return None
+
+    def _read_bounds(self, frame: pd.DataFrame, least: float) -> dict[str, Array]:
+        def read(bound: Label | float | None, role: str) -> Array:
+            if not isinstance(bound, Label):
+                return np.full(len(frame), np.nan if bound is None else bound)
+            return frames.numbers(
+                frames.column(frame, bound, f"the {role}"), f"The {role} {bound!r}"
+            )
+
+        if self.truncation is None and self.censoring is None:
+            return {}
+        low, high = read(self.truncation, "truncation"), read(self.censoring, "censoring")
+        bounds = {
+            "truncation": np.where(low > least, low, -np.inf),
+            "censoring": np.where(np.isnan(high), np.inf, high),
+        }
+        if (bounds["censoring"] <= least).any():
+            raise ValueError(f"censoring must be above {least:g}. For no limit, use NaN or inf.")
+        return bounds if (low > least).any() or (high < np.inf).any() else {}
+
+
+def _check_bounds(rows: Observations, informative: Mask, response: pd.Series) -> None:
+    low, high = rows.bounds["truncation"], rows.bounds["censoring"]
+    ground_up = (
+        "All three describe the ground-up loss: add the deductible to a payment or its limit."
+    )
+    for bad, fault, advice in (
+        (rows.y < low, "y is below its truncation", ground_up),
+        (high < low, "The censoring is below the truncation", ground_up),
+        (
+            (np.isfinite(low) | np.isfinite(high)) & (rows.units != 1),
+            "A truncation or censoring goes with an exposure other than 1",
+            "Deductibles and limits apply to single claims, so give each claim its own row.",
+        ),
+    ):
+        frames.refuse_rows(informative & bad, response, fault, advice)
+
+
+def _bound(argument: str, value: Any, columns: Collection[Label]) -> Label | float | None:
+    """A whole number is a column if X has one of that name, as an array has, and else an amount."""
+    if value is None:
+        return None
+    if isinstance(value, Real) and not (isinstance(value, Integral) and int(value) in columns):
+        return float(value)
+    return _label(argument, value)
 
 
 def _label(argument: str, value: object) -> Label:

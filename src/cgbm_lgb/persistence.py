@@ -38,7 +38,8 @@ def describe(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of an estimator's arguments, as they will come back from a file."""
     if isinstance(cv := arguments["cv"], list | tuple):
         arguments = {**arguments, "cv": f"{len(cv)} given splits"}
-    return {name: _restored(_plain(value)) for name, value in arguments.items()}
+    described = {name: _restored(_plain(value)) for name, value in arguments.items()}
+    return described | {"distribution": arguments["distribution"]}
 
 
 def write(path: str | os.PathLike[str], model: Model, arguments: Mapping[str, Any]) -> None:
@@ -63,15 +64,52 @@ def write(path: str | os.PathLike[str], model: Model, arguments: Mapping[str, An
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+def read(path: str | os.PathLike[str], own_family: Family | None) -> tuple[Model, dict[str, Any]]:
     """The model in a file, and the arguments of the estimator that made it."""
     body = _verified_body(Path(path).expanduser())
     try:
         document = json.loads(body)
         arguments = {name: _restored(value) for name, value in document["arguments"].items()}
-        return _model(document), arguments
+        family = _family(document["family"], own_family)
+        # The family as it was asked for, before the fit estimated any constant in it.
+        asked = document["distribution"]
+        arguments["distribution"] = asked if isinstance(asked, str) else _family(asked, own_family)
+        return _model(document, family), arguments
+    except _FamilyError as error:
+        raise ValueError(f"{path} {error}") from None
     except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as e:
         raise ValueError(f"{path} does not hold a valid model: {e!r}") from e
+
+
+class _FamilyError(Exception):
+    """The file may be sound, but its family is not the one at hand."""
+
+
+def _family_entry(family: Family) -> dict[str, Any]:
+    constants = {k: v for k, v in vars(family).items() if v is None or np.isscalar(v)}
+    return {
+        "name": family.name,
+        "built_in": FAMILIES.get(family.name) is type(family),
+        "links": [[name, link.name] for name, link in family.links.items()],
+        "constants": {name: _plain(value) for name, value in constants.items()},
+    }
+
+
+def _family(entry: Mapping[str, Any], own: Family | None) -> Family:
+    """A built-in family is looked up in the registry. Any other can only come from the caller."""
+    if entry["built_in"]:
+        family = type(get_family(entry["name"]))(**entry["constants"])
+        if own is not None and type(get_family(own)) is not type(family):
+            raise _FamilyError(f"is a model of {family!r}, not of {own!r}.")
+        return family
+    if own is None:
+        raise _FamilyError(
+            f"is a model of the family {entry['name']!r}, which is not built in. "
+            "Pass an instance of it: load(path, distribution=...)."
+        )
+    if (offered := _family_entry(get_family(own))) != entry:
+        raise _FamilyError(f"is a model of the family {entry}, but distribution is {offered}.")
+    return own
 
 
 def _verified_body(path: Path) -> bytes:
@@ -101,11 +139,12 @@ def _verified_body(path: Path) -> bytes:
 
 
 def _document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    if FAMILIES.get(model.family.name) is not type(model.family):
-        raise TypeError(f"Only a built-in family can be saved, not {model.family!r}.")
+    others = dict(arguments)
+    asked = others.pop("distribution")
     return {
-        "family": model.family.name,
-        "arguments": {name: _plain(value) for name, value in arguments.items()},
+        "family": _family_entry(model.family),
+        "distribution": asked if isinstance(asked, str) else _family_entry(asked),
+        "arguments": {name: _plain(value) for name, value in others.items()},
         "schema": asdict(model.schema),
         "roles": asdict(model.roles),
         "parameters": {
@@ -122,14 +161,11 @@ def _document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _model(document: Mapping[str, Any]) -> Model:
-    family = get_family(document["family"])
+def _model(document: Mapping[str, Any], family: Family) -> Model:
     columns = _typed(document["schema"]["columns"], Label)
     schema = Schema(columns, tuple(map(_feature, document["schema"]["features"])))
     named = document["roles"]
-    roles = Roles.from_arguments(
-        family, named["exposure"], named["offsets"], named["weight"], named["groups"]
-    )
+    roles = Roles.from_arguments(family, columns, named | {"offset": named["offsets"]})
     if not {*roles.labels, *(feature.label for feature in schema.features)} <= set(columns):
         raise ValueError("a feature or a role is not among the columns")
     saved = {name: document["parameters"][name] for name in family.parameters}
@@ -165,9 +201,7 @@ def _plain(value: Any) -> Any:
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
-    if isinstance(value, Family):
-        return value.name
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping | pd.Series):
         # JSON's own objects would turn a column position into a string.
         return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
     if is_list_like(value) and hasattr(value, "__len__"):

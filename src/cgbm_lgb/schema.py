@@ -24,6 +24,7 @@ Kind = Literal["numeric", "ordinal", "categorical"]
 
 _TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 _PLAIN_NUMBER = re.compile(r"\s*[+-]?\d{1,15}(\.\d+)?\s*")
+_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
 _SEPARATED_NUMBER = re.compile(r"\s*[+-]?\d[\d.,\s]*")
 
 
@@ -43,6 +44,10 @@ class Feature:
 
     @classmethod
     def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
+        if isinstance(values.dtype, pd.ArrowDtype) and hasattr(
+            values.dtype.pyarrow_dtype, "ordered"
+        ):
+            values = values.array.__arrow_array__().to_pandas()
         had_missing = bool(values.isna().any())
         declared = isinstance(values.dtype, pd.CategoricalDtype)
         if not categorical:
@@ -56,7 +61,7 @@ class Feature:
             set(compress(texts, _occurrences(positions, len(texts)))), key=_natural_order
         )
         if not (declared or categorical):
-            _refuse_misread(label, values, texts)
+            _check_not_misread(label, values, texts)
         _warn_of_doubtful_levels(label, texts, len(values))
         return cls(label, "categorical", tuple(texts), had_missing)
 
@@ -183,8 +188,8 @@ def _by_loose_spelling(levels: Iterable[str]) -> dict[str, list[str]]:
     return dict(groups)
 
 
-def _refuse_misread(label: Label, values: pd.Series, texts: list[str]) -> None:
-    """Refuse a column that would be taken for categories, and is surely something else."""
+def _check_not_misread(label: Label, values: pd.Series, texts: list[str]) -> None:
+    """Refuse a column that is surely not categories, and warn of one that is probably not."""
     kind = types.infer_dtype(values, skipna=True)
     if kind in _TIME_KINDS or values.dtype.kind in "mM":
         raise ValueError(
@@ -200,6 +205,14 @@ def _refuse_misread(label: Label, values: pd.Series, texts: list[str]) -> None:
             f"separators, such as {commas[0]!r}. Read the file with decimal=',' or thousands=',', "
             "or use astype('category') if these are levels."
         )
+    for pattern, what in ((_PLAIN_NUMBER, "numbers"), (_DATE, "dates")):
+        others = [text for text in texts if not pattern.fullmatch(text)]
+        if len(texts) > 20 and len(others) <= len(texts) / 10:
+            apart = f", apart from {listing(others)}" if others else ""
+            warn(
+                f"Column {label!r} is text, and is learnt as unordered levels, but looks like "
+                f"{what}{apart}. Convert it to numbers, or confirm it with astype('category')."
+            )
 
 
 def _warn_of_doubtful_levels(label: Label, levels: list[str], n_rows: int) -> None:

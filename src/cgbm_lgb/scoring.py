@@ -10,6 +10,7 @@ leaf that pass the test move to a new leaf. No step branches, so all of them vec
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -150,3 +151,9 @@ def _replay_order(tree: Tree) -> tuple[list[int], list[float]]:
             else:
                 leaves[leaf] = ~child
     return parents, tree.leaf_value[leaves].tolist()
+
+
+def leaves_of(tree: Tree, matrices: Sequence[Array]) -> list[IntArray]:
+    """The leaf into which each row of each matrix falls."""
+    numbered = Forest([[replace(tree, leaf_value=np.arange(float(len(tree.leaf_value))))]])
+    return [numbered.score(matrix, n_jobs=1)[0].astype(np.intp) for matrix in matrices]

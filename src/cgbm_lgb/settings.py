@@ -15,7 +15,7 @@ from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import suggestion, warn
-from cgbm_lgb.schema import Schema
+from cgbm_lgb.schema import Feature, Schema
 
 PATIENCE = 20
 MOST_ROUNDS = 5000
@@ -23,6 +23,24 @@ ROUNDS_WITHOUT_STOPPING = 100
 MAX_DEPTH = 3
 #: The largest Newton step on a log scale, where the information can all but vanish.
 MAX_STEP = 1.0
+#: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
+MAX_SEARCH = 5.0
+
+
+@dataclass(frozen=True)
+class Method:
+    """Which variant of the method a fit follows."""
+
+    update: str = "fisher"
+    cycle: str = "sequential"
+    stopping: str = "individual"
+    balance: bool = True
+
+    def __post_init__(self) -> None:
+        catalogue.one_of("fisher", "newton", "gradient", "line_search").check("update", self.update)
+        catalogue.one_of("sequential", "simultaneous").check("cycle", self.cycle)
+        catalogue.one_of("individual", "shared").check("stopping", self.stopping)
+        catalogue.FLAG.check("balance", self.balance)
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,10 @@ class Plan:
     rounds: int
     #: Rounds without a gain before it stops, or None to run all of them.
     patience: int | None
+    #: Its value on the natural scale, if it is not estimated.
+    fixed: float | None
+    #: Whether its leaves get their values from us, and not from LightGBM.
+    sets_leaves: bool
     #: LightGBM settings for its Dataset, and for its Booster.
     binning: Mapping[str, Any]
     trees: Mapping[str, Any]
@@ -45,14 +67,23 @@ class Settings:
     def __init__(
         self,
         family: Family,
+        method: Method,
         shared: Mapping[str, Any],
         per_parameter: Mapping[str, Mapping[str, Any]] | None,
         arguments: tuple[str, ...],
     ) -> None:
         self._family = family
+        self.method = method
         self._shared = catalogue.resolve(shared, also_valid=arguments)
+        if "fixed" in self._shared:
+            raise ValueError("fixed is for one parameter: per_parameter={name: {'fixed': value}}.")
         own = _resolve_per_parameter(family, {} if per_parameter is None else per_parameter)
         self._given = {name: self._shared | own.get(name, {}) for name in family.parameters}
+        patiences = {given.get("early_stopping_rounds", PATIENCE) for given in self._given.values()}
+        if method.stopping == "shared" and len(patiences - {None}) > 1:
+            raise ValueError(
+                "With stopping='shared', give early_stopping_rounds for all parameters."
+            )
         self.verbose: int | None = self._shared.get("verbose")
         self.n_jobs: int | None = self._shared.get("n_jobs")
         # Without a seed the fit still repeats, as in LightGBM: a price should not move by chance.
@@ -79,46 +110,47 @@ class Settings:
 
     def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
         free = [c for c in schema.columns if c not in roles]
-        listed = list(self._shared.get("features", free))
         plans = {}
         for (name, given), seed in zip(self._given.items(), self._seeds, strict=True):
-            own = list(given.get("features", free))
+            own = given.get("features", free)
             used = {i: f for i, f in enumerate(schema.features) if f.label in own}
-            labels = [feature.label for feature in used.values()]
-            lightgbm = _defaults(given, capped=self._family.links[name] is not IDENTITY)
-            for setting, value in given.items():
-                # A list follows the order of the features that were named beside it.
-                order = listed if value is self._shared.get(setting) else own
-                if setting in catalogue.PER_FEATURE:
-                    values = _per_feature(setting, value, order, free, given.get("max_bin", 255))
-                    lightgbm[setting] = [values[label] for label in labels]
-                elif setting == "interaction_constraints":
-                    lightgbm[setting] = _interactions(value, order, free, labels)
-                elif setting not in _NOT_FOR_LIGHTGBM:
-                    lightgbm[setting] = value
-            for sign, feature in zip(
-                lightgbm.get("monotone_constraints", []), used.values(), strict=False
-            ):
-                if sign and feature.kind == "categorical":
-                    raise ValueError(
-                        f"monotone_constraints names {feature.label!r}, whose levels have no "
-                        "order. Make it an ordered categorical or a number."
-                    )
+            lightgbm = self._for_lightgbm(name, free, [feature.label for feature in used.values()])
+            _check_monotone(lightgbm, used.values(), self.method.update)
             _check_sampling(name, lightgbm)
             lightgbm |= {"seed": seed, "num_threads": thread_count(self.n_jobs)}
             patience = given.get("early_stopping_rounds", PATIENCE)
             rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
             plans[name] = Plan(
                 features=tuple(used),
-                rounds=int(rounds) if used else 0,
+                rounds=int(rounds) if used and "fixed" not in given else 0,
                 patience=patience,
+                fixed=given.get("fixed"),
+                sets_leaves=self.method.update == "line_search",
                 binning={k: v for k, v in lightgbm.items() if k in catalogue.BINNING},
                 trees={k: v for k, v in lightgbm.items() if k not in catalogue.BINNING},
             )
         return plans
 
-
-_NOT_FOR_LIGHTGBM = {"features", "n_estimators", "early_stopping_rounds", *catalogue.WHOLE_FIT}
+    def _for_lightgbm(self, name: str, free: list[Label], labels: list[Label]) -> dict[str, Any]:
+        """One parameter's LightGBM settings, with features numbered as in ``labels``."""
+        given = self._given[name]
+        cap = MAX_SEARCH if self.method.update == "line_search" else MAX_STEP
+        settings = _defaults(given, 0.0 if self._family.links[name] is IDENTITY else cap)
+        for setting, value in given.items():
+            # A list follows the order of the features that were named beside it.
+            beside = self._shared if value is self._shared.get(setting) else given
+            order = list(beside.get("features", free))
+            if setting in catalogue.PER_FEATURE:
+                values = _per_feature(setting, value, order, free, given.get("max_bin", 255))
+                settings[setting] = [values[label] for label in labels]
+            elif setting == "interaction_constraints":
+                settings[setting] = _interactions(value, order, free, labels)
+            elif setting == "min_sum_hessian_in_leaf":
+                # At 0, LightGBM takes rounding error for rows, and fails on the empty leaf.
+                settings[setting] = max(value, 1e-6)
+            elif setting not in catalogue.OURS:
+                settings[setting] = value
+        return settings
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -141,21 +173,24 @@ def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict
     for name, given in resolved.items():
         if shared_only := sorted(catalogue.WHOLE_FIT.intersection(given)):
             raise ValueError(f"{shared_only[0]} holds for the whole fit, not for {name!r} alone.")
+        if "fixed" in given and not (link := family.links[name]).accepts(given["fixed"]):
+            raise ValueError(f"{name!r} must be {link.domain}, but is fixed at {given['fixed']}.")
     return resolved
 
 
-def _defaults(given: Mapping[str, Any], capped: bool) -> dict[str, Any]:
+def _defaults(given: Mapping[str, Any], max_step: float) -> dict[str, Any]:
     # A tree's size may be given by depth or by leaves. The default of the other must not bind.
     depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
     return {
         "learning_rate": 0.1,
         "max_depth": depth,
         "num_leaves": 2 ** min(depth, 10) if depth > 0 else 31,
-        "max_delta_step": MAX_STEP if capped else 0.0,
+        "max_delta_step": max_step,
         # Left to itself LightGBM picks a layout by timing both, and results do not repeat.
         "force_row_wise": not given.get("force_col_wise"),
         "force_col_wise": not given.get("force_row_wise", True),
         "is_enable_sparse": False,
+        "enable_bundle": False,
     }
 
 
@@ -180,14 +215,13 @@ def _per_feature(
     setting: str, value: Any, order: list[Label], free: list[Label], max_bin: int
 ) -> dict[Label, Any]:
     rule, neutral = catalogue.PER_FEATURE[setting]
-    if not hasattr(value, "items"):
+    if not isinstance(value, dict):
         if len(value) != len(order):
             raise ValueError(
                 f"{setting} has {len(value)} values for {len(order)} features. "
                 "A dict by feature name is safer than a list."
             )
         value = dict(zip(order, value, strict=True))
-    value = dict(value)
     for label in _known(value, free, setting, "feature"):
         rule.check(f"{setting} for {label!r}", value[label])
     return dict.fromkeys(free, max_bin if neutral is None else neutral) | value
@@ -205,6 +239,20 @@ def _interactions(
         # LightGBM would read an empty list as "no constraint".
         raise ValueError(f"interaction_constraints allows none of the features {labels}.")
     return [group for group in positions if group]
+
+
+def _check_monotone(settings: Mapping[str, Any], features: Iterable[Feature], update: str) -> None:
+    for sign, feature in zip(settings.get("monotone_constraints", []), features, strict=False):
+        if sign and feature.kind == "categorical":
+            raise ValueError(
+                f"monotone_constraints names {feature.label!r}, whose levels have no order. "
+                "Make it an ordered categorical or a number."
+            )
+        if sign and update == "line_search":
+            raise ValueError(
+                "update='line_search' sets each leaf on its own, so it cannot keep "
+                "monotone_constraints. Use another update."
+            )
 
 
 def _check_sampling(name: str, settings: Mapping[str, Any]) -> None:

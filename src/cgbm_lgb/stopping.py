@@ -1,6 +1,7 @@
 """Watching the cycle from outside: the loss change of every tree, and when to stop."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from cgbm_lgb import intercepts
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.likelihood import Likelihood
-from cgbm_lgb.messages import warn
+from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.settings import Plan
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
@@ -21,37 +22,45 @@ HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation
 
 
 def watch(
-    runs: Sequence[Run], plans: Mapping[str, Plan], progress: Callable[[int, str], None]
+    runs: Sequence[Run], plans: Mapping[str, Plan], rule: str, progress: Callable[[int, str], None]
 ) -> tuple[dict[str, int], pd.DataFrame]:
     """Advance the runs in step, and return each parameter's stopping time, and the history.
 
     A parameter stops at the minimum of the running sum of its own validation loss changes,
     once ``patience`` more trees have not gone below it. Those trees are then taken back, so
-    that the other parameters go on from the model that will be kept.
+    that the other parameters go on from the model that will be kept. Under the rule ``"shared"``
+    there is one such sum, over whole rounds, and all parameters stop together.
     """
     rounds = {j: plan.rounds if j in runs[0].learners else 0 for j, plan in plans.items()}
-    minima = {j: _Minimum(j, runs) for j in runs[0].learners if plans[j].patience}
+    watched = [j for j in runs[0].learners if plans[j].patience]
+    teams = [watched] if rule == "shared" else [[j] for j in watched]
+    minima = {j: minimum for team in teams for minimum in [_Minimum(team, runs)] for j in team}
     losses = _Losses(runs)
     history = []
     for (k, j), *_ in zip(*(run.cycle(rounds) for run in runs), strict=True):
-        train, validation = losses.changes(j)
+        train, validation = losses.changes([j])
         history.append((k, j, train, validation))
         progress(k, j)
-        if patience := plans[j].patience:
-            minimum = minima[j]
-            minimum.record(k, validation)
-            if k == rounds[j] and k - minimum.round < min(k, patience) / 2:
-                warn(
-                    f"{j!r} reached n_estimators={k} while its validation loss was still falling. "
-                    "Raise n_estimators or learning_rate.",
-                    ConvergenceWarning,
-                )
-            if k == rounds[j] or k - minimum.round >= patience:
-                rounds[j] = minimum.round
-                minimum.go_back()
-                losses.changes(j)
-    for j in minima:
-        if rounds[j] and _drop_trees_that_only_shift(j, runs):
+        if not (patience := plans[j].patience):
+            continue
+        minimum = minima[j]
+        minimum.excess += validation
+        if j != [member for member in minimum.team if k <= rounds[member]][-1]:
+            continue
+        minimum.end_round(k)
+        last_round = k == max(rounds[member] for member in minimum.team)
+        if last_round and k - minimum.round < min(k, patience) / 2:
+            warn(
+                f"{listing(minimum.team)} reached n_estimators={k} while the validation loss was "
+                "still falling. Raise n_estimators or learning_rate.",
+                ConvergenceWarning,
+            )
+        if last_round or k - minimum.round >= patience:
+            rounds |= {member: min(rounds[member], minimum.round) for member in minimum.team}
+            minimum.go_back()
+            losses.changes(minimum.team)
+    for j in watched:
+        if rule == "individual" and rounds[j] and _drop_trees_that_only_shift(j, runs):
             rounds[j] = 0
     return rounds, pd.DataFrame(history, columns=list(HISTORY)).astype(HISTORY)
 
@@ -80,24 +89,24 @@ def _drop_trees_that_only_shift(name: str, runs: Sequence[Run]) -> bool:
 
 
 class _Minimum:
-    """The round at which one parameter's validation loss was lowest, and its scores then."""
+    """The round at which some parameters' validation loss was lowest, and their scores then."""
 
-    def __init__(self, name: str, runs: Sequence[Run]) -> None:
+    def __init__(self, team: Sequence[str], runs: Sequence[Run]) -> None:
+        self.team = team
         self.round = 0
-        self._name = name
-        self._excess = 0.0
-        self._scores = [(part, part.scores[name].copy()) for run in runs for part in run.parts]
+        #: How far the running sum of their loss changes is above its minimum.
+        self.excess = 0.0
+        self._saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
-    def record(self, k: int, change: float) -> None:
-        self._excess += change
-        if self._excess < 0:
-            self.round, self._excess = k, 0.0
-            for part, scores in self._scores:
-                scores[:] = part.scores[self._name]
+    def end_round(self, k: int) -> None:
+        if self.excess < 0:
+            self.round, self.excess = k, 0.0
+            for part, j, scores in self._saved:
+                scores[:] = part.scores[j]
 
     def go_back(self) -> None:
-        for part, scores in self._scores:
-            part.move(self._name, scores)
+        for part, j, scores in self._saved:
+            part.move(j, scores)
 
 
 class _Losses:
@@ -106,21 +115,20 @@ class _Losses:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._train: list[Likelihood] = []
         self._samples = []
-        most = REPORTED_ROWS
         for run in runs:
-            part = run.train
-            if len(part.rows) > most:
-                chosen = np.sort(np.random.default_rng(0).choice(len(part.rows), most, False))
-                part = Likelihood(part.family, part.rows[chosen], run.start)
+            part, n_rows = run.train, len(run.train.rows)
+            if n_rows > REPORTED_ROWS:
+                chosen = np.sort(np.random.default_rng(0).choice(n_rows, REPORTED_ROWS, False))
+                part = part.subset(chosen)
                 self._samples.append((part, run.train, chosen))
             self._train.append(part)
         self._validation = [part for run in runs for part in run.parts[1:]]
         self._last = _pooled(self._train), _pooled(self._validation)
 
-    def changes(self, moved: str) -> tuple[float, float]:
-        """How both losses have changed since the last call, through one parameter."""
-        for sample, whole, chosen in self._samples:
-            sample.move(moved, whole.scores[moved][chosen])
+    def changes(self, moved: Sequence[str]) -> tuple[float, float]:
+        """How both losses have changed since the last call, through the parameters that moved."""
+        for (sample, whole, chosen), j in product(self._samples, moved):
+            sample.move(j, whole.scores[j][chosen])
         before, self._last = self._last, (_pooled(self._train), _pooled(self._validation))
         return self._last[0] - before[0], self._last[1] - before[1]
 

@@ -12,7 +12,13 @@ from cgbm_lgb.model import Model
 def to_html(model: Model) -> str:
     roles = model.roles
     facts = [count_rows(model.n_rows), f"{len(model.schema.features)} features"]
-    named = {"exposure": roles.exposure, "weight": roles.weight, "groups": roles.groups}
+    named: dict[str, object] = {
+        "exposure": roles.exposure,
+        "weight": roles.weight,
+        "groups": roles.groups,
+    }
+    named |= {"truncation": roles.truncation, "censoring": roles.censoring}
+    named |= vars(model.family)
     named |= {f"offset of {name}": label for name, label in roles.offsets.items()}
     facts += [f"{role}: {label}" for role, label in named.items() if label is not None]
     facts.append(f"observed / expected: {model.balance_ratio:.4f}")

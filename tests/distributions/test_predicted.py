@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from cgbm_lgb.distributions import FAMILIES, Gamma, NegativeBinomial, Normal, Poisson
+from cgbm_lgb.distributions import BivariateNormal, Gamma, NegativeBinomial, Normal, Poisson
 
 
 @pytest.fixture
@@ -37,16 +37,6 @@ def test_samples_repeat_with_their_seed(dist):
     assert not np.array_equal(dist.sample(5, 3), dist.sample(5, np.random.RandomState(4)))
 
 
-@pytest.mark.parametrize("name", ["normal", "poisson", "negative_binomial", "gamma"])
-def test_without_exposure_the_total_is_zero(name):
-    family = FAMILIES[name]()
-    dist = family.distribution(exposure=0, **dict.fromkeys(family.parameters, 2.0))
-    assert_array_equal([dist.mean(), dist.var(), dist.ppf(0.99), dist.sample()[0]], 0)
-    assert_array_equal(dist.cdf([-1, 0, 1]), [0, 1, 1])
-    assert_array_equal(dist.sf([-1, 0, 1]), [1, 0, 0])
-    assert_array_equal(dist.logpdf([0, 1]), [0, -np.inf])
-
-
 def test_outside_the_support():
     y = [-np.inf, -1, 0.5, np.inf, np.nan]
     counts = Poisson().distribution(mean=2.0)
@@ -77,3 +67,11 @@ def test_a_huge_size_gives_the_poisson(size):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_pair_is_sampled_jointly_and_priced_by_margin():
+    values = {"mean_1": [0, 1], "mean_2": 5, "sigma_1": 1, "sigma_2": 3, "correlation": [0.5, -0.8]}
+    dist = BivariateNormal().distribution(exposure=2, **values)
+    assert_allclose(dist[1].cov(), [[[2, -4.8], [-4.8, 18]]])
+    assert_allclose(np.cov(dist.sample(50_000, 0)[:, 1].T), dist.cov()[1], rtol=0.03)
+    assert_allclose(dist.ppf(0.5), [[0, 10], [2, 10]])

@@ -16,7 +16,6 @@ X = np.concatenate([np.logspace(-40, 14, 55), np.linspace(0.1, 12, 40)])
             1e-12,
         ),
         (special.digamma_gap, lambda x: mp.log(x) - mp.psi(0, x), 0),
-        (special.trigamma_gap, lambda x: mp.psi(1, x) - 1 / x, 0),
     ],
 )
 def test_against_mpmath(function, exact, absolute):

@@ -1,34 +1,56 @@
 """What a family is."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cgbm_lgb.arrays import Array
+from cgbm_lgb.arrays import Array, Mask
+from cgbm_lgb.distributions import numerics
 from cgbm_lgb.distributions.links import Link
 from cgbm_lgb.distributions.predicted import PredictedDistribution
 from cgbm_lgb.distributions.support import REAL, Support
+
+#: The derivative of ``-logpdf`` in one parameter, and the information about it if that is known.
+Gradient = tuple[Array, Array | None]
 
 
 class Family(ABC):
     """A parametric distribution for the response: mathematics, and nothing else.
 
-    Methods get the parameters by name, on their natural scale, as arrays of the same shape as
-    ``y``. The exposure is already in them (see ``exposure_powers``), so they describe the row's
-    total. Offsets, weights, chunking and rounding to float32 happen elsewhere.
+    ``links`` and ``logpdf`` are enough to fit. ``gradient`` makes that faster, and ``scipy`` gives
+    moments, quantiles and prices. The other methods follow from those, unless a family has a
+    closed form. For counts, derive from ``CountFamily``.
+
+    Methods get the parameters by name, on their natural scale, as flat arrays with a value for
+    each row. The exposure is already in them, so they describe the row's total. Offsets, weights,
+    deductibles, limits, chunking and rounding to float32 happen elsewhere.
     """
 
     name: str
     #: The parameters, in the order in which they are boosted.
     links: Mapping[str, Link]
     support: Support = REAL
-    #: Whether all the mass lies on whole numbers.
+    #: Whether all the mass lies on whole numbers. If not, any points with a mass of their own.
     discrete: bool = False
-    #: A total over ``w`` units is of the same family, with each parameter times this power of w.
-    exposure_powers: Mapping[str, float]
+    atoms: tuple[float, ...] = ()
+    #: The shape of one row's response.
+    response_shape: tuple[int, ...] = ()
+    #: A total over ``w`` units has each parameter times this power of w. None refuses an exposure.
+    exposure_powers: Mapping[str, float] | None = None
+    #: Parameters that can squeeze the density into a spike: its width is each to this power.
+    spreads: Mapping[str, float] = {}
+    #: Whether a fit ends by shifting ``mean`` until its total is the observed one.
+    balances: bool = False
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -40,45 +62,132 @@ class Family(ABC):
         """The distribution of each row's total, from parameters per unit of exposure."""
         return PredictedDistribution(self, parameters, exposure)
 
+    # For fitting.
+
     @abstractmethod
     def logpdf(self, y: Array, *args: Any, **kwargs: Any) -> Array:
         """The log-density or log-mass with every constant, for ``y`` inside the support."""
 
-    @abstractmethod
-    def gradient(self, parameter: str, y: Array, *args: Any, **kwargs: Any) -> tuple[Array, Array]:
+    def gradient(self, parameter: str, y: Array, *args: Any, **values: Any) -> Gradient:
         """The derivative of ``-logpdf`` in one parameter, and the expected information.
 
         Both are on that parameter's link scale. A positive approximation may stand in for the
-        information: it changes the steps, but not where they lead.
+        information, which changes the steps but not where they lead. Given None, the fit makes
+        one from the squared gradients.
         """
+        link = self.links[parameter]
+        step = numerics.difference_step(self.logpdf, parameter, link, y, values)
+        return -numerics.slope(self.logpdf, parameter, link, step, y, values), None
 
-    @abstractmethod
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         """Rough constant parameters per unit, from which to search for the likelihood's peak."""
+        few = slice(None, None, 1 + len(y) // 500)
+        rates = y / exposure
+        sizes = np.array([0.5, 2.0, np.median(rates), rates.std(), 1 / np.abs(rates).mean()])
+
+        def loglik(choice: tuple[float, ...]) -> float:
+            values = dict(zip(self.links, np.outer(choice, np.ones(len(y[few]))), strict=True))
+            total = self.logpdf(y[few], **self.totals(values, exposure[few])).sum()
+            return float(np.nan_to_num(total, nan=-np.inf))
+
+        best = max(
+            product(*(sizes[link.accepts(sizes)] for link in self.links.values())), key=loglik
+        )
+        return dict(zip(self.links, best, strict=True))
+
+    def totals(self, values: Mapping[str, Array], exposure: Array) -> dict[str, Array]:
+        """The arguments of the other methods, from parameters per unit of exposure."""
+        powers = self.exposure_powers or {}
+        scaled = {name: value * exposure ** powers.get(name, 0) for name, value in values.items()}
+        return scaled | self.known(exposure)
+
+    def known(self, exposure: Array) -> dict[str, Array]:
+        """Further arguments of every method, where the exposure is more than a factor."""
+        return {}
+
+    def impossible(self, y: Array, exposure: Array) -> tuple[Mask, str]:
+        """Rows whose response and exposure do not go together, and the rule that they break."""
+        return np.zeros(len(y), dtype=bool), ""
+
+    def for_data(self, y: Array, weight: Array) -> Family:
+        """This family, with any constants that were left open set from the training rows."""
+        return self
+
+    def pilot(self) -> Family | None:
+        """A stand-in to fit first, if a constant can only be estimated from a fitted model."""
+        return None
+
+    def after_pilot(
+        self, y: Array, weight: Array, pilot: PredictedDistribution, boosted: Collection[str]
+    ) -> Family:
+        """This family, given the pilot's predictions and which of its parameters got trees."""
+        return self
+
+    # For predictions. Arguments lie within the range of the support.
 
     def scipy(self, *args: Any, **kwargs: Any) -> Any:
-        """The frozen SciPy distribution, from which the methods below follow."""
-        raise NotImplementedError
+        """The frozen SciPy distribution with these parameters."""
+        raise NotImplementedError(
+            f"The family {self.name!r} has only a density. For moments, probabilities, quantiles, "
+            "deductibles or limits, give it a method scipy() that returns a SciPy distribution."
+        )
 
-    def mean(self, *args: Any, **parameters: Any) -> Array:
-        return self.scipy(**parameters).mean()
+    def mean(self, *args: Any, **values: Any) -> Array:
+        return values["mean"] if "mean" in values else self.scipy(**values).mean()
 
-    def var(self, *args: Any, **parameters: Any) -> Array:
-        return self.scipy(**parameters).var()
+    def var(self, *args: Any, **values: Any) -> Array:
+        return self.scipy(**values).var()
 
-    def cdf(self, y: Array, *args: Any, **parameters: Any) -> Array:
-        return self.scipy(**parameters).cdf(y)
+    def cdf(self, y: Array, *args: Any, **values: Any) -> Array:
+        return self.scipy(**values).cdf(y)
 
-    def sf(self, y: Array, *args: Any, **parameters: Any) -> Array:
-        return self.scipy(**parameters).sf(y)
+    def sf(self, y: Array, *args: Any, **values: Any) -> Array:
+        return self.scipy(**values).sf(y)
 
-    def ppf(self, q: Array, *args: Any, **parameters: Any) -> Array:
-        return self.scipy(**parameters).ppf(q)
+    def logsf(self, y: Array, *args: Any, **values: Any) -> Array:
+        return np.log(self.sf(y, **values))
 
-    def sample(self, rng: np.random.Generator, *args: Any, **parameters: Any) -> Array:
-        """One draw for each element of the parameters."""
-        shape = parameters[self.parameters[0]].shape
-        return self.scipy(**parameters).rvs(shape, random_state=rng)
+    def ppf(self, q: Array, *args: Any, **values: Any) -> Array:
+        return self.scipy(**values).ppf(q)
+
+    def isf(self, q: Array, *args: Any, **values: Any) -> Array:
+        """The inverse of ``sf``. Only the integrals below need it."""
+        law = self.scipy(**values)
+        if hasattr(law, "pmf"):
+            raise TypeError(f"{self.name!r} is discrete, so derive it from CountFamily.")
+        return law.isf(q)
+
+    def sample(self, rng: np.random.Generator, *args: Any, **values: Any) -> Array:
+        """One draw for each row."""
+        return self.ppf(rng.random(len(values[self.parameters[0]])), **values)
+
+    def limited_mean(self, x: Array, *args: Any, **values: Any) -> Array:
+        """``E[min(Y, x)]``. Here it is integrated over ``-log sf``, which tames a heavy tail."""
+        survival = self.sf(x, **values)
+
+        def integrand(v: Array) -> Array:
+            return np.exp(-v) * self.isf(np.exp(-v.clip(1e-16)), **values)
+
+        return numerics.integral(integrand, -np.log(survival.clip(1e-100))) + x * survival
+
+    def excess(self, x: Array, *args: Any, **values: Any) -> Array:
+        """``E[max(Y - x, 0)]``."""
+        return np.maximum(self.mean(**values) - self.limited_mean(x, **values), 0)
+
+    def layer(self, x: Array, top: Array, *args: Any, **values: Any) -> Array:
+        """``E[min(Y, top) - min(Y, x)]``, as the difference that loses fewer digits."""
+        below, above = self.limited_mean(x, **values), self.excess(x, **values)
+        from_below = self.limited_mean(top, **values) - below
+        from_above = above - self.excess(top, **values)
+        return np.where(above < np.abs(below), from_above, from_below).clip(0, top - x)
+
+    def mean_of_minimum(self, *args: Any, **values: Any) -> Array:
+        """``E[min(Y, Y')]`` for two independent copies, which is the part of the CRPS without y."""
+        ones = np.ones(len(values[self.parameters[0]]))
+        return numerics.integral(lambda s: 2 * s * self.isf(s, **values), ones)
+
+    def crps(self, y: Array, *args: Any, **values: Any) -> Array:
+        return y - 2 * self.limited_mean(y, **values) + self.mean_of_minimum(**values)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
@@ -87,10 +196,20 @@ class Family(ABC):
         return hash(type(self))
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        arguments = (f"{name}={value!r}" for name, value in vars(self).items())
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
 
 def unit_moments(y: Array, exposure: Array, weight: Array) -> tuple[float, float]:
     """The mean and the variance of one unit, estimated from totals over ``exposure`` units."""
     mean = (weight * y).sum() / (weight * exposure).sum()
     return mean, np.average((y - exposure * mean) ** 2 / exposure, weights=weight)
+
+
+def weighted_quantile(y: Array, weight: Array, q: float) -> float:
+    return float(np.quantile(y, q, weights=weight, method="inverted_cdf"))
+
+
+def share(rows: Mask, weight: Array) -> float:
+    """The weighted share of some rows, kept just inside (0, 1) so that it has a logit."""
+    return float(np.clip(np.average(rows, weights=weight), 1e-9, 1 - 1e-9))

@@ -3,12 +3,19 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, unit_moments
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import HALF_LOG_2PI, digamma_gap, stirling_error, trigamma_gap
+from cgbm_lgb.distributions.special import (
+    HALF_LOG_2PI,
+    digamma_gap,
+    gamma_information,
+    log_gamma_cdf,
+    log_gamma_sf,
+    stirling_error,
+)
 from cgbm_lgb.distributions.support import POSITIVE
 
 
@@ -17,8 +24,10 @@ class Gamma(Family):
 
     name = "gamma"
     links = {"mean": LOG, "dispersion": LOG}
+    spreads = {"dispersion": 0.5}
     support = POSITIVE
     exposure_powers = {"mean": 1, "dispersion": -1}
+    balances = True
 
     def logpdf(self, y: Array, mean: Array, dispersion: Array) -> Array:
         shape = 1 / dispersion
@@ -32,7 +41,7 @@ class Gamma(Family):
         if parameter == "mean":
             return shape * (1 - y / mean), shape
         gradient = shape * (digamma_gap(shape) - _half_deviance(y, mean))
-        return gradient, shape * shape * trigamma_gap(shape)
+        return gradient, gamma_information(shape)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         # Unlike the variance, the deviance is not ruled by the one largest claim.
@@ -43,8 +52,27 @@ class Gamma(Family):
     def scipy(self, mean: Array, dispersion: Array) -> Any:
         return stats.gamma(1 / dispersion, scale=mean * dispersion)
 
-    def mean(self, mean: Array, dispersion: Array) -> Array:
-        return mean
+    def log_moment_below(self, x: Array, order: int, mean: Array, dispersion: Array) -> Array:
+        """``log E[Y^order; Y <= x]``."""
+        whole = sum(np.log(mean * (1 + k * dispersion)) for k in range(order))
+        return whole + log_gamma_cdf(1 / dispersion + order, x / (mean * dispersion))
+
+    def logsf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return log_gamma_sf(1 / dispersion, y / (mean * dispersion))
+
+    def sample(self, rng: np.random.Generator, mean: Array, dispersion: Array) -> Array:
+        # At a large dispersion a draw can round to 0, which is outside the support.
+        return np.maximum(rng.gamma(1 / dispersion, mean * dispersion), np.finfo(float).tiny)
+
+    def limited_mean(self, x: Array, **values: Array) -> Array:
+        return np.exp(self.log_moment_below(x, 1, **values)) + x * self.sf(x, **values)
+
+    def excess(self, x: Array, mean: Array, dispersion: Array) -> Array:
+        shape, scaled = 1 / dispersion, x / (mean * dispersion)
+        return mean * special.gammaincc(shape + 1, scaled) - x * special.gammaincc(shape, scaled)
+
+    def mean_of_minimum(self, mean: Array, dispersion: Array) -> Array:
+        return 2 * mean * special.betainc(1 / dispersion + 1, 1 / dispersion, 0.5)
 
 
 def _half_deviance(y: Array, mean: Array) -> Array:

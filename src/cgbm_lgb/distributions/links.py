@@ -23,6 +23,10 @@ class Link(ABC):
     def inverse(self, eta: Array, out: Array | None = None) -> Array:
         """From the link scale to values strictly inside the parameter's range."""
 
+    def shifted(self, value: Array, step: float) -> Array:
+        """The value that lies ``step`` further on the link scale."""
+        return self.inverse(self(value) + step)
+
     def accepts(self, value: ArrayLike) -> Mask:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.isfinite(self(value))
@@ -51,6 +55,33 @@ class Log(Link):
         out = eta.clip(-100.0, 100.0, out=out)
         return np.exp(out, out=out)
 
+    def shifted(self, value: Array, step: float) -> Array:
+        return value * np.exp(step)
+
+
+class Logit(Link):
+    name = "logit"
+    domain = "strictly between 0 and 1"
+
+    def __call__(self, value: ArrayLike) -> Array:
+        return np.log(value) - np.log1p(np.negative(value))
+
+    def inverse(self, eta: Array, out: Array | None = None) -> Array:
+        return np.divide(1, 1 + np.exp(-eta.clip(-100.0, 30.0)), out=out)
+
+
+class Atanh(Link):
+    name = "atanh"
+    domain = "strictly between -1 and 1"
+
+    def __call__(self, value: ArrayLike) -> Array:
+        return np.arctanh(value)
+
+    def inverse(self, eta: Array, out: Array | None = None) -> Array:
+        return np.tanh(eta.clip(-12.0, 12.0), out=out)
+
 
 IDENTITY = Identity()
 LOG = Log()
+LOGIT = Logit()
+ATANH = Atanh()

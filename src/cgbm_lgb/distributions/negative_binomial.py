@@ -1,13 +1,14 @@
 """The negative binomial family."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import unit_moments
-from cgbm_lgb.distributions.counts import CountFamily
+from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import digamma_gap, stirling_error
+from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, stirling_error
 
 
 class NegativeBinomial(CountFamily):
@@ -20,6 +21,7 @@ class NegativeBinomial(CountFamily):
     name = "negative_binomial"
     links = {"mean": LOG, "size": LOG}
     exposure_powers = {"mean": 1, "size": 1}
+    balances = True
 
     def logpdf(self, y: Array, mean: Array, size: Array) -> Array:
         result = y * np.log(mean) - (size + y) * np.log1p(mean / size)
@@ -50,32 +52,23 @@ class NegativeBinomial(CountFamily):
         return gradient, q
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
-        mean = unit_moments(y, exposure, weight)[0]
-        excess = np.average((y - exposure * mean) ** 2 - y, weights=weight)
-        excess /= np.average(exposure, weights=weight)
-        return {"mean": mean, "size": mean**2 / max(excess, 1e-3 * mean)}
-
-    def mean(self, mean: Array, size: Array) -> Array:
-        return mean
+        return guess_mean_and_size(y, exposure, weight)
 
     def var(self, mean: Array, size: Array) -> Array:
         return mean * (1 + mean / size)
 
     def cdf(self, y: Array, mean: Array, size: Array) -> Array:
-        return _beta_cdf(size, np.floor(y) + 1, size, mean)
+        return beta_cdf(size, np.floor(y) + 1, size, mean)
 
     def sf(self, y: Array, mean: Array, size: Array) -> Array:
-        return _beta_cdf(np.floor(y) + 1, size, mean, size)
+        return beta_cdf(np.floor(y) + 1, size, mean, size)
 
     def sample(self, rng: np.random.Generator, mean: Array, size: Array) -> Array:
         return rng.poisson(rng.gamma(size, mean / size)).astype(float)
 
+    def excess(self, x: Array, mean: Array, size: Array) -> Array:
+        beyond = np.where(x < 1, 1, beta_cdf(np.floor(x), size + 1, mean, size))
+        return mean * beyond - x * self.sf(x, mean, size)
 
-def _beta_cdf(a: Array, b: Array, part: Array, rest: Array) -> Array:
-    """The beta cdf at ``part / (part + rest)``, without forming a ratio that rounds to 1."""
-    result = np.empty_like(a)
-    ratio = np.minimum(part, rest) / (part + rest)
-    low = part < rest
-    result[low] = special.betainc(a[low], b[low], ratio[low])
-    result[~low] = special.betaincc(b[~low], a[~low], ratio[~low])
-    return result
+    def log_pgf(self, d: Any, mean: Array, size: Array) -> Any:
+        return -size * special.log1p(mean / size * d)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, unit_moments
@@ -16,7 +16,9 @@ class Normal(Family):
 
     name = "normal"
     links = {"mean": IDENTITY, "sigma": LOG}
+    spreads = {"sigma": 1}
     exposure_powers = {"mean": 1, "sigma": 0.5}
+    balances = True
 
     def logpdf(self, y: Array, mean: Array, sigma: Array) -> Array:
         return -0.5 * ((y - mean) / sigma) ** 2 - np.log(sigma) - HALF_LOG_2PI
@@ -34,5 +36,21 @@ class Normal(Family):
     def scipy(self, mean: Array, sigma: Array) -> Any:
         return stats.norm(mean, sigma)
 
-    def mean(self, mean: Array, sigma: Array) -> Array:
-        return mean
+    def logsf(self, y: Array, mean: Array, sigma: Array) -> Array:
+        return special.log_ndtr((mean - y) / sigma)
+
+    def sample(self, rng: np.random.Generator, mean: Array, sigma: Array) -> Array:
+        return rng.normal(mean, sigma)
+
+    def limited_mean(self, x: Array, mean: Array, sigma: Array) -> Array:
+        return np.minimum(x, mean) - sigma * _standard_excess(np.abs(x - mean) / sigma)
+
+    def excess(self, x: Array, mean: Array, sigma: Array) -> Array:
+        return sigma * _standard_excess((x - mean) / sigma)
+
+    def mean_of_minimum(self, mean: Array, sigma: Array) -> Array:
+        return mean - sigma / np.sqrt(np.pi)
+
+
+def _standard_excess(z: Array) -> Array:
+    return np.exp(-0.5 * z * z - HALF_LOG_2PI) - z * special.ndtr(-z)

@@ -1,9 +1,7 @@
 """The Poisson family."""
 
-from typing import Any
-
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import unit_moments
@@ -23,9 +21,13 @@ class Poisson(CountFamily):
     links = {"mean": LOG}
     support = NON_NEGATIVE
     exposure_powers = {"mean": 1}
+    balances = True
 
     def logpdf(self, y: Array, mean: Array) -> Array:
-        return y * np.log(mean) - mean - special.gammaln(y + 1)
+        result = y * np.log(mean) - mean
+        claims = np.flatnonzero(y > 0)
+        result[claims] -= special.gammaln(y[claims] + 1)
+        return result
 
     def gradient(self, parameter: str, y: Array, mean: Array) -> tuple[Array, Array]:
         return mean - y, mean
@@ -33,8 +35,23 @@ class Poisson(CountFamily):
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return {"mean": unit_moments(y, exposure, weight)[0]}
 
-    def scipy(self, mean: Array) -> Any:
-        return stats.poisson(mean)
-
-    def mean(self, mean: Array) -> Array:
+    def var(self, mean: Array) -> Array:
         return mean
+
+    def cdf(self, y: Array, mean: Array) -> Array:
+        return special.gammaincc(np.floor(y) + 1, mean)
+
+    def sf(self, y: Array, mean: Array) -> Array:
+        return special.gammainc(np.floor(y) + 1, mean)
+
+    def sample(self, rng: np.random.Generator, mean: Array) -> Array:
+        return rng.poisson(mean).astype(float)
+
+    def excess(self, x: Array, mean: Array) -> Array:
+        return mean * np.where(x < 1, 1, self.sf(x - 1, mean)) - x * self.sf(x, mean)
+
+    def mean_of_minimum(self, mean: Array) -> Array:
+        closed_form = mean * (1 - special.i0e(2 * mean) - special.i1e(2 * mean))
+        return np.where(
+            mean < 1e-3, sum(self.sf(k + 0 * mean, mean) ** 2 for k in range(3)), closed_form
+        )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,28 +48,31 @@ class PredictedDistribution:
         for name, link in family.links.items():
             if not link.accepts(self.parameters[name]).all():
                 raise ValueError(f"The parameter {name!r} must be {link.domain}.")
+        if family.exposure_powers is None and (self.exposure != 1).any():
+            raise ValueError(f"{family.name!r} describes a single unit, so it takes no exposure.")
+        impossible, rule = family.impossible(np.zeros(len(self)), self.exposure)
+        if impossible.any():
+            raise ValueError(f"{rule}, but the exposure is {self.exposure[impossible][0]:g}.")
         self._exposed = self.exposure > 0
-        units = np.where(self._exposed, self.exposure, 1.0)
-        self._totals = {
-            name: value * units ** family.exposure_powers[name]
-            for name, value in self.parameters.items()
-        }
+        self._totals = family.totals(self.parameters, np.where(self._exposed, self.exposure, 1.0))
+        self._law = family
 
     def __len__(self) -> int:
         return len(self.exposure)
 
     def __getitem__(self, rows: Any) -> PredictedDistribution:
         parameters = {name: value[rows] for name, value in self.parameters.items()}
-        return PredictedDistribution(self.family, parameters, self.exposure[rows])
+        return type(self)(self.family, parameters, self.exposure[rows])
 
     def __repr__(self) -> str:
         return f"<PredictedDistribution: {self.family.name}, {len(self):,} rows>"
 
     def mean(self) -> Array:
-        return np.where(self._exposed, self.family.mean(**self._totals), 0.0)
+        """Like ``var``, it is ``inf`` where it is infinite, and NaN where it is undefined."""
+        return self._evaluate(self._law.mean, self._exposed, 0.0)
 
     def var(self) -> Array:
-        return np.where(self._exposed, self.family.var(**self._totals), 0.0)
+        return self._evaluate(self._law.var, self._exposed, 0.0)
 
     def std(self) -> Array:
         return np.sqrt(self.var())
@@ -76,26 +80,26 @@ class PredictedDistribution:
     def logpdf(self, y: ArrayLike) -> Array:
         """The log-density, or the log-mass where ``y`` has a probability of its own."""
         y = self._broadcast(y)
-        possible = self.family.support.contains(y)
-        if self.family.discrete:
+        possible = self._law.support.contains(y)
+        if self._law.discrete:
             possible &= y == np.floor(y)
         elsewhere = np.where((y == 0) & ~self._exposed, 0.0, -np.inf)
-        return self._evaluate(self.family.logpdf, y, possible, elsewhere)
+        return self._evaluate(self._law.logpdf, possible, elsewhere, y)
 
     def cdf(self, y: ArrayLike) -> Array:
         """``P(Y <= y)``."""
         y = self._broadcast(y)
-        return self._evaluate(self.family.cdf, y, self._within_range(y), y >= 0)
+        return self._evaluate(self._law.cdf, self._inside(y), y >= self._ends()[1], y)
 
     def sf(self, y: ArrayLike) -> Array:
         """``P(Y > y)``, accurate where ``1 - cdf(y)`` would round to 0."""
         y = self._broadcast(y)
-        return self._evaluate(self.family.sf, y, self._within_range(y), y < 0)
+        return self._evaluate(self._law.sf, self._inside(y), y < self._ends()[1], y)
 
     def ppf(self, q: ArrayLike) -> Array:
         """The smallest possible ``y`` with ``cdf(y) >= q``."""
         q = self._broadcast(_probability("q", q))
-        return self._evaluate(self.family.ppf, q, self._exposed, 0.0)
+        return self._evaluate(self._law.ppf, self._exposed, 0.0, q)
 
     def interval(self, confidence: ArrayLike) -> tuple[Array, Array]:
         """The ends of the interval that leaves equal probabilities in both tails."""
@@ -104,31 +108,71 @@ class PredictedDistribution:
 
     def sample(self, size: int = 1, random_state: Any = None) -> Array:
         """Independent draws of shape ``(size, n)``, from a seed or a NumPy generator."""
-        shape = (size, len(self))
-        totals = {name: np.broadcast_to(value, shape) for name, value in self._totals.items()}
-        draws = self.family.sample(np.random.default_rng(random_state), **totals)
-        return np.where(self._exposed, draws, 0.0)
+        draw = partial(self._law.sample, np.random.default_rng(random_state))
+        return self._evaluate(draw, np.ones((size, len(self)), dtype=bool), 0.0)
+
+    def limited_mean(self, limit: ArrayLike) -> Array:
+        """``E[min(Y, limit)]``."""
+        x = self._broadcast(limit)
+        elsewhere = np.where(x >= self._ends()[1], self.mean(), x)
+        return self._evaluate(self._law.limited_mean, self._inside(x), elsewhere, x)
+
+    def layer(self, attachment: ArrayLike, width: ArrayLike) -> Array:
+        """``E[min(max(Y - attachment, 0), width)]``, on the row's total. ``width`` may be inf."""
+        start, width = np.broadcast_arrays(self._broadcast(attachment), self._broadcast(width))
+        if (width < 0).any() or (start == -np.inf).any():
+            raise ValueError("A layer needs a width of 0 or more, and an attachment above -inf.")
+        lower, upper = self._ends()
+        certain = (lower - start).clip(0, width)
+        x, top = start.clip(lower, upper), (start + width).clip(lower, upper)
+        bounded = self._evaluate(self._law.layer, (x < top) & (top < upper), 0.0, x, top)
+        unbounded = self._evaluate(self._law.excess, (x < top) & (top == upper), 0.0, x)
+        return certain + bounded + unbounded
+
+    def tvar(self, q: ArrayLike) -> Array:
+        """The tail value at risk: the mean of the quantiles above level ``q``."""
+        q = self._broadcast(_probability("q", q))
+        inner = np.where((q == 0) | (q == 1), 0.5, q)
+        quantile = self.ppf(inner)
+        result = quantile + self.layer(quantile, np.inf) / (1 - inner)
+        return np.select([q == 0, q == 1], [self.mean(), self.ppf(1)], result)
+
+    def crps(self, y: ArrayLike) -> Array:
+        """The continuous ranked probability score: the integral of ``(cdf(x) - [x >= y])^2``."""
+        y = self._broadcast(y)
+        nearest = np.where(np.isinf(y), 0.0, y).clip(*self._ends())
+        return np.abs(y - nearest) + self._evaluate(self._law.crps, self._exposed, 0.0, nearest)
 
     def _broadcast(self, x: ArrayLike) -> Array:
         x = np.asarray(x, dtype=float)
-        if x.shape[-1:] not in ((), (1,), (len(self),)) and len(self) != 1:
+        try:
+            return np.broadcast_to(x, np.broadcast_shapes(x.shape, self._exposed.shape))
+        except ValueError:
             raise ValueError(
                 f"An argument of shape {x.shape} does not fit {len(self):,} rows. Give one value, "
-                "one for each row, or a column of shape (m, 1) to get m results for each row."
-            )
-        return np.broadcast_to(x, np.broadcast_shapes(x.shape, self.exposure.shape))
+                f"an array of shape {self._exposed.shape}, or several of either along a first axis."
+            ) from None
 
-    def _within_range(self, y: Array) -> Mask:
-        return np.isfinite(y) & (y >= self.family.support.lower)
+    def _ends(self) -> tuple[Array, Array]:
+        """The least and the greatest value of each row."""
+        support = self._law.support
+        return np.where(self._exposed, support.lower, 0), np.where(self._exposed, support.upper, 0)
+
+    def _inside(self, y: Array) -> Mask:
+        lower, upper = self._ends()
+        return (y >= lower) & (y < upper) & (y > -np.inf)
 
     def _evaluate(
-        self, function: Callable[..., Array], x: Array, where: Mask, elsewhere: ArrayLike
+        self, method: Callable[..., Array], where: Mask, elsewhere: ArrayLike, *arguments: Array
     ) -> Array:
         """Apply a method of the family, which sees only flat arrays of valid arguments."""
-        result = np.where(np.isnan(x), np.nan, elsewhere)
-        where = where & self._exposed & ~np.isnan(x)
-        totals = {name: np.broadcast_to(p, x.shape)[where] for name, p in self._totals.items()}
-        result[where] = function(x[where], **totals)
+        unknown = reduce(np.logical_or, map(np.isnan, arguments), np.zeros_like(where))
+        result = np.where(unknown, np.nan, elsewhere)
+        where = where & self._exposed & ~unknown
+        totals = {name: np.broadcast_to(p, where.shape)[where] for name, p in self._totals.items()}
+        # Families pick between branches with np.where, and the branch not taken may overflow.
+        with np.errstate(all="ignore"):
+            result[where] = method(*(x[where] for x in arguments), **totals)
         return result
 
 

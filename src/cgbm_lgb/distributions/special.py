@@ -1,12 +1,13 @@
-"""What is left of log-gamma, digamma and trigamma once their leading terms are taken out.
+"""Special functions, in forms that keep their digits and cost less than growing a tree.
 
-Likelihoods need these remainders. Subtracting from SciPy's functions loses every digit at a
-large argument, and its trigamma costs more than growing a tree. Each function here moves its
-argument up by six with the recurrence of the gamma function and sums the asymptotic series
+Likelihoods need what is left of log-gamma and digamma once their leading terms are taken out.
+Subtracting those from SciPy's functions loses every digit at a large argument. So the argument is
+moved up by six with the recurrence of the gamma function, and the asymptotic series is summed
 there, which is good to about 1e-11.
 """
 
 import numpy as np
+from scipy import special
 
 from cgbm_lgb.arrays import Array
 
@@ -16,7 +17,6 @@ HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
 _BERNOULLI = ((1 / 6, 2), (-1 / 30, 4), (1 / 42, 6), (-1 / 30, 8), (5 / 66, 10), (-691 / 2730, 12))
 _LOG_GAMMA_SERIES = [b / (k * (k - 1)) for b, k in _BERNOULLI]
 _DIGAMMA_SERIES = [b / k for b, k in _BERNOULLI]
-_TRIGAMMA_SERIES = [b for b, _ in _BERNOULLI]
 
 
 def _polynomial(x: Array, coefficients: list[float]) -> Array:
@@ -52,10 +52,48 @@ def digamma_gap(x: Array) -> Array:
     return recurrence + u * (0.5 + u * _polynomial(u * u, _DIGAMMA_SERIES))
 
 
-def trigamma_gap(x: Array) -> Array:
-    """``trigamma(x) - 1 / x``."""
-    u = 1 / (x + 6)
-    a, b, c = (1 / factor for factor in _paired_factors(x))
-    recurrence = 2 * (a + b + c) + 25 * a * a + 9 * b * b + c * c - 6 * u / x
-    square = u * u
-    return recurrence + square * (0.5 + u * _polynomial(square, _TRIGAMMA_SERIES))
+def gamma_information(x: Array) -> Array:
+    """``x^2 trigamma(x) - x``, which falls from 1 to 1/2. It sets steps only, so 0.2% will do."""
+    u = 1 / (x + 1)
+    return u + x * x / (x + 2) * (u * u + 0.5 / (x + 5 / 3))
+
+
+def softplus(x: Array) -> Array:
+    """``log(1 + exp(x))``, several times as fast as ``np.logaddexp``."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def beta_cdf(a: Array, b: Array, part: Array, rest: Array) -> Array:
+    """The beta cdf at ``part / (part + rest)``, without forming a ratio that rounds to 1."""
+    a, b, part, rest = np.broadcast_arrays(a, b, part, rest)
+    low, ratio = part < rest, np.minimum(part, rest) / (part + rest)
+    result = special.betainc(np.where(low, a, b), np.where(low, b, a), ratio)
+    result = np.where(low, result, 1 - result)
+    # SciPy's own complement is many times slower, so it is kept for where digits were lost.
+    lost = ~low & (result < 1e-3)
+    result[lost] = special.betaincc(b[lost], a[lost], ratio[lost])
+    return result
+
+
+def log_gamma_cdf(a: Array, x: Array) -> Array:
+    """``log P(a, x)``, the regularised lower incomplete gamma function, even where P underflows."""
+    result = np.log(np.maximum(special.gammainc(a, x), 1e-300))
+    far = np.flatnonzero(result < -600)
+    a, x = a[far], x[far]
+    result[far] = (
+        special.xlogy(a, x) - x - special.gammaln(a + 1) + np.log(special.hyp1f1(1, a + 1, x))
+    )
+    return result
+
+
+def log_gamma_sf(a: Array, x: Array) -> Array:
+    """``log(1 - P(a, x))``, even where that underflows."""
+    result = np.log(np.maximum(special.gammaincc(a, x), 1e-300))
+    far = np.flatnonzero(result < -600)
+    a, x = a[far], x[far]
+    # This far out, a few levels of Legendre's continued fraction are exact.
+    fraction = x - a + 13
+    for k in range(6, 0, -1):
+        fraction = x - a + 2 * k - 1 - k * (k - a) / fraction
+    result[far] = a * np.log(x) - x - special.gammaln(a) - np.log(fraction)
+    return result

@@ -16,10 +16,13 @@ class Support:
     advice: str = ""
     lower: float = -np.inf
     includes_lower: bool = False
+    upper: float = np.inf
+    includes_upper: bool = False
     whole: bool = False
 
     def contains(self, y: Array) -> Mask:
-        inside = (y >= self.lower if self.includes_lower else y > self.lower) & (y < np.inf)
+        inside = y >= self.lower if self.includes_lower else y > self.lower
+        inside &= y <= self.upper if self.includes_upper else y < self.upper
         return inside & (y == np.floor(y)) if self.whole else inside
 
 
@@ -27,7 +30,7 @@ REAL = Support("finite")
 POSITIVE = Support(
     "positive",
     "Fit amounts on the rows with a claim, or name the number of claims as exposure=. "
-    "'normal' takes any sign, and 'poisson' takes zeros.",
+    "'tweedie' and 'zero_adjusted_gamma' take zeros, and 'normal' takes any sign.",
     lower=0.0,
 )
 NON_NEGATIVE = Support("0 or more", "'normal' takes any sign.", lower=0.0, includes_lower=True)
@@ -37,4 +40,15 @@ COUNTS = Support(
     lower=0.0,
     includes_lower=True,
     whole=True,
+)
+OPEN_UNIT = Support(
+    "strictly between 0 and 1", "'inflated_beta' takes 0 and 1 too.", lower=0.0, upper=1.0
+)
+CLOSED_UNIT = Support(
+    "from 0 to 1",
+    "Divide a percentage by 100.",
+    lower=0.0,
+    includes_lower=True,
+    upper=1.0,
+    includes_upper=True,
 )

@@ -1,0 +1,135 @@
+"""Which family suits the data: several, cross-validated on the same folds."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb import folds, frames
+from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.distributions import Family, get_family
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.messages import suggestion
+from cgbm_lgb.observations import Observations
+
+
+def compare_families(
+    families: Iterable[str | Family] | Mapping[str, str | Family],
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    cv: Any = None,
+    per_parameter: Mapping[str, Mapping[str, Any]] | None = None,
+    **arguments: Any,
+) -> pd.DataFrame:
+    """Rank families by their log-likelihood on the same validation rows, the best first.
+
+    Each fit chooses its stopping times on a holdout within its own training rows, so a family
+    with more parameters gains nothing from having more stopping times.
+
+    Parameters
+    ----------
+    families : names or instances, or a dict of them by label
+    cv : as for ``CGBMRegressor``
+    per_parameter : dict
+        Each entry applies to the families that have that parameter.
+    **arguments
+        Any others of ``CGBMRegressor``, for all families.
+
+    Returns
+    -------
+    DataFrame
+        For each family, the weighted mean ``log_likelihood`` and its ``standard_error``, and its
+        ``difference`` from the best with the ``difference_standard_error``. That last one is from
+        paired rows, and is the one to judge a difference by. Groups count as one observation.
+    """
+    models = _models(families, per_parameter or {}, arguments)
+    frame = frames.as_frame(X)
+    checked = {label: model._check(frame, y, sample_weight) for label, model in models.items()}
+    _refuse_mass_against_density({label: (c.family, c.rows) for label, c in checked.items()})
+    _, roles, settings, rows = next(iter(checked.values()))
+    kept, groups = rows.informative(), roles.read_groups(frame)
+    splits = folds.split(cv, frame, rows.y, groups, kept, settings.seed)
+    frame, rows = frame[kept], rows[kept]
+
+    def part(chosen: IntArray) -> tuple[pd.DataFrame, Array, Array | None]:
+        own = rows[chosen]
+        return frame.iloc[chosen], own.y, None if sample_weight is None else own.weight
+
+    def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
+        model.fit(*part(train))
+        with warnings.catch_warnings():
+            # A rare level or a missing value that one fold has not seen is no news to the user.
+            warnings.filterwarnings("ignore", "Column .* (not seen|no missing value) in training")
+            return model._likelihood(*part(held_out)).logpdf()
+
+    logpdfs = {
+        label: np.concatenate([held_out_logpdf(model, *split) for split in splits])
+        for label, model in models.items()
+    }
+    scored = np.concatenate([held_out for _, held_out in splits])
+    units = scored if groups is None else groups[kept][scored]
+    return _ranked(logpdfs, rows.weights[scored], np.unique(units, return_inverse=True)[1])
+
+
+def _models(
+    families: Any, per_parameter: Mapping[str, Mapping[str, Any]], arguments: Mapping[str, Any]
+) -> dict[str, CGBMRegressor]:
+    if isinstance(families, str | Family) or not (families := _labelled(families)):
+        raise ValueError("families must be a list of names or instances, with at least one.")
+    names = {name for family in families.values() for name in family.parameters}
+    for name in set(per_parameter) - names:
+        raise ValueError(f"No family has a parameter {name!r}. {suggestion(name, sorted(names))}")
+    return {
+        label: CGBMRegressor(
+            family,
+            cv=folds.HOLDOUT,
+            per_parameter={
+                name: own for name, own in per_parameter.items() if name in family.links
+            },
+            **arguments,
+        )
+        for label, family in families.items()
+    }
+
+
+def _labelled(families: Any) -> dict[str, Family]:
+    if isinstance(families, Mapping):
+        return {label: get_family(family) for label, family in families.items()}
+    return {f if isinstance(f, str) else repr(f): get_family(f) for f in families}
+
+
+def _refuse_mass_against_density(candidates: Mapping[str, tuple[Family, Observations]]) -> None:
+    """A density changes with the unit of y and a probability does not, so they cannot be ranked."""
+    masses = {
+        label: family.discrete | np.isin(rows.y[rows.informative()], family.atoms)
+        for label, (family, rows) in candidates.items()
+    }
+    first, *others = masses
+    for other in others:
+        if not np.array_equal(masses[first], masses[other]):
+            raise ValueError(
+                f"{first!r} and {other!r} cannot be compared: on some rows one of them gives a "
+                "probability, and the other a density."
+            )
+
+
+def _ranked(logpdfs: Mapping[str, Array], weight: Array, units: IntArray) -> pd.DataFrame:
+    def estimate(values: Array) -> tuple[float, float]:
+        mean = float(np.average(values, weights=weight))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            errors = np.bincount(units, weight * (values - mean)) / weight.sum()
+            return mean, float(np.sqrt(len(errors) * errors.var(ddof=1)))
+
+    order = sorted(logpdfs, key=lambda label: -estimate(logpdfs[label])[0])
+    return pd.DataFrame(
+        [
+            [*estimate(logpdfs[label]), *estimate(logpdfs[label] - logpdfs[order[0]])]
+            for label in order
+        ],
+        pd.Index(order, name="family"),
+        ["log_likelihood", "standard_error", "difference", "difference_standard_error"],
+    )

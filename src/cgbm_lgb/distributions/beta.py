@@ -1,0 +1,81 @@
+"""The beta family."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions.links import LOG, LOGIT
+from cgbm_lgb.distributions.special import (
+    HALF_LOG_2PI,
+    digamma_gap,
+    gamma_information,
+    stirling_error,
+)
+from cgbm_lgb.distributions.support import OPEN_UNIT
+
+
+class Beta(Family):
+    """Ratios strictly between 0 and 1, with variance ``mean (1 - mean) / (1 + precision)``."""
+
+    name = "beta"
+    links = {"mean": LOGIT, "precision": LOG}
+    spreads = {"precision": -0.5}
+    support = OPEN_UNIT
+
+    def logpdf(self, y: Array, mean: Array, precision: Array) -> Array:
+        a, b = mean * precision, (1 - mean) * precision
+        return log_beta_kernel(a, b, y, 1 - y) - np.log(y * (1 - y))
+
+    def gradient(self, parameter: str, y: Array, mean: Array, precision: Array) -> Gradient:
+        rest = 1 - mean
+        a, b = mean * precision, rest * precision
+        in_a, in_b = np.log(mean / y) - digamma_gap(a), np.log(rest / (1 - y)) - digamma_gap(b)
+        about_a, about_b = gamma_information(a), gamma_information(b)
+        if parameter == "mean":
+            speed = a * rest
+            return speed * (in_a - in_b), speed + rest**2 * about_a + mean**2 * about_b
+        gradient = a * in_a + b * in_b + precision * digamma_gap(precision)
+        return gradient, about_a + about_b - gamma_information(precision)
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        mean, variance = unit_moments(y, exposure, weight)
+        return {"mean": mean, "precision": mean * (1 - mean) / variance - 1}
+
+    def scipy(self, mean: Array, precision: Array) -> Any:
+        return stats.beta(mean * precision, (1 - mean) * precision)
+
+    def logsf(self, y: Array, mean: Array, precision: Array) -> Array:
+        return np.log(special.betainc((1 - mean) * precision, mean * precision, 1 - y))
+
+    def sample(self, rng: np.random.Generator, mean: Array, precision: Array) -> Array:
+        # A draw can round to 0 or 1, which are outside the support.
+        draws = rng.beta(mean * precision, (1 - mean) * precision)
+        return draws.clip(np.finfo(float).tiny, np.nextafter(1, 0))
+
+    def limited_mean(self, x: Array, mean: Array, precision: Array) -> Array:
+        a, b = mean * precision, (1 - mean) * precision
+        return mean * special.betainc(a + 1, b, x) + x * special.betaincc(a, b, x)
+
+    def excess(self, x: Array, mean: Array, precision: Array) -> Array:
+        a, b = mean * precision, (1 - mean) * precision
+        return mean * special.betaincc(a + 1, b, x) - x * special.betaincc(a, b, x)
+
+    def mean_of_minimum(self, mean: Array, precision: Array) -> Array:
+        return mean - 2 * duplication(mean * precision, (1 - mean) * precision) / precision
+
+
+def log_beta_kernel(a: Array, b: Array, x: Array, rest: Array) -> Array:
+    """``log(x^a rest^b / B(a, b))``, where ``rest`` is ``1 - x``."""
+    n = a + b
+    errors = stirling_error(n) - stirling_error(a) - stirling_error(b)
+    powers = a * np.log(x * n / a) + b * np.log(rest * n / b)
+    return powers + 0.5 * np.log(a * b / n) - HALF_LOG_2PI + errors
+
+
+def duplication(a: Array, b: Array) -> Array:
+    """``B(2a, 2b) / B(a, b)^2``, on which the mean difference of two draws rests."""
+    x, rest = a / (a + b), b / (a + b)
+    return np.exp(2 * log_beta_kernel(a, b, x, rest) - log_beta_kernel(2 * a, 2 * b, x, rest))

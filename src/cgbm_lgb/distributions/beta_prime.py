@@ -1,0 +1,78 @@
+"""The beta prime family."""
+
+import numpy as np
+from scipy import special
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions.beta import duplication, log_beta_kernel
+from cgbm_lgb.distributions.links import LOG
+from cgbm_lgb.distributions.special import (
+    beta_cdf,
+    digamma_gap,
+    gamma_information,
+)
+from cgbm_lgb.distributions.support import POSITIVE
+
+
+class BetaPrime(Family):
+    """Amounts with a Pareto-like tail, and variance ``mean (1 + mean) / precision``.
+
+    ``y / (1 + y)`` is beta with shapes ``mean (1 + precision)`` and ``precision + 2``. There is
+    no scale parameter, so unlike the other families this one depends on the unit of ``y``.
+    """
+
+    name = "beta_prime"
+    links = {"mean": LOG, "precision": LOG}
+    spreads = {"precision": -0.5}
+    support = POSITIVE
+
+    def logpdf(self, y: Array, mean: Array, precision: Array) -> Array:
+        return log_beta_kernel(*_shapes(mean, precision), y / (1 + y), 1 / (1 + y)) - np.log(y)
+
+    def gradient(self, parameter: str, y: Array, mean: Array, precision: Array) -> Gradient:
+        a, b = _shapes(mean, precision)
+        n = a + b
+        gap, ratio = digamma_gap(n), (1 + y) / n
+        in_a = np.log(a * ratio / y) - digamma_gap(a) + gap
+        about_a, about_n = gamma_information(a), gamma_information(n) / (n * n)
+        if parameter == "mean":
+            return a * in_a, a * b / n + about_a - a * a * about_n
+        in_b = np.log(b * ratio) - digamma_gap(b) + gap
+        information = mean**2 / a * (1 / (b * n) + about_a / a) - (1 + mean) ** 2 * about_n
+        information += gamma_information(b) / (b * b)
+        return precision * (mean * in_a + in_b), precision**2 * information
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        mean, variance = unit_moments(y, exposure, weight)
+        return {"mean": mean, "precision": mean * (1 + mean) / variance}
+
+    def var(self, mean: Array, precision: Array) -> Array:
+        return mean * (1 + mean) / precision
+
+    def cdf(self, y: Array, mean: Array, precision: Array) -> Array:
+        return beta_cdf(*_shapes(mean, precision), y, np.ones_like(y))
+
+    def sf(self, y: Array, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return beta_cdf(b, a, np.ones_like(y), y)
+
+    def ppf(self, q: Array, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return special.betaincinv(a, b, q) / special.betainccinv(b, a, q)
+
+    def limited_mean(self, x: Array, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return mean * beta_cdf(a + 1, b - 1, x, np.ones_like(x)) + x * self.sf(x, mean, precision)
+
+    def excess(self, x: Array, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return mean * beta_cdf(b - 1, a + 1, np.ones_like(x), x) - x * self.sf(x, mean, precision)
+
+    def mean_of_minimum(self, mean: Array, precision: Array) -> Array:
+        a, b = _shapes(mean, precision)
+        return mean - 2 * duplication(a, b) * (2 * a + 2 * b - 1) / ((2 * b - 1) * (b - 1))
+
+
+def _shapes(mean: Array, precision: Array) -> tuple[Array, Array]:
+    return mean * (1 + precision), precision + 2

@@ -1,0 +1,57 @@
+"""The generalised Pareto family."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Family, Gradient, weighted_quantile
+from cgbm_lgb.distributions.links import LOG
+from cgbm_lgb.distributions.support import NON_NEGATIVE
+
+
+class GeneralizedPareto(Family):
+    """Excesses with survival function ``(1 + shape y / scale)^(-1 / shape)``, and shape above 0.
+
+    The mean is infinite from a shape of 1, and the variance from 1/2.
+    """
+
+    name = "generalized_pareto"
+    links = {"scale": LOG, "shape": LOG}
+    spreads = {"scale": 1}
+    support = NON_NEGATIVE
+
+    def logpdf(self, y: Array, scale: Array, shape: Array) -> Array:
+        return (1 + shape) * self.logsf(y, scale, shape) - np.log(scale)
+
+    def gradient(self, parameter: str, y: Array, scale: Array, shape: Array) -> Gradient:
+        pull = (1 + shape) * y / (scale + shape * y)
+        if parameter == "scale":
+            return 1 - pull, 1 / (1 + 2 * shape)
+        return pull + self.logsf(y, scale, shape), 2 * shape**2 / ((1 + shape) * (1 + 2 * shape))
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        return {"scale": 1.2 * weighted_quantile(y, weight * (y > 0) + 1e-12, 0.5), "shape": 0.5}
+
+    def scipy(self, scale: Array, shape: Array) -> Any:
+        return stats.genpareto(shape, scale=scale)
+
+    def mean(self, scale: Array, shape: Array) -> Array:
+        return np.where(shape < 1, scale / (1 - shape), np.inf)
+
+    def var(self, scale: Array, shape: Array) -> Array:
+        return np.where(shape < 0.5, self.mean(scale, shape) ** 2 / (1 - 2 * shape), np.inf)
+
+    def logsf(self, y: Array, scale: Array, shape: Array) -> Array:
+        return -np.log1p(shape * y / scale) / shape
+
+    def limited_mean(self, x: Array, scale: Array, shape: Array) -> Array:
+        hazard = -self.logsf(x, scale, shape)
+        return scale * hazard * special.exprel((shape - 1) * hazard)
+
+    def excess(self, x: Array, scale: Array, shape: Array) -> Array:
+        return self.mean(scale, shape) * np.exp((1 - shape) * self.logsf(x, scale, shape))
+
+    def mean_of_minimum(self, scale: Array, shape: Array) -> Array:
+        return self.mean(scale / 2, shape / 2)

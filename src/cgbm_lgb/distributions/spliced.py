@@ -1,0 +1,173 @@
+"""The spliced family: a body of ordinary claims, and a tail of large ones."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Family, Gradient, share, weighted_quantile
+from cgbm_lgb.distributions.gamma import Gamma
+from cgbm_lgb.distributions.generalized_pareto import GeneralizedPareto
+from cgbm_lgb.distributions.links import LOG, LOGIT, Link
+from cgbm_lgb.distributions.lognormal import LogNormal
+from cgbm_lgb.distributions.numerics import (
+    integral,
+    slope,
+    take,
+)
+from cgbm_lgb.distributions.support import POSITIVE
+from cgbm_lgb.distributions.zero_modified import on_rows
+
+_BODIES: dict[str, LogNormal | Gamma] = {"lognormal": LogNormal(), "gamma": Gamma()}
+_TAIL = GeneralizedPareto()
+#: By default, this share of the training rows lies above the threshold.
+_TAIL_SHARE = 0.1
+
+
+class Spliced(Family):
+    """Amounts that exceed ``threshold`` with ``tail_probability``, by a generalised Pareto excess.
+
+    The others follow the ``body``, ``"lognormal"`` or ``"gamma"``, cut off at the threshold. Its
+    parameters are prefixed ``body_``, and those of the excess ``tail_``. Without a threshold, a
+    fit takes the 90% quantile of its responses.
+    """
+
+    name = "spliced"
+    support = POSITIVE
+
+    def __init__(self, body: str = "lognormal", threshold: float | None = None) -> None:
+        if body not in _BODIES:
+            raise ValueError(f"body must be 'lognormal' or 'gamma', not {body!r}.")
+        if threshold is not None and not 0 < threshold < np.inf:
+            raise ValueError(f"threshold must be a positive amount, not {threshold!r}.")
+        self.body = body
+        self.threshold = None if threshold is None else float(threshold)
+
+    @property
+    def links(self) -> Mapping[str, Link]:  # type: ignore[override]
+        body = {f"body_{name}": link for name, link in self._body.links.items()}
+        return body | {"tail_probability": LOGIT, "tail_scale": LOG, "tail_shape": LOG}
+
+    @property
+    def spreads(self) -> Mapping[str, float]:  # type: ignore[override]
+        return {f"body_{name}": power for name, power in self._body.spreads.items()}
+
+    def for_data(self, y: Array, weight: Array) -> Family:
+        threshold = self.threshold or weighted_quantile(y, weight, 1 - _TAIL_SHARE)
+        for side, rows in (("up to", y <= threshold), ("above", y > threshold)):
+            if len(np.unique(y[rows])) < 2:
+                raise ValueError(
+                    f"'spliced' needs different amounts {side} its threshold of {threshold:g}. "
+                    "Choose another with Spliced(threshold=...)."
+                )
+        return Spliced(self.body, threshold)
+
+    def logpdf(self, y: Array, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        ordinary = np.log1p(-p) + self._body.logpdf(y, **body) - self._logcdf(cut, **body)
+        large = np.flatnonzero(y > cut)
+        ordinary[large] = np.log(p[large]) + _TAIL.logpdf((y - cut)[large], **take(tail, large))
+        return ordinary
+
+    def gradient(self, parameter: str, y: Array, **values: Array) -> Gradient:
+        cut, p, body, tail = self._parts(values)
+        part, name = parameter.split("_")
+        if name == "probability":
+            return p - (y > cut), p * (1 - p)
+        if part == "tail":
+            rows = np.flatnonzero(y > cut)
+            return on_rows(rows, len(y), _TAIL.gradient(name, (y - cut)[rows], **take(tail, rows)))
+        # The information is that of the body before it is cut off.
+        gradient, information = self._body.gradient(name, y, **body)
+        gradient += slope(self._logcdf, name, LOG, 1e-5, cut, body)
+        ordinary = y <= cut
+        return np.where(ordinary, gradient, 0), np.where(ordinary, information, 0)  # type: ignore[arg-type]
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        large = y > self._cut
+        body = self._body.guess(y[~large], exposure[~large], weight[~large])
+        tail = _TAIL.guess(y[large] - self._cut, exposure[large], weight[large])
+        values = *body.values(), share(large, weight), *tail.values()
+        return dict(zip(self.links, values, strict=True))
+
+    def mean(self, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        return (1 - p) * self._body_moment(1, cut, cut, body) + p * (cut + _TAIL.mean(**tail))
+
+    def var(self, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        first, second = (self._body_moment(order, cut, cut, body) for order in (1, 2))
+        between = p * (1 - p) * (cut + _TAIL.mean(**tail) - first) ** 2
+        return (1 - p) * (second - first**2) + p * _TAIL.var(**tail) + between
+
+    def cdf(self, y: Array, **values: Array) -> Array:
+        cut, p, body, _ = self._parts(values)
+        ordinary = (1 - p) * self._body_moment(0, y, cut, body)
+        return np.where(y < cut, ordinary, 1 - self.sf(y, **values))
+
+    def sf(self, y: Array, **values: Array) -> Array:
+        return np.exp(self.logsf(y, **values))
+
+    def logsf(self, y: Array, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        result = np.log(p) + _TAIL.logsf(np.maximum(y - cut, 0), **tail)
+        rows = np.flatnonzero(y < cut)
+        below = self._body_moment(0, y[rows], cut[rows], take(body, rows))
+        result[rows] = np.log1p(-(1 - p[rows]) * below)
+        return result
+
+    def ppf(self, q: Array, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        large = cut + _TAIL.isf(np.minimum((1 - q) / p, 1), **tail)
+        return np.where(q < 1 - p, self._body_ppf(q / (1 - p), cut, body), large)
+
+    def limited_mean(self, x: Array, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        low = np.minimum(x, cut)
+        ordinary = (1 - p) * self._body_moment(1, low, cut, body) + low * self.sf(low, **values)
+        return ordinary + p * _TAIL.limited_mean(x - low, **tail)
+
+    def excess(self, x: Array, **values: Array) -> Array:
+        cut, p, _, tail = self._parts(values)
+        ordinary = super().excess(x, **values)
+        return np.where(x < cut, ordinary, p * _TAIL.excess(np.maximum(x - cut, 0), **tail))
+
+    def mean_of_minimum(self, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+
+        def ordinary(q: Array) -> Array:
+            return 2 * (1 - p) * (1 - q * (1 - p)) * self._body_ppf(q, cut, body)
+
+        return integral(ordinary, np.ones_like(p)) + p**2 * (cut + _TAIL.mean_of_minimum(**tail))
+
+    @property
+    def _body(self) -> LogNormal | Gamma:
+        return _BODIES[self.body]
+
+    @property
+    def _cut(self) -> float:
+        if self.threshold is None:
+            raise ValueError("Outside a fit, this family needs Spliced(threshold=...).")
+        return self.threshold
+
+    def _parts(
+        self, values: Mapping[str, Array]
+    ) -> tuple[Array, Array, dict[str, Array], dict[str, Array]]:
+        p = values["tail_probability"]
+        body = {name: values[f"body_{name}"] for name in self._body.links}
+        tail = {name: values[f"tail_{name}"] for name in _TAIL.links}
+        return np.full_like(p, self._cut), p, body, tail
+
+    def _logcdf(self, x: Array, **body: Array) -> Array:
+        return self._body.log_moment_below(x, 0, **body)
+
+    def _body_moment(self, order: int, x: Array, cut: Array, body: dict[str, Array]) -> Array:
+        """``E[Y^order; Y <= x]`` for the body, given that it is at most the threshold."""
+        return np.exp(self._body.log_moment_below(x, order, **body) - self._logcdf(cut, **body))
+
+    def _body_ppf(self, q: Array, cut: Array, body: dict[str, Array]) -> Array:
+        q, log_mass = np.minimum(q, 1), self._logcdf(cut, **body)
+        # Where the mass below the threshold underflows, the cdf there is a power of y.
+        power = cut * np.exp(self._body.logpdf(cut, **body) - log_mass)
+        usual = np.minimum(self._body.ppf(q * np.exp(log_mass), **body), cut)
+        return np.where(log_mass > -600, usual, cut * q ** (1 / power))

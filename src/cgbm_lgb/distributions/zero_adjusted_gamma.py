@@ -1,0 +1,67 @@
+"""The zero-adjusted gamma family."""
+
+import numpy as np
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.base import Gradient
+from cgbm_lgb.distributions.gamma import Gamma
+from cgbm_lgb.distributions.links import LOG
+from cgbm_lgb.distributions.numerics import (
+    take,
+)
+from cgbm_lgb.distributions.support import NON_NEGATIVE
+from cgbm_lgb.distributions.zero_modified import (
+    ZeroModified,
+    claim_rate_gradient,
+    guess_claim_rate,
+    log_any_claim,
+    on_rows,
+)
+
+
+class ZeroAdjustedGamma(ZeroModified):
+    """A total that is above 0 with chance ``1 - exp(-w claim_rate)``, and then gamma.
+
+    ``severity`` is the mean of a total that is not 0, whatever the exposure.
+    """
+
+    name = "zero_adjusted_gamma"
+    base = Gamma()
+    links = {"claim_rate": LOG, "severity": LOG, "dispersion": LOG}
+    spreads = {"dispersion": 0.5}
+    support = NON_NEGATIVE
+    atoms = (0.0,)
+    exposure_powers = {"claim_rate": 1}
+
+    def parts(
+        self, claim_rate: Array, severity: Array, dispersion: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        return -np.expm1(-claim_rate), {"mean": severity, "dispersion": dispersion}
+
+    def logpdf(self, y: Array, claim_rate: Array, severity: Array, dispersion: Array) -> Array:
+        result, claims = -claim_rate, np.flatnonzero(y > 0)
+        amount = self.base.logpdf(y[claims], severity[claims], dispersion[claims])
+        result[claims] = log_any_claim(claim_rate[claims]) + amount
+        return result
+
+    def gradient(
+        self, parameter: str, y: Array, claim_rate: Array, severity: Array, dispersion: Array
+    ) -> Gradient:
+        if parameter == "claim_rate":
+            return claim_rate_gradient(y, claim_rate)
+        claims = np.flatnonzero(y > 0)
+        name = "mean" if parameter == "severity" else parameter
+        amount = self.base.gradient(name, y[claims], severity[claims], dispersion[claims])
+        return on_rows(claims, len(y), amount)
+
+    def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
+        claims = y > 0
+        amount = self.base.guess(y[claims], np.ones(claims.sum()), weight[claims])
+        rate = guess_claim_rate(y, exposure, weight)
+        return {"claim_rate": rate, "severity": amount["mean"], "dispersion": amount["dispersion"]}
+
+    def ppf(self, q: Array, **values: Array) -> Array:
+        factor, base = self.parts(**values)
+        result, above = np.zeros_like(q), (q > 1 - factor) | (q == 1)
+        result[above] = self.base.isf(((1 - q) / factor)[above].clip(0, 1), **take(base, above))
+        return result

@@ -1,0 +1,55 @@
+"""Keeping a spread from collapsing where many responses are the same, as fixed settlements are.
+
+On such rows the likelihood grows without end as the spread shrinks. Left alone, they would
+outweigh all other rows in the mean's trees, and decide the spread's intercept for everyone.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
+from cgbm_lgb.likelihood import Likelihood
+
+#: Tied rows stop pulling once their spread is this many times narrower than the average one.
+NARROWEST = 30.0
+#: A response is tied if at least this many rows have it.
+_LEAST_TIES = 5
+
+
+class Floor:
+    """Watches the spread of the tied training rows."""
+
+    def __init__(self, likelihood: Likelihood, start: Mapping[str, float]) -> None:
+        self._likelihood = likelihood
+        self._tied = np.empty(0, dtype=np.intp)
+        if spreads := likelihood.family.spreads:
+            rates = likelihood.rows.y.T / likelihood.rows.units
+            ordered = np.sort(rates, axis=None)
+            common = ordered[_LEAST_TIES - 1 :][
+                ordered[_LEAST_TIES - 1 :] == ordered[: 1 - _LEAST_TIES]
+            ]
+            # Where a family has a mass of its own, ties are what it expects.
+            common = np.setdiff1d(common, likelihood.family.atoms)
+            self._tied = np.flatnonzero(np.atleast_2d(np.isin(rates, common)).any(axis=0))
+        names = spreads if self._tied.size else ()
+        self._starts = {name: likelihood.without_trees(name, start[name]) for name in names}
+
+    def hold(self, name: str, gradient: Float32Array | Array) -> None:
+        """Zero the gradient of the rows that would take the spread below its floor."""
+        if name in self._starts:
+            rows = self._below(name, NARROWEST)
+            narrowing = gradient[rows] * self._likelihood.family.spreads[name] > 0
+            gradient[rows[narrowing]] = 0
+
+    def clear_rows(self) -> Mask:
+        """The rows that are not at the floor, or close to it."""
+        clear = np.ones(len(self._likelihood.rows), dtype=bool)
+        for name in self._starts:
+            clear[self._below(name, NARROWEST / 3)] = False
+        return clear
+
+    def _below(self, name: str, factor: float) -> IntArray:
+        trees = self._likelihood.scores[name] - self._starts[name]
+        width = np.exp(self._likelihood.family.spreads[name] * trees)
+        return self._tied[width[self._tied] < width.mean() / factor]
