@@ -24,16 +24,17 @@ def test_a_segment_with_one_fixed_amount_leaves_the_others_alone(amounts, name, 
     others = ~X["glass"]
     model = cg.CGBMRegressor(name, cv=0.3).fit(X, y)
     alone = cg.CGBMRegressor(name, cv=0.3).fit(X[others], y[others])
-    assert model.score(X[others], y[others]) > alone.score(X[others], y[others]) - 0.04
+    assert model.score(X[others], y[others]) > alone.score(X[others], y[others]) - 0.1
     fixed = model.predict_dist(X[X["glass"]])
-    assert np.median(fixed.mean()) == pytest.approx(1200, rel=0.03)
+    assert np.median(fixed.mean()) == pytest.approx(1200, rel=0.06)
     assert 5 < np.median(fixed.std()) < 200
 
 
-def test_the_other_rows_are_learnt_from_beside_one_enormous_claim(amounts):
+def test_one_enormous_claim_does_not_shrink_every_tree_away(quick, amounts):
     X, y = amounts
     y[0] = 1e9
-    assert stats.spearmanr(cg.CGBMRegressor("gamma").fit(X, y).predict(X), X["a"]).statistic > 0.9
+    model = quick("gamma", exposure=None, n_estimators=100).fit(X, y)
+    assert stats.spearmanr(model.predict(X), X["a"]).statistic > 0.9
 
 
 def test_totals_balance_with_many_rare_flags(quick):

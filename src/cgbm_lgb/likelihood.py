@@ -14,9 +14,6 @@ from cgbm_lgb.observations import Observations
 #: Rows that a family sees at once, so that its temporary arrays stay in the processor's cache.
 CHUNK = 32_768
 
-#: Where the information is not known, this share of its stand-in is pooled over all rows.
-POOLED = 0.5
-
 Curvature = Literal["expected", "observed", "none"]
 
 # Trial steps overflow, and so do branches that np.where does not take. Results are checked.
@@ -83,7 +80,7 @@ class Likelihood:
         totals = np.zeros((len(names), 2))
         for chunk, y, values in self._chunks():
             for total, name in zip(totals, names, strict=True):
-                total += [d.sum() for d in self._gradient(name, "expected", chunk, y, values)[:2]]
+                total += [d.sum() for d in self._gradient(name, "expected", chunk, y, values)]
         gradient, information = totals.T / len(self.rows)
         return gradient, information
 
@@ -100,17 +97,11 @@ class Likelihood:
         penalties are then counted in average rows, whatever the unit of the response.
         """
         gradient, curvature = result = np.empty((2, len(self.rows)), dtype=np.float32)
-        total, squared = 0.0, False
+        total = 0.0
         for chunk, y, values in self._chunks():
-            first, second, squared = self._gradient(name, kind, chunk, y, values)
-            gradient[chunk], curvature[chunk] = first, second
-            total += second.sum()
+            gradient[chunk], curvature[chunk] = both = self._gradient(name, kind, chunk, y, values)
+            total += both[1].sum()
         result *= np.float32(len(self.rows) / total if total else 0.0)
-        if squared:
-            # A row's own squared gradient is too noisy, and the mean over all rows would make
-            # steps overshoot where the information is high. Halfway, they at most double.
-            curvature *= 1 - POOLED
-            curvature += POOLED if self._weight is None else POOLED * self._weight
         # LightGBM would take NaN or infinity for "no split", and go on without a word.
         if not np.isfinite(result).all():
             raise FloatingPointError(
@@ -153,20 +144,20 @@ class Likelihood:
 
     def _gradient(
         self, name: str, kind: Curvature, chunk: slice, y: Array, values: dict[str, Array]
-    ) -> tuple[Array, Array, bool]:
-        """The weighted gradient and curvature, and whether that is only the gradient's square."""
+    ) -> tuple[Array, Array]:
         gradient, curvature = self._law.gradient(name, y, **values)
-        if kind == "observed":
-            curvature = np.abs(self._hessian(name, y, values))
-        squared = curvature is None and kind == "expected"
-        if curvature is None:
-            curvature = gradient * gradient
-        if name in self._factors:
-            factor = self._factors[name][chunk]
-            gradient, curvature = gradient * factor, curvature * factor**2
         if kind == "none":
             curvature = np.ones_like(gradient)
-        return self._weighted(gradient, chunk), self._weighted(curvature, chunk), squared
+        elif kind == "observed":
+            curvature = np.abs(self._hessian(name, y, values))
+        elif curvature is None:
+            link = self.family.links[name]
+            curvature = numerics.by_differences(self._law.logpdf, name, link, y, values)[1]
+        if name in self._factors:
+            factor = self._factors[name][chunk]
+            gradient = gradient * factor
+            curvature = curvature if kind == "none" else curvature * factor**2
+        return self._weighted(gradient, chunk), self._weighted(curvature, chunk)
 
     def _hessian(self, name: str, y: Array, values: dict[str, Array]) -> Array:
         link = self.family.links[name]

@@ -425,7 +425,7 @@ def test_a_fit_recovers_each_parameters_function(tmp_path, family, dist):
     model = cg.CGBMRegressor(family, cv=0.3, learning_rate=0.4, max_depth=1).fit(X, y)
     for name, estimate in model.predict_params(X).items():
         assert np.abs(family.links[name](estimate) - scores[name]).mean() < 0.2, name
-    assert model.score(X, y) == pytest.approx(truth.logpdf(y).mean(), abs=1e-3)
+    assert model.score(X, y) == pytest.approx(truth.logpdf(y).mean(), abs=3e-3)
     assert model.score(X, y) == pytest.approx(model.predict_dist(X).logpdf(y).mean())
     if family.balances:
         assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-9)

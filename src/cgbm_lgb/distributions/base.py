@@ -72,12 +72,10 @@ class Family(ABC):
         """The derivative of ``-logpdf`` in one parameter, and the expected information.
 
         Both are on that parameter's link scale. A positive approximation may stand in for the
-        information, which changes the steps but not where they lead. Given None, the fit makes
-        one from the squared gradients.
+        information, which changes the steps but not where they lead. Given None, the fit uses
+        the one from this default, which takes differences of ``logpdf``.
         """
-        link = self.links[parameter]
-        step = numerics.difference_step(self.logpdf, parameter, link, y, values)
-        return -numerics.slope(self.logpdf, parameter, link, step, y, values), None
+        return numerics.by_differences(self.logpdf, parameter, self.links[parameter], y, values)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         """Rough constant parameters per unit, from which to search for the likelihood's peak."""

@@ -36,8 +36,9 @@ class Incomplete(Family):
         def of_survival(x: Array, **values: Array) -> Array:
             return -slope(self.ground_up.logsf, parameter, link, step, x, values)
 
-        gradient = self.ground_up.gradient(parameter, y, **values)[0]
-        return _as_observed(gradient, of_survival, y, truncation, censoring, values), None
+        # The ground-up information is mostly above what is left of it, which makes steps cautious.
+        gradient, information = self.ground_up.gradient(parameter, y, **values)
+        return _as_observed(gradient, of_survival, y, truncation, censoring, values), information
 
     def mean(self, truncation: Array, censoring: Array, **values: Array) -> Array:
         losses = self.ground_up.distribution(**values)

@@ -49,6 +49,26 @@ def difference_step(
     return step
 
 
+def by_differences(
+    logpdf: Callable[..., Array], name: str, link: Link, y: Array, values: Mapping[str, Array]
+) -> tuple[Array, Array]:
+    """The gradient of ``-logpdf``, and a positive stand-in for the information.
+
+    That is the size of the second derivative. Where its mean falls short of the typical squared
+    gradient, as it does for an absolute value, the shortfall is added to every row.
+    """
+    step = 3 * difference_step(logpdf, name, link, y, values)
+    up, down = (logpdf(y, **{**values, name: link.shifted(values[name], s)}) for s in (step, -step))
+    rise, bend = down - up, np.abs(up + down - 2 * logpdf(y, **values))
+    gradient = rise / (2 * step)
+    # A bend that is not small beside the rise is a kink between the two points.
+    curvature = np.where(bend < 0.01 * np.abs(rise), bend, 0) / step**2
+    if len(y):
+        few = slice(None, None, 1 + len(y) // 1000)
+        curvature += max(np.median(gradient[few] ** 2) - curvature.mean(), 0)
+    return gradient, curvature
+
+
 def series(
     term: Callable[[Array, IntArray], Array],
     first: Array,
