@@ -2,8 +2,9 @@
 
     python benchmarks/rounds.py [name ...]
 
-Inside is the time in Booster.update. Outside is all the rest from the first tree to the last:
-gradients, links and the training loss. There are nine normal features, and trees of depth 3.
+Inside is the time in LightGBM's two calls: update, and eval_train, which copies out the scores.
+Outside is all the rest of a round: links, gradients and the training loss. There are nine normal
+features, and trees of depth 3.
 """
 
 import sys
@@ -68,22 +69,28 @@ def draw(source, bounds, n_rows):
 
 def milliseconds(family, X, y, bounds, rounds):
     """The median round's time inside LightGBM, and outside it."""
-    update, stamps = lgb.Booster.update, []
+    stamps = []
 
-    def timed(booster, **arguments):
-        start = time.perf_counter()
-        result = update(booster, **arguments)
-        stamps.append((start, time.perf_counter()))
-        return result
+    def timed(name):
+        method = getattr(lgb.Booster, name)
+
+        def call(*arguments, **keywords):
+            start = time.perf_counter()
+            result = method(*arguments, **keywords)
+            stamps.append((name == "update", start, time.perf_counter() - start))
+            return result
+
+        return mock.patch.object(lgb.Booster, name, call)
 
     model = cg.CGBMRegressor(
         family, n_estimators=rounds + 1, early_stopping_rounds=None, verbose=False, **bounds
     )
-    with mock.patch.object(lgb.Booster, "update", timed):
+    with timed("update"), timed("eval_train"):
         model.fit(X, y)
-    starts, ends = np.reshape(stamps, (rounds + 1, -1, 2)).T
-    inside = (ends - starts).sum(axis=0)[:-1]
-    return 1e3 * np.median(inside), 1e3 * np.median(np.diff(starts[0]) - inside)
+    updates, starts, durations = np.transpose(stamps)
+    firsts = np.flatnonzero(updates)[:: len(family.parameters)]
+    inside = np.add.reduceat(durations, firsts)[:-1]
+    return 1e3 * np.median(inside), 1e3 * np.median(np.diff(starts[firsts]) - inside)
 
 
 if __name__ == "__main__":

@@ -3,13 +3,10 @@
 Importing this module imports numba, so that is put off until the first prediction.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-import numba
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.compiling import compiled
 
 #: Rows scored together. Their bytes stay in the processor's nearest caches.
 BLOCK = 2048
@@ -17,21 +14,13 @@ BLOCK = 2048
 _ZERO = float(np.float32(1e-35))
 
 
-def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    try:
-        return numba.njit(function, nogil=True, cache=True)
-    except RuntimeError:
-        # Neither the install nor the home folder can be written to.
-        return numba.njit(function, nogil=True)
-
-
-@_compiled
+@compiled
 def _bin_levels(x: Array, missing: int, bins: IntArray) -> None:
     for i in range(len(x)):
         bins[i] = int(x[i]) if -1 < x[i] < missing else missing
 
 
-@_compiled
+@compiled
 def _bin_numbers(
     x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray, values: Array
 ) -> None:
@@ -51,7 +40,7 @@ def _bin_numbers(
         bins[i] = missing if is_missing else bins[i]
 
 
-@_compiled
+@compiled
 def add_trees(
     columns: Array,
     first_row: int,

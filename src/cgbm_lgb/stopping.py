@@ -15,8 +15,8 @@ from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.settings import Plan
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
-#: the gradients. So it is reported on a fixed random sample of at most this many rows.
-REPORTED_ROWS = 65_536
+#: the gradients. So from twice this many rows on, it is reported on a fixed sample of this many.
+REPORTED_ROWS = 32_768
 
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
 
@@ -117,7 +117,7 @@ class _Losses:
         self._samples = []
         for run in runs:
             part, n_rows = run.train, len(run.train.rows)
-            if n_rows > REPORTED_ROWS:
+            if n_rows >= 2 * REPORTED_ROWS:
                 chosen = np.sort(np.random.default_rng(0).choice(n_rows, REPORTED_ROWS, False))
                 part = part.subset(chosen)
                 self._samples.append((part, run.train, chosen))

@@ -21,8 +21,6 @@ CURVATURES: dict[str, Curvature] = {
 
 #: By default, a leaf with this much information takes half of its Newton step.
 CREDIBILITY = 20.0
-#: One enormous claim must not stop all learning, so the default is at most this share of the rows.
-_MOST_SHRINKAGE = 0.2
 
 
 def for_lightgbm(plan: Plan, update: str, likelihood: Likelihood, name: str) -> Plan:
@@ -47,10 +45,13 @@ def _credible_rows(likelihood: Likelihood, name: str) -> float:
     Fisher information if the family is right, and less under heavier tails, which then get
     more shrinkage. A location has a unit, so it is measured in its own standard deviations.
     """
-    variance = 1.0
-    if likelihood.family.links[name] is not IDENTITY:
-        variance = float(np.square(likelihood.direction(name, "expected")[0], dtype=float).mean())
-    return min(CREDIBILITY * variance, _MOST_SHRINKAGE * len(likelihood.rows))
+    if likelihood.family.links[name] is IDENTITY:
+        return CREDIBILITY
+    squares = np.square(likelihood.direction(name, "expected")[0], dtype=float)
+    # One enormous claim must not shrink every tree away,
+    # so a step counts as at most ten times the fifth largest.
+    fifth = np.partition(squares, rank := max(len(squares) - 5, 0))[rank]
+    return CREDIBILITY * float(np.minimum(squares, 100 * fifth).mean())
 
 
 def line_search(

@@ -77,6 +77,15 @@ class Family(ABC):
         """
         return numerics.by_differences(self.logpdf, parameter, self.links[parameter], y, values)
 
+    def tail_gradient(
+        self, parameter: str, x: Array, upper: bool, *args: Any, **values: Any
+    ) -> Array:
+        """The same derivative of ``-log P(Y > x)`` if ``upper``, and else of ``-log P(Y <= x)``."""
+        link = self.links[parameter]
+        tail = self.logsf if upper else lambda x, **at: np.log(self.cdf(x, **at))
+        step = numerics.difference_step(tail, parameter, link, x, values)
+        return -numerics.slope(tail, parameter, link, step, x, values)
+
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         """Rough constant parameters per unit, from which to search for the likelihood's peak."""
         few = slice(None, None, 1 + len(y) // 500)

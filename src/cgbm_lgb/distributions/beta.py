@@ -6,11 +6,12 @@ import numpy as np
 from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG, LOGIT
 from cgbm_lgb.distributions.special import (
     HALF_LOG_2PI,
-    digamma_gap,
+    digamma_difference,
     gamma_information,
     stirling_error,
 )
@@ -30,15 +31,12 @@ class Beta(Family):
         return log_beta_kernel(a, b, y, 1 - y) - np.log(y * (1 - y))
 
     def gradient(self, parameter: str, y: Array, mean: Array, precision: Array) -> Gradient:
-        rest = 1 - mean
-        a, b = mean * precision, rest * precision
-        in_a, in_b = np.log(mean / y) - digamma_gap(a), np.log(rest / (1 - y)) - digamma_gap(b)
-        about_a, about_b = gamma_information(a), gamma_information(b)
+        a, b = mean * precision, (1 - mean) * precision
+        a_less_b = digamma_difference(np.log(_shifted_odds(y, a, b)), a, b)
         if parameter == "mean":
-            speed = a * rest
-            return speed * (in_a - in_b), speed + rest**2 * about_a + mean**2 * about_b
-        gradient = a * in_a + b * in_b + precision * digamma_gap(precision)
-        return gradient, about_a + about_b - gamma_information(precision)
+            return mean * b * a_less_b, _mean_information(mean, a, b)
+        in_b = digamma_difference(np.log(_shifted_rest(y, b, precision)), b, precision)
+        return a * a_less_b + precision * in_b, _precision_information(a, b)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(y, exposure, weight)
@@ -65,6 +63,30 @@ class Beta(Family):
 
     def mean_of_minimum(self, mean: Array, precision: Array) -> Array:
         return mean - 2 * duplication(mean * precision, (1 - mean) * precision) / precision
+
+
+# With shapes a and b, the derivative in a is digamma(a) - digamma(a + b) - log y, and likewise
+# for b. Each digamma is log(x + 6) and a rest, and those logs are gathered into two.
+
+
+@fused
+def _shifted_odds(y: Array, a: Array, b: Array) -> Array:
+    return (a + 6) * (1 - y) / ((b + 6) * y)
+
+
+@fused
+def _shifted_rest(y: Array, b: Array, precision: Array) -> Array:
+    return (b + 6) / ((precision + 6) * (1 - y))
+
+
+@fused
+def _mean_information(mean: Array, a: Array, b: Array) -> Array:
+    return mean * b + (1 - mean) ** 2 * gamma_information(a) + mean**2 * gamma_information(b)
+
+
+@fused
+def _precision_information(a: Array, b: Array) -> Array:
+    return gamma_information(a) + gamma_information(b) - gamma_information(a + b)
 
 
 def log_beta_kernel(a: Array, b: Array, x: Array, rest: Array) -> Array:

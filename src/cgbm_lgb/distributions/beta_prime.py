@@ -4,14 +4,11 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.beta import duplication, log_beta_kernel
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import (
-    beta_cdf,
-    digamma_gap,
-    gamma_information,
-)
+from cgbm_lgb.distributions.special import beta_cdf, digamma_difference, gamma_information
 from cgbm_lgb.distributions.support import POSITIVE
 
 
@@ -33,15 +30,11 @@ class BetaPrime(Family):
     def gradient(self, parameter: str, y: Array, mean: Array, precision: Array) -> Gradient:
         a, b = _shapes(mean, precision)
         n = a + b
-        gap, ratio = digamma_gap(n), (1 + y) / n
-        in_a = np.log(a * ratio / y) - digamma_gap(a) + gap
-        about_a, about_n = gamma_information(a), gamma_information(n) / (n * n)
+        in_a = digamma_difference(np.log(_shifted_ratio(a, n, y)), a, n)
         if parameter == "mean":
-            return a * in_a, a * b / n + about_a - a * a * about_n
-        in_b = np.log(b * ratio) - digamma_gap(b) + gap
-        information = mean**2 / a * (1 / (b * n) + about_a / a) - (1 + mean) ** 2 * about_n
-        information += gamma_information(b) / (b * b)
-        return precision * (mean * in_a + in_b), precision**2 * information
+            return a * in_a, _mean_information(a, b)
+        in_b = digamma_difference(np.log(_shifted_ratio(b, n, 1 / y)), b, n)
+        return precision * (mean * in_a + in_b), _precision_information(a, b, mean, precision)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(y, exposure, weight)
@@ -76,3 +69,22 @@ class BetaPrime(Family):
 
 def _shapes(mean: Array, precision: Array) -> tuple[Array, Array]:
     return mean * (1 + precision), precision + 2
+
+
+@fused
+def _shifted_ratio(a: Array, n: Array, y: Array) -> Array:
+    return (a + 6) * (1 + y) / ((n + 6) * y)
+
+
+@fused
+def _mean_information(a: Array, b: Array) -> Array:
+    share = a / (a + b)
+    return share * (b - share * gamma_information(a + b)) + gamma_information(a)
+
+
+@fused
+def _precision_information(a: Array, b: Array, mean: Array, precision: Array) -> Array:
+    # Each trigamma(x) is 1 / x + gamma_information(x) / x^2. The first parts nearly cancel.
+    u, v, w = mean / a, 1 / b, 1 / (a + b)
+    own = u * u * gamma_information(a) + v * v * gamma_information(b)
+    return precision**2 * (u * v * w * mean + own - (w + mean * w) ** 2 * gamma_information(a + b))

@@ -11,9 +11,7 @@ from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import ATANH, IDENTITY, LOG
 from cgbm_lgb.distributions.normal import Normal
 from cgbm_lgb.distributions.predicted import PredictedDistribution
-from cgbm_lgb.distributions.special import (
-    HALF_LOG_2PI,
-)
+from cgbm_lgb.distributions.special import HALF_LOG_2PI
 
 
 class BivariateNormal(Family):

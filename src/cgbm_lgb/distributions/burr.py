@@ -4,17 +4,11 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import (
-    take,
-)
-from cgbm_lgb.distributions.special import (
-    beta_cdf,
-    digamma_gap,
-    gamma_information,
-    softplus,
-)
+from cgbm_lgb.distributions.numerics import take
+from cgbm_lgb.distributions.special import beta_cdf, digamma_rest, gamma_information, softplus
 from cgbm_lgb.distributions.support import POSITIVE
 
 
@@ -40,14 +34,9 @@ class Burr(Family):
         if parameter == "tail":
             return tail * softplus(logit) - 1, np.ones_like(y)
         pull = 1 - (tail + 1) / (1 + np.exp(-logit))
-        weight = tail / (tail + 2)
         if parameter == "scale":
-            return shape * pull, shape**2 * weight
-        # The second moment of the logit of a beta(2, tail + 1) variable.
-        b = tail + 1
-        centre = 1 - np.euler_gamma - np.log(b) + digamma_gap(b)
-        second = centre**2 + np.pi**2 / 6 - 1 + (1 + gamma_information(b) / b) / b
-        return -1 - logit * pull, 1 + weight * second
+            return shape * pull, shape**2 * tail / (tail + 2)
+        return -1 - logit * pull, _shape_information(tail, np.log(tail + 7))
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(np.log(y), exposure, weight)
@@ -90,6 +79,15 @@ class Burr(Family):
 
     def mean_of_minimum(self, scale: Array, shape: Array, tail: Array) -> Array:
         return self.mean(scale, shape, 2 * tail)
+
+
+@fused
+def _shape_information(tail: Array, log_shifted: Array) -> Array:
+    """It rests on the second moment of the logit of a beta(2, tail + 1) variable."""
+    b = tail + 1
+    centre = 1 - np.euler_gamma - log_shifted + digamma_rest(b)
+    variance = np.pi**2 / 6 - 1 + (b + gamma_information(b)) / (b * b)
+    return 1 + tail / (tail + 2) * (centre * centre + variance)
 
 
 def _log_moment(power: Array, tail: Array) -> Array:

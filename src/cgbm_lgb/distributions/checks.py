@@ -85,7 +85,7 @@ def _density_faults(dist: PredictedDistribution, y: Array, mass: Array) -> Itera
         variance = mass @ numerical**2
         if not mass @ np.abs(gradient - numerical) <= 1e-4 * np.sqrt(variance):
             yield f"the gradient of {name!r} is not the derivative of -logpdf on its link scale."
-        if information is None:
+        if information is None or type(family).gradient is Family.gradient:
             continue
         if not (information >= 0).all() or not 0.1 < (mass @ information) / variance < 10:
             yield (

@@ -7,13 +7,12 @@ from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, unit_moments
+from cgbm_lgb.distributions.gamma_tails import log_gamma_tail, log_gamma_tail_slope
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.distributions.special import (
     HALF_LOG_2PI,
     digamma_gap,
     gamma_information,
-    log_gamma_cdf,
-    log_gamma_sf,
     stirling_error,
 )
 from cgbm_lgb.distributions.support import POSITIVE
@@ -55,10 +54,16 @@ class Gamma(Family):
     def log_moment_below(self, x: Array, order: int, mean: Array, dispersion: Array) -> Array:
         """``log E[Y^order; Y <= x]``."""
         whole = sum(np.log(mean * (1 + k * dispersion)) for k in range(order))
-        return whole + log_gamma_cdf(1 / dispersion + order, x / (mean * dispersion))
+        return whole + log_gamma_tail(1 / dispersion + order, x / (mean * dispersion), False)
 
     def logsf(self, y: Array, mean: Array, dispersion: Array) -> Array:
-        return log_gamma_sf(1 / dispersion, y / (mean * dispersion))
+        return log_gamma_tail(1 / dispersion, y / (mean * dispersion), True)
+
+    def tail_gradient(
+        self, parameter: str, x: Array, upper: bool, mean: Array, dispersion: Array
+    ) -> Array:
+        shape = 1 / dispersion
+        return log_gamma_tail_slope(shape, shape * x / mean, upper, parameter == "dispersion")
 
     def sample(self, rng: np.random.Generator, mean: Array, dispersion: Array) -> Array:
         # At a large dispersion a draw can round to 0, which is outside the support.

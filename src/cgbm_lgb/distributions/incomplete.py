@@ -1,16 +1,13 @@
 """Losses as they are observed under a deductible and a limit, for any continuous family."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, Gradient
-from cgbm_lgb.distributions.numerics import (
-    difference_step,
-    slope,
-    take,
-)
+from cgbm_lgb.distributions.numerics import take
 
 
 class Incomplete(Family):
@@ -30,12 +27,7 @@ class Incomplete(Family):
     def gradient(
         self, parameter: str, y: Array, truncation: Array, censoring: Array, **values: Array
     ) -> Gradient:
-        link = self.links[parameter]
-        step = difference_step(self.ground_up.logpdf, parameter, link, y, values)
-
-        def of_survival(x: Array, **values: Array) -> Array:
-            return -slope(self.ground_up.logsf, parameter, link, step, x, values)
-
+        of_survival = partial(self.ground_up.tail_gradient, parameter, upper=True)
         # The ground-up information is mostly above what is left of it, which makes steps cautious.
         gradient, information = self.ground_up.gradient(parameter, y, **values)
         return _as_observed(gradient, of_survival, y, truncation, censoring, values), information
@@ -62,6 +54,7 @@ def _as_observed(
     result = exact.copy()
     if (capped := np.flatnonzero(y >= censoring)).size:
         result[capped] = at_least(censoring[capped], **take(values, capped))
-    if (cut := np.flatnonzero(truncation > -np.inf)).size:
-        result[cut] -= at_least(truncation[cut], **take(values, cut))
+    if (cut := truncation > -np.inf).any():
+        rows = slice(None) if cut.all() else np.flatnonzero(cut)
+        result[rows] -= at_least(truncation[rows], **take(values, rows))
     return result

@@ -6,9 +6,7 @@ from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, Gradient, share
 from cgbm_lgb.distributions.beta import Beta
 from cgbm_lgb.distributions.links import LOG, LOGIT
-from cgbm_lgb.distributions.numerics import (
-    take,
-)
+from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.support import CLOSED_UNIT
 from cgbm_lgb.distributions.zero_modified import on_rows
 

@@ -8,13 +8,8 @@ from scipy import special
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import (
-    half_mean_difference,
-    positive_quantile,
-)
-from cgbm_lgb.distributions.special import (
-    HALF_LOG_2PI,
-)
+from cgbm_lgb.distributions.numerics import half_mean_difference, positive_quantile
+from cgbm_lgb.distributions.special import HALF_LOG_2PI
 from cgbm_lgb.distributions.support import POSITIVE
 
 

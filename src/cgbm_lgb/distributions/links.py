@@ -67,7 +67,9 @@ class Logit(Link):
         return np.log(value) - np.log1p(np.negative(value))
 
     def inverse(self, eta: Array, out: Array | None = None) -> Array:
-        return np.divide(1, 1 + np.exp(-eta.clip(-100.0, 30.0)), out=out)
+        odds = eta.clip(-100.0, 30.0, out=out)
+        np.exp(odds, out=odds)
+        return np.divide(odds, odds + 1, out=odds)
 
 
 class Atanh(Link):

@@ -8,9 +8,7 @@ from scipy import special, stats
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import (
-    HALF_LOG_2PI,
-)
+from cgbm_lgb.distributions.special import HALF_LOG_2PI
 from cgbm_lgb.distributions.support import POSITIVE
 
 
@@ -51,6 +49,13 @@ class LogNormal(Family):
 
     def logsf(self, y: Array, median: Array, sigma: Array) -> Array:
         return special.log_ndtr(np.log(median / y) / sigma)
+
+    def tail_gradient(
+        self, parameter: str, x: Array, upper: bool, median: Array, sigma: Array
+    ) -> Array:
+        sign, z = 1 if upper else -1, np.log(x / median) / sigma
+        hazard = -sign * np.sqrt(2 / np.pi) / special.erfcx(z * (sign / np.sqrt(2)))
+        return hazard / sigma if parameter == "median" else hazard * z
 
     def limited_mean(self, x: Array, **values: Array) -> Array:
         return np.exp(self.log_moment_below(x, 1, **values)) + x * np.exp(self.logsf(x, **values))

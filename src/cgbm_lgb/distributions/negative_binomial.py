@@ -36,20 +36,26 @@ class NegativeBinomial(CountFamily):
         if parameter == "mean":
             p = size / (size + mean)
             return (mean - y) * p, mean * p
-        odds = mean / size
-        gradient = np.log1p(odds)
-        gradient *= size
-        q = np.divide(odds, odds + 1, out=odds)
+        gradient, q, information = _size_terms(mean, size)
         gradient -= (size + y) * q
         several = np.flatnonzero(y > 1)
         k, r = y[several], size[several]
         before, after = digamma_gap(np.array([r, r + k]))
         gradient[several] += k - r * (np.log1p(k / r) + before - after)
-        # The information is an infinite series. This is its limit for a small mean or a large size.
-        q *= q
+        return gradient, information
+
+    def at_zero(self, parameter: str, mean: Array, size: Array) -> tuple[Array, Array, Array]:
+        """``-logpdf`` and ``gradient`` at 0."""
+        if parameter == "mean":
+            odds = mean / size
+            loss = np.log1p(odds)
+            loss *= size
+            odds += 1
+            slope = np.divide(mean, odds, out=odds)
+            return loss, slope, slope
+        loss, q, information = _size_terms(mean, size)
         q *= size
-        q /= 2 * size + 2
-        return gradient, q
+        return loss, np.subtract(loss, q, out=q), information
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return guess_mean_and_size(y, exposure, weight)
@@ -72,3 +78,16 @@ class NegativeBinomial(CountFamily):
 
     def log_pgf(self, d: Any, mean: Array, size: Array) -> Any:
         return -size * special.log1p(mean / size * d)
+
+
+def _size_terms(mean: Array, size: Array) -> tuple[Array, Array, Array]:
+    """The loss at 0, ``mean / (mean + size)``, and the information about the size."""
+    odds = mean / size
+    loss = np.log1p(odds)
+    loss *= size
+    q = np.divide(odds, odds + 1, out=odds)
+    # The information is an infinite series. This is its limit for a small mean or a large size.
+    information = q * q
+    information *= size
+    information /= 2 * size + 2
+    return loss, q, information

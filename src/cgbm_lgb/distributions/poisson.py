@@ -32,6 +32,10 @@ class Poisson(CountFamily):
     def gradient(self, parameter: str, y: Array, mean: Array) -> tuple[Array, Array]:
         return mean - y, mean
 
+    def at_zero(self, parameter: str, mean: Array) -> tuple[Array, Array, Array]:
+        """``-logpdf`` and ``gradient`` at 0."""
+        return mean, mean, mean
+
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return {"mean": unit_moments(y, exposure, weight)[0]}
 

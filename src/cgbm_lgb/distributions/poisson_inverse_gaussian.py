@@ -7,12 +7,11 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Gradient
 from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import (
-    slope,
-)
+from cgbm_lgb.distributions.numerics import slope
 
 #: From this count on, the asymptotic form of the Bessel function is good to 1e-10.
 _LARGE = 12
@@ -41,14 +40,13 @@ class PoissonInverseGaussian(CountFamily):
         inverse_root, t = np.sqrt(size / total), mean / total
         several = np.flatnonzero(y > 1)
         bessel_slope = _bessel(y[several], size[several] / inverse_root[several])[1]
-        # Neither information has a closed form. Both are exact near the Poisson.
         if parameter == "mean":
             gradient = mean * inverse_root - y * (1 - t)
             gradient[several] -= bessel_slope * t[several]
-            return gradient, mean * (size + t) / (size + t + mean)
-        gradient = t * (2 * mean / (1 + inverse_root) ** 2 * inverse_root - y)
+            return gradient, _mean_information(mean, size, t)
+        gradient = _size_gradient(y, mean, inverse_root, t)
         gradient[several] -= bessel_slope * (1 - t[several])
-        return gradient, 0.5 * (mean / (mean + size + t)) ** 2 * size / (size + 1 - t)
+        return gradient, _size_information(mean, size, t)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return guess_mean_and_size(y, exposure, weight)
@@ -61,6 +59,24 @@ class PoissonInverseGaussian(CountFamily):
 
     def log_pgf(self, d: Any, mean: Array, size: Array) -> Any:
         return -2 * mean * d / (1 + np.sqrt(1 + 2 * mean / size * d))
+
+
+@fused
+def _size_gradient(y: Array, mean: Array, inverse_root: Array, t: Array) -> Array:
+    return t * (2 * mean * inverse_root / (1 + inverse_root) ** 2 - y)
+
+
+# Neither information has a closed form. These are exact near the Poisson.
+
+
+@fused
+def _mean_information(mean: Array, size: Array, t: Array) -> Array:
+    return mean * (size + t) / (size + t + mean)
+
+
+@fused
+def _size_information(mean: Array, size: Array, t: Array) -> Array:
+    return 0.5 * mean * mean * size / ((mean + size + t) ** 2 * (size + 1 - t))
 
 
 def _bessel(k: Array, z: Array) -> tuple[Array, Array]:

@@ -10,52 +10,57 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 
 HALF_LOG_2PI = 0.5 * float(np.log(2 * np.pi))
-
-# The Bernoulli numbers B(2k), with 2k.
-_BERNOULLI = ((1 / 6, 2), (-1 / 30, 4), (1 / 42, 6), (-1 / 30, 8), (5 / 66, 10), (-691 / 2730, 12))
-_LOG_GAMMA_SERIES = [b / (k * (k - 1)) for b, k in _BERNOULLI]
-_DIGAMMA_SERIES = [b / k for b, k in _BERNOULLI]
-
-
-def _polynomial(x: Array, coefficients: list[float]) -> Array:
-    """Horner's rule in place, which is twice as fast as ``np.polyval``."""
-    total = coefficients[-1] * x
-    for coefficient in coefficients[-2:0:-1]:
-        total += coefficient
-        total *= x
-    total += coefficients[0]
-    return total
-
-
-def _paired_factors(x: Array) -> tuple[Array, Array, Array]:
-    """``x (x + 5)``, ``(x + 1) (x + 4)`` and ``(x + 2) (x + 3)``."""
-    outer = x * (x + 5)
-    return outer, outer + 4, outer + 6
 
 
 def stirling_error(x: Array) -> Array:
     """``log Gamma(x) - (x - 1/2) log x + x - log(2 pi) / 2``."""
+    return _stirling_error(x, np.log1p(6 / x), np.log(_rising_ratio(x)))
+
+
+@fused
+def _rising_ratio(x: Array) -> Array:
+    u = 1 / x
+    return (1 + u) * (1 + 2 * u) * (1 + 3 * u) * (1 + 4 * u) * (1 + 5 * u)
+
+
+@fused
+def _stirling_error(x: Array, log_shift: Array, log_rising: Array) -> Array:
     u = 1 / (x + 6)
-    a, b, c = _paired_factors(x)
-    cube = x * x * x
-    recurrence = (x + 5.5) * np.log1p(6 / x) - 6 - np.log(a * b * c / (cube * cube))
-    return recurrence + u * _polynomial(u * u, _LOG_GAMMA_SERIES)
+    v = u * u
+    series = 1 / 12 - v * (
+        1 / 360 - v * (1 / 1260 - v * (1 / 1680 - v * (1 / 1188 - v * 0.00191753)))
+    )
+    return (x + 5.5) * log_shift - 6 - log_rising + u * series
 
 
 def digamma_gap(x: Array) -> Array:
     """``log x - digamma(x)``."""
-    u = 1 / (x + 6)
-    a, b, c = _paired_factors(x)
-    recurrence = (2 * x + 5) * (1 / a + (b + c) / (b * c)) - np.log1p(6 / x)
-    return recurrence + u * (0.5 + u * _polynomial(u * u, _DIGAMMA_SERIES))
+    return digamma_rest(x) - np.log1p(6 / x)
 
 
+@fused
+def digamma_rest(x: Array) -> Array:
+    """``log(x + 6) - digamma(x)``, which has no logarithm in it."""
+    u, a = 1 / (x + 6), x * (x + 5)
+    v, b = u * u, (a + 4) * (a + 6)
+    series = 1 / 12 - v * (1 / 120 - v * (1 / 252 - v * (1 / 240 - v * (1 / 132 - v * 0.0210928))))
+    return (2 * x + 5) * (b + a * (2 * a + 10)) / (a * b) + 0.5 * u + v * series
+
+
+@fused
+def digamma_difference(log_ratio: Array, a: Array, b: Array) -> Array:
+    """``digamma(a) - digamma(b) + c``, given ``log((a + 6) / (b + 6)) + c``."""
+    return log_ratio - digamma_rest(a) + digamma_rest(b)
+
+
+@fused
 def gamma_information(x: Array) -> Array:
     """``x^2 trigamma(x) - x``, which falls from 1 to 1/2. It sets steps only, so 0.2% will do."""
-    u = 1 / (x + 1)
-    return u + x * x / (x + 2) * (u * u + 0.5 / (x + 5 / 3))
+    a, b = (x + 1) * (x + 1), (x + 2) * (x + 5 / 3)
+    return ((x + 1) * b + x * x * (x + 5 / 3 + 0.5 * a)) / (a * b)
 
 
 def softplus(x: Array) -> Array:
@@ -72,28 +77,4 @@ def beta_cdf(a: Array, b: Array, part: Array, rest: Array) -> Array:
     # SciPy's own complement is many times slower, so it is kept for where digits were lost.
     lost = ~low & (result < 1e-3)
     result[lost] = special.betaincc(b[lost], a[lost], ratio[lost])
-    return result
-
-
-def log_gamma_cdf(a: Array, x: Array) -> Array:
-    """``log P(a, x)``, the regularised lower incomplete gamma function, even where P underflows."""
-    result = np.log(np.maximum(special.gammainc(a, x), 1e-300))
-    far = np.flatnonzero(result < -600)
-    a, x = a[far], x[far]
-    result[far] = (
-        special.xlogy(a, x) - x - special.gammaln(a + 1) + np.log(special.hyp1f1(1, a + 1, x))
-    )
-    return result
-
-
-def log_gamma_sf(a: Array, x: Array) -> Array:
-    """``log(1 - P(a, x))``, even where that underflows."""
-    result = np.log(np.maximum(special.gammaincc(a, x), 1e-300))
-    far = np.flatnonzero(result < -600)
-    a, x = a[far], x[far]
-    # This far out, a few levels of Legendre's continued fraction are exact.
-    fraction = x - a + 13
-    for k in range(6, 0, -1):
-        fraction = x - a + 2 * k - 1 - k * (k - a) / fraction
-    result[far] = a * np.log(x) - x - special.gammaln(a) - np.log(fraction)
     return result

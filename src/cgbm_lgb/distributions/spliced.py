@@ -10,11 +10,7 @@ from cgbm_lgb.distributions.gamma import Gamma
 from cgbm_lgb.distributions.generalized_pareto import GeneralizedPareto
 from cgbm_lgb.distributions.links import LOG, LOGIT, Link
 from cgbm_lgb.distributions.lognormal import LogNormal
-from cgbm_lgb.distributions.numerics import (
-    integral,
-    slope,
-    take,
-)
+from cgbm_lgb.distributions.numerics import integral, take
 from cgbm_lgb.distributions.support import POSITIVE
 from cgbm_lgb.distributions.zero_modified import on_rows
 
@@ -79,9 +75,9 @@ class Spliced(Family):
             return on_rows(rows, len(y), _TAIL.gradient(name, (y - cut)[rows], **take(tail, rows)))
         # The information is that of the body before it is cut off.
         gradient, information = self._body.gradient(name, y, **body)
-        gradient += slope(self._logcdf, name, LOG, 1e-5, cut, body)
+        gradient -= self._body.tail_gradient(name, cut, False, **body)
         ordinary = y <= cut
-        return np.where(ordinary, gradient, 0), np.where(ordinary, information, 0)  # type: ignore[arg-type]
+        return gradient * ordinary, None if information is None else information * ordinary
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         large = y > self._cut

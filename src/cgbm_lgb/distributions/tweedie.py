@@ -8,14 +8,9 @@ from scipy import optimize, special
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import (
-    half_mean_difference,
-    positive_quantile,
-)
+from cgbm_lgb.distributions.numerics import half_mean_difference, positive_quantile
 from cgbm_lgb.distributions.predicted import PredictedDistribution
-from cgbm_lgb.distributions.special import (
-    HALF_LOG_2PI,
-)
+from cgbm_lgb.distributions.special import HALF_LOG_2PI
 from cgbm_lgb.distributions.support import NON_NEGATIVE
 from cgbm_lgb.distributions.tweedie_series import log_correction, log_poisson, sum_around
 

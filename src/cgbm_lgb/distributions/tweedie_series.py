@@ -14,13 +14,8 @@ from scipy import special
 from scipy.interpolate import CubicHermiteSpline
 
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.distributions.numerics import (
-    series,
-)
-from cgbm_lgb.distributions.special import (
-    HALF_LOG_2PI,
-    stirling_error,
-)
+from cgbm_lgb.distributions.numerics import series
+from cgbm_lgb.distributions.special import HALF_LOG_2PI, stirling_error
 
 # The table's range in log(peak). Below it one claim is certain, and above it the distance from
 # the saddlepoint falls as 1 / peak.

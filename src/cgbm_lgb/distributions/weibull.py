@@ -7,10 +7,8 @@ from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions.gamma_tails import log_gamma_tail
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import (
-    log_gamma_cdf,
-)
 from cgbm_lgb.distributions.support import POSITIVE
 
 
@@ -53,7 +51,7 @@ class Weibull(Family):
 
     def limited_mean(self, x: Array, scale: Array, shape: Array) -> Array:
         hazard = _cumulative_hazard(x, scale, shape)[1]
-        log_below = special.gammaln(1 + 1 / shape) + log_gamma_cdf(1 + 1 / shape, hazard)
+        log_below = special.gammaln(1 + 1 / shape) + log_gamma_tail(1 + 1 / shape, hazard, False)
         return scale * np.exp(log_below) + x * np.exp(-hazard)
 
     def excess(self, x: Array, scale: Array, shape: Array) -> Array:

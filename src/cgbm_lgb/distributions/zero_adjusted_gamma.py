@@ -6,9 +6,7 @@ from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Gradient
 from cgbm_lgb.distributions.gamma import Gamma
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import (
-    take,
-)
+from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.support import NON_NEGATIVE
 from cgbm_lgb.distributions.zero_modified import (
     ZeroModified,

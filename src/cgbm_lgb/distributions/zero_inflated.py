@@ -3,13 +3,12 @@
 import numpy as np
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Gradient, share
 from cgbm_lgb.distributions.counts import CountFamily
 from cgbm_lgb.distributions.links import LOG, LOGIT
 from cgbm_lgb.distributions.negative_binomial import NegativeBinomial
-from cgbm_lgb.distributions.numerics import (
-    take,
-)
+from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.poisson import Poisson
 from cgbm_lgb.distributions.zero_modified import ZeroModified
 
@@ -19,6 +18,8 @@ class ZeroInflated(ZeroModified, CountFamily):
 
     ``mean`` is that of the whole response. The exposure scales the count part.
     """
+
+    base: Poisson | NegativeBinomial
 
     def parts(self, zero_probability: Array, **values: Array) -> tuple[Array, dict[str, Array]]:
         factor = 1 - zero_probability
@@ -34,26 +35,18 @@ class ZeroInflated(ZeroModified, CountFamily):
         factor, base = self.parts(**values)
         # The mean is held fixed, so more extra zeros mean a higher mean of the count part.
         moved = "mean" if parameter == "zero_probability" else parameter
-        zeros, claims = np.zeros_like(y), np.flatnonzero(y > 0)
-        at_zero, information = self.base.gradient(moved, zeros, **base)
-        at_claims = self.base.gradient(moved, y[claims], **take(base, claims))[0]
-        assert information is not None
-        counted_zero = factor * np.exp(self.base.logpdf(zeros, **base))
-        any_zero = extra + counted_zero
-        # The chance that a zero came from the count part.
-        posterior = counted_zero / any_zero
-        gradient = posterior * at_zero
-        if parameter == "zero_probability":
-            gradient = extra * (1 + gradient - 1 / any_zero)
-            at_claims = extra[claims] * (1 + at_claims)
-            among_claims = factor * (1 + information) - counted_zero * (1 + at_zero) ** 2
-            information = extra**2 * np.maximum(among_claims, 0) + any_zero * gradient**2
-        elif parameter == "mean":
-            information = factor * information - extra * gradient * at_zero
-        else:
-            information = factor * information
-        gradient[claims] = at_claims
-        return gradient, information
+        loss, at_zero, information = self.base.at_zero(moved, **base)
+        zero = np.exp(-loss)
+        counted = _counted(extra, zero)
+        if parameter == "size":
+            gradient, claims = counted * at_zero, np.flatnonzero(y > 0)
+            gradient[claims] = self.base.gradient(moved, y[claims], **take(base, claims))[0]
+            return gradient, factor * information
+        gradient = _mean_gradient(y, base["mean"], counted, at_zero)
+        if parameter == "mean":
+            return gradient, _mean_information(extra, counted, at_zero)
+        information = _zero_information(extra, counted, zero, at_zero)
+        return _zero_gradient(extra, counted, gradient, y), information
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return self.base.guess(y, exposure, weight) | {
@@ -81,3 +74,34 @@ class ZeroInflatedNegativeBinomial(ZeroInflated):
     base = NegativeBinomial()
     links = {"mean": LOG, "size": LOG, "zero_probability": LOGIT}
     exposure_powers = {"mean": 1, "size": 1}
+
+
+# Below, ``zero`` is the count part's chance of 0, and ``slope`` its gradient there. For the mean,
+# that is also its information.
+
+
+@fused
+def _counted(extra: Array, zero: Array) -> Array:
+    """The chance that a 0 came from the count part."""
+    return (1 - extra) * zero / (extra + (1 - extra) * zero)
+
+
+@fused
+def _mean_gradient(y: Array, mean: Array, counted: Array, slope: Array) -> Array:
+    return slope * ((y == 0) * counted + (y > 0) * (1 - y / mean))
+
+
+@fused
+def _mean_information(extra: Array, counted: Array, slope: Array) -> Array:
+    return slope * (1 - extra - extra * counted * slope)
+
+
+@fused
+def _zero_gradient(extra: Array, counted: Array, mean_gradient: Array, y: Array) -> Array:
+    return extra * (1 + mean_gradient) - (y == 0) * (1 - counted)
+
+
+@fused
+def _zero_information(extra: Array, counted: Array, zero: Array, slope: Array) -> Array:
+    rest = extra * (1 - extra) * np.abs(1 - zero * (1 + slope))  # Rounding could give it a sign.
+    return rest * (extra * (1 + slope) + (1 - extra) * (1 - counted) * (1 - zero * (1 + slope)))

@@ -1,0 +1,58 @@
+"""Compiling with numba, which is imported only once something large needs it."""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
+from cgbm_lgb.arrays import Array
+
+#: On fewer values than this, NumPy is fast enough to spare the import.
+_MANY = 4096
+
+_FORMULAS: dict[Callable[..., Array], Callable[..., Array]] = {}
+
+
+def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callable[..., Any]:
+    """A function in machine code, which is kept on disk for the next process."""
+    import numba
+
+    def build(**options: Any) -> Callable[..., Any]:
+        if elementwise:
+            return numba.vectorize(**options)(function)
+        return numba.njit(function, nogil=True, error_model="numpy", **options)
+
+    try:
+        return build(cache=True)
+    except RuntimeError:
+        # Neither the install nor the home folder can be written to.
+        return build()
+
+
+def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
+    """Run plain arithmetic on long arrays in one pass, where NumPy takes one for each operation.
+
+    Such formulas may call each other. Keep logarithms and exponentials outside them: NumPy
+    vectorises those, and numba does not.
+    """
+
+    @cache
+    def one_pass() -> Callable[..., Array]:
+        _declare_formulas()
+        return compiled(formula, elementwise=True)
+
+    @wraps(formula)
+    def evaluate(*arrays: Array) -> Array:
+        return formula(*arrays) if arrays[0].size < _MANY else one_pass()(*arrays)
+
+    _FORMULAS[evaluate] = formula
+    return evaluate
+
+
+@cache
+def _declare_formulas() -> None:
+    """Tell numba that a call to a fused function stands for its formula."""
+    from numba.extending import overload
+
+    for function, formula in _FORMULAS.items():
+        declare = overload(function, jit_options={"error_model": "numpy"}, strict=False)
+        declare(lambda *_, formula=formula: formula)
