@@ -106,3 +106,9 @@ def test_bad_bounds(arguments, message):
         cg.CGBMRegressor(**{"distribution": "gamma"} | arguments).fit(
             pd.DataFrame({"x": [1, 2, 3]}), [1, 2, 3]
         )
+
+
+def test_a_warning_when_the_fit_hides_nearly_all_losses():
+    y = stats.pareto(1.3).rvs(2000, random_state=0)
+    with pytest.warns(UserWarning, match="ground-up mean and quantiles are extrapolation"):
+        cg.CGBMRegressor("gamma", truncation=1.0).fit(np.ones((2000, 1)), y)

@@ -60,8 +60,9 @@ def compare_families(
         return frame.iloc[chosen], own.y, None if sample_weight is None else own.weight
 
     def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
-        model.fit(*part(train))
         with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* extrapolation")  # It does not bear on the scores.
+            model.fit(*part(train))
             # A rare level or a missing value that one fold has not seen is no news to the user.
             warnings.filterwarnings("ignore", "Column .* (not seen|no missing value) in training")
             return model._likelihood(*part(held_out)).logpdf()

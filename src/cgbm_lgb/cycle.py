@@ -1,9 +1,11 @@
 """The boosting loop of Delong, Lindholm and Zakrisson (2023)."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import NamedTuple
+
+import numpy as np
 
 from cgbm_lgb import intercepts, updates
 from cgbm_lgb.arrays import Float32Array
@@ -51,7 +53,7 @@ class Run:
         self.parts = [self.train]
         self._bins = [train.bins]
         if validation is not None:
-            self.parts.append(Likelihood(recipe.family, validation.rows, self.start))
+            self.parts.append(_jury(recipe.family, validation.rows, self.start))
             self._bins.append(validation.bins)
         self.learners = {
             j: Learner(
@@ -103,3 +105,15 @@ class Run:
         learner.set_newest_leaves(steps)
         for part, own in zip(self.parts, leaves, strict=True):
             part.move(j, part.scores[j] + steps[own])
+
+
+def _jury(family: Family, rows: Observations, start: Mapping[str, float]) -> Likelihood:
+    """The validation rows, with no weight on one that would decide every stopping time alone.
+
+    That is a row, such as an enormous claim, that pulls 100 times as hard as the fifth hardest.
+    """
+    likelihood = Likelihood(family, rows, start)
+    pull = np.abs(likelihood.gradient(family.parameters[0]))
+    if len(rows) < 100 or not (outliers := pull > 100 * np.partition(pull, -5)[-5]).any():
+        return likelihood
+    return Likelihood(family, replace(rows, weight=rows.weights * ~outliers), start)

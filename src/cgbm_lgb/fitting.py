@@ -11,7 +11,8 @@ from cgbm_lgb import folds, frames, intercepts, locality, stopping
 from cgbm_lgb.arrays import IntArray
 from cgbm_lgb.booster import Bins
 from cgbm_lgb.cycle import Recipe, Run, Sample
-from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions import Family, PredictedDistribution
+from cgbm_lgb.messages import warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
 from cgbm_lgb.progress import progress
@@ -80,7 +81,20 @@ def fit(task: Task, given: pd.DataFrame, held_out: HeldOut | None, cv: Any) -> M
     ratio = np.nan
     with suppress(NotImplementedError), np.errstate(divide="ignore", invalid="ignore"):
         ratio = float(np.divide(*run.train.totals()))
-    return Model(family, schema, roles, run.start, final, trees, history, ratio, len(rows))
+    model = Model(family, schema, roles, run.start, final, trees, history, ratio, len(rows))
+    if rows.bounds:
+        _warn_if_mostly_hidden(model.distribution(frame, None, settings.n_jobs), rows)
+    return model
+
+
+def _warn_if_mostly_hidden(ground_up: PredictedDistribution, rows: Observations) -> None:
+    """A family with too light a tail can explain the data as the far tail of tiny losses."""
+    if (seen := np.median(ground_up.sf(rows.bounds["truncation"]))) < 0.01:
+        warn(
+            f"By the fitted {ground_up.family.name!r}, only a share of {seen:.1g} of all losses "
+            "exceeds the truncation. Use it for losses above the truncation only: its ground-up "
+            "mean and quantiles are extrapolation. A family with a heavier tail may fit better."
+        )
 
 
 def informative(frame: pd.DataFrame, rows: Observations) -> tuple[pd.DataFrame, Observations]:

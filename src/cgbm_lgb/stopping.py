@@ -17,6 +17,8 @@ from cgbm_lgb.settings import Plan
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
 #: the gradients. So from twice this many rows on, it is reported on a fixed sample of this many.
 REPORTED_ROWS = 32_768
+#: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
+_LEAST_GAIN = 1e-10
 
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
 
@@ -99,7 +101,7 @@ class _Minimum:
         self._saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
     def end_round(self, k: int) -> None:
-        if self.excess < 0:
+        if self.excess < -_LEAST_GAIN:
             self.round, self.excess = k, 0.0
             for part, j, scores in self._saved:
                 scores[:] = part.scores[j]
