@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+import cgbm_lgb as cg
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,3 +23,10 @@ def test_links_lead_to_files():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_every_family_is_listed_with_its_parameters():
+    rows = (ROOT / "docs/families.md").read_text(encoding="utf-8").splitlines()
+    for name, family in cg.distributions.FAMILIES.items():
+        (row,) = (row for row in rows if row.startswith(f"| `{name}` |"))
+        assert all(f"`{parameter}`" in row for parameter in family().parameters), name

@@ -114,6 +114,7 @@ def _jury(family: Family, rows: Observations, start: Mapping[str, float]) -> Lik
     """
     likelihood = Likelihood(family, rows, start)
     pull = np.abs(likelihood.gradient(family.parameters[0]))
-    if len(rows) < 100 or not (outliers := pull > 100 * np.partition(pull, -5)[-5]).any():
+    # Among very few claims, any claim would count as one.
+    if np.count_nonzero(rows.y) < 100 or pull.max() <= (most := 100 * np.partition(pull, -5)[-5]):
         return likelihood
-    return Likelihood(family, replace(rows, weight=rows.weights * ~outliers), start)
+    return Likelihood(family, replace(rows, weight=rows.weights * (pull <= most)), start)
