@@ -64,7 +64,7 @@ def test_the_spliced_threshold_is_a_quantile_unless_given(quick, amounts):
     X, y = amounts
     model = quick("spliced", exposure=None).fit(X, y)
     assert (y > model.family_.threshold).mean() == pytest.approx(0.1, abs=1e-3)
-    with pytest.raises(ValueError, match=r"different amounts above its threshold of 1e\+09"):
+    with pytest.raises(ValueError, match=r"amounts above its threshold of 1e\+09"):
         model.set_params(distribution=cg.distributions.Spliced(threshold=1e9)).fit(X, y)
 
 

@@ -112,3 +112,26 @@ def test_a_warning_when_the_fit_hides_nearly_all_losses():
     y = stats.pareto(1.3).rvs(2000, random_state=0)
     with pytest.warns(UserWarning, match="ground-up mean and quantiles are extrapolation"):
         cg.CGBMRegressor("gamma", truncation=1.0).fit(np.ones((2000, 1)), y)
+
+
+def test_a_constant_tail_does_not_soak_up_the_scales_signal():
+    rng = np.random.default_rng(2)
+    X = rng.random((20_000, 2))
+    truth = stats.genpareto(0.3, scale=np.exp(6 + 2 * X[:, 0]))
+    y = truth.rvs(random_state=rng)
+    low, high = np.quantile(y, [0.2, 0.9])
+    model = cg.CGBMRegressor("generalized_pareto", truncation=low, censoring=high)
+    predicted = model.fit(X[y >= low], y[y >= low]).predict(X)
+    assert predicted.mean() / truth.mean().mean() == pytest.approx(1, abs=0.04)
+
+
+def test_a_spliced_fit_never_reads_a_censored_value(quick):
+    rng = np.random.default_rng(0)
+    X, y = rng.random((3000, 2)), rng.lognormal(7, 1.2, 3000)
+    limit = np.quantile(y, 0.85)
+    model = quick("spliced", exposure=None, censoring=limit)
+    capped = model.fit(X, np.minimum(y, limit)).predict_params(X)
+    assert model.family_.threshold < limit
+    assert model.fit(X, np.where(y >= limit, 10 * y, y)).predict_params(X).equals(capped)
+    with pytest.raises(ValueError, match="uncensored amounts above its threshold"):
+        model.set_params(distribution=Spliced(threshold=2 * limit)).fit(X, y)

@@ -62,6 +62,13 @@ def test_a_line_search_finds_medians_for_the_laplace(groups):
     assert_allclose(model.fit(X, y).predict(X[[0, -1]]), [np.median(y[:299]), np.median(y[299:])])
 
 
+def test_lambda_l2_shrinks_a_line_search_as_it_does_a_newton_step(groups):
+    X, y = groups
+    model = cg.CGBMRegressor("gamma", update="line_search", **ONE_STEP | {"lambda_l2": 100})
+    whole = np.log(np.array([y[:300].mean(), y[300:].mean()]) / y.mean())
+    assert_allclose(first_steps(model.fit(X, y), X)[1]["mean"], whole * [3 / 4, 2 / 3])
+
+
 def test_a_line_search_is_capped_in_a_leaf_without_a_claim():
     X, y = np.repeat([[0], [1]], 100, axis=0), np.repeat([0, 2], 100)
     model = cg.CGBMRegressor("poisson", update="line_search", **ONE_STEP | {"max_delta_step": None})

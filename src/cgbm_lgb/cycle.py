@@ -1,13 +1,12 @@
 """The boosting loop of Delong, Lindholm and Zakrisson (2023)."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
-import numpy as np
-
-from cgbm_lgb import intercepts, updates
+from cgbm_lgb import intercepts, outliers, updates
 from cgbm_lgb.arrays import Float32Array
 from cgbm_lgb.booster import Bins, Learner
 from cgbm_lgb.distributions import Family
@@ -16,6 +15,9 @@ from cgbm_lgb.observations import Observations
 from cgbm_lgb.scoring import leaves_of
 from cgbm_lgb.settings import Method, Plan
 from cgbm_lgb.ties import Floor
+
+#: Each row's gradient and curvature.
+Direction = tuple[Float32Array, Float32Array]
 
 
 class Sample(NamedTuple):
@@ -49,11 +51,12 @@ class Run:
         self.train = Likelihood(recipe.family, train.rows, recipe.guess)
         self.start = intercepts.maximise(self.train, recipe.guess, recipe.free)
         self.floor = Floor(self.train, self.start)
+        self._entanglement = updates.Entanglement(recipe.family.parameters[0])
         #: The training rows, and then the validation rows if there are any.
         self.parts = [self.train]
         self._bins = [train.bins]
         if validation is not None:
-            self.parts.append(_jury(recipe.family, validation.rows, self.start))
+            self.parts.append(outliers.validation_loss(recipe.family, validation.rows, self.start))
             self._bins.append(validation.bins)
         self.learners = {
             j: Learner(
@@ -75,7 +78,7 @@ class Run:
             if not running:
                 return
             # Each gradient is taken as its turn comes, or all at the previous round's values.
-            directions: Iterable[tuple[Float32Array, Float32Array]] = map(self._direction, running)
+            directions: Iterable[Direction] = map(partial(self._direction, k), running)
             if method.cycle == "simultaneous":
                 directions = list(directions)
             for j, (gradient, curvature) in zip(running, directions, strict=True):
@@ -86,10 +89,11 @@ class Run:
                         self._add_tree(j)
                 yield k, j
 
-    def _direction(self, j: str) -> tuple[Float32Array, Float32Array]:
-        gradient, curvature = self.train.direction(
-            j, updates.CURVATURES[self._recipe.method.update]
-        )
+    def _direction(self, k: int, j: str) -> Direction:
+        kind = updates.CURVATURES[self._recipe.method.update]
+        gradient, curvature = self.train.direction(j, kind)
+        if self.train.rows.bounds:
+            self._entanglement.remove(k, j, gradient)
         self.floor.hold(j, gradient)
         return gradient, curvature
 
@@ -98,23 +102,9 @@ class Run:
             part.move(j, scores)
 
     def _add_best_step_in_each_leaf(self, j: str) -> None:
-        learner, settings = self.learners[j], self._recipe.plans[j].trees
+        learner = self.learners[j]
         leaves = leaves_of(learner.newest_tree(), [bins.matrix for bins in self._bins])
-        best = updates.line_search(self.train, j, leaves[0], settings["max_delta_step"], self.floor)
-        steps = settings["learning_rate"] * best
+        steps = updates.line_search(self.train, j, leaves[0], self._recipe.plans[j], self.floor)
         learner.set_newest_leaves(steps)
         for part, own in zip(self.parts, leaves, strict=True):
             part.move(j, part.scores[j] + steps[own])
-
-
-def _jury(family: Family, rows: Observations, start: Mapping[str, float]) -> Likelihood:
-    """The validation rows, with no weight on one that would decide every stopping time alone.
-
-    That is a row, such as an enormous claim, that pulls 100 times as hard as the fifth hardest.
-    """
-    likelihood = Likelihood(family, rows, start)
-    pull = np.abs(likelihood.gradient(family.parameters[0]))
-    # Among very few claims, any claim would count as one.
-    if np.count_nonzero(rows.y) < 100 or pull.max() <= (most := 100 * np.partition(pull, -5)[-5]):
-        return likelihood
-    return Likelihood(family, replace(rows, weight=rows.weights * (pull <= most)), start)

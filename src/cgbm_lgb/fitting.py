@@ -41,7 +41,8 @@ def fit(task: Task, given: pd.DataFrame, held_out: HeldOut | None, cv: Any) -> M
     family, roles, settings, observed = task
     groups = roles.read_groups(given)
     frame, rows = informative(given, observed)
-    family = family.for_data(rows.y, rows.weights)
+    exact = rows.uncensored()
+    family = family.for_data(exact.y, exact.weights)
     if stand_in := family.pilot():
         pilot = fit(task._replace(family=stand_in), given, held_out, cv)
         boosted = [name for name, trees in pilot.trees.items() if trees]

@@ -20,8 +20,6 @@ _LONGEST_STEP = 2.0
 
 def guess(family: Family, rows: Observations, fixed: Mapping[str, float]) -> dict[str, float]:
     """Rough intercepts beside the fixed ones, or an error if the rows cannot determine them."""
-    if rows.bounds and (rows.y >= rows.bounds["censoring"]).all():
-        raise ValueError("Every y is at or above its censoring, so nothing can be estimated.")
     weight = rows.weights / rows.weights.mean()
     with np.errstate(all="ignore"), suppress(ZeroDivisionError):
         values = {**family.guess(rows.y, rows.units, weight), **fixed}
@@ -80,7 +78,8 @@ def maximise(
             inverse = _inverse_of(information)
     if not np.isfinite(loss):
         raise FloatingPointError(
-            "The likelihood is not finite. Look for extreme values in y and the offsets."
+            "The likelihood is not finite. Look for extreme values in y and the offsets. "
+            "A family of your own may need a method guess() to start from."
         )
     moved = {
         name: intercepts[name] + change for name, change in zip(free, shift.tolist(), strict=True)

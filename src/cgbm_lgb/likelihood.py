@@ -125,8 +125,7 @@ class Likelihood:
         """The weighted means of the response as it is observed, and of its expectation."""
         observed = expected = 0.0
         for chunk, y, values in self._chunks():
-            capped = np.minimum(y, values.get("censoring", np.inf))
-            observed += self._weighted(capped.T, chunk).sum()
+            observed += self._weighted(y.T, chunk).sum()
             expected += self._weighted(self._law.mean(**values).T, chunk).sum()
         return observed / len(self.rows), expected / len(self.rows)
 

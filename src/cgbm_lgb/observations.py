@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
@@ -51,6 +51,14 @@ class Observations:
             if values is not None:
                 rows &= values > 0
         return rows
+
+    def uncensored(self) -> Observations:
+        """The rows whose response is known exactly."""
+        if not self.bounds:
+            return self
+        if not (exact := self.y < self.bounds["censoring"]).any():
+            raise ValueError("Every y is at or above its censoring, so nothing can be estimated.")
+        return self[exact]
 
     @property
     def units(self) -> Array:
@@ -163,6 +171,7 @@ class Roles:
         frames.refuse_rows(informative & impossible, responses[0], f"{rule}. That fails")
         if rows.bounds:
             _check_bounds(rows, informative, responses[0])
+            rows = replace(rows, y=np.minimum(rows.y, rows.bounds["censoring"]))
         if not informative.any():
             raise ValueError("X has no row with both a weight and an exposure above zero.")
         return rows

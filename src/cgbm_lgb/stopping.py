@@ -61,8 +61,10 @@ def watch(
             rounds |= {member: min(rounds[member], minimum.round) for member in minimum.team}
             minimum.go_back()
             losses.changes(minimum.team)
+    # Under deductibles or limits, the other parameters' trees rest on the level of each one.
+    separable = rule == "individual" and not runs[0].train.rows.bounds
     for j in watched:
-        if rule == "individual" and rounds[j] and _drop_trees_that_only_shift(j, runs):
+        if separable and rounds[j] and _drop_trees_that_only_shift(j, runs):
             rounds[j] = 0
     return rounds, pd.DataFrame(history, columns=list(HISTORY)).astype(HISTORY)
 

@@ -26,11 +26,9 @@ class Floor:
         if spreads := likelihood.family.spreads:
             rates = likelihood.rows.y.T / likelihood.rows.units
             ordered = np.sort(rates, axis=None)
-            common = ordered[_LEAST_TIES - 1 :][
-                ordered[_LEAST_TIES - 1 :] == ordered[: 1 - _LEAST_TIES]
-            ]
+            later, earlier = ordered[_LEAST_TIES - 1 :], ordered[: 1 - _LEAST_TIES]
             # Where a family has a mass of its own, ties are what it expects.
-            common = np.setdiff1d(common, likelihood.family.atoms)
+            common = np.setdiff1d(later[later == earlier], likelihood.family.atoms)
             self._tied = np.flatnonzero(np.atleast_2d(np.isin(rates, common)).any(axis=0))
         names = spreads if self._tied.size else ()
         self._starts = {name: likelihood.without_trees(name, start[name]) for name in names}

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import elementwise
 
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb import outliers
+from cgbm_lgb.arrays import Array, Float32Array, IntArray
 from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.likelihood import Curvature, Likelihood
 from cgbm_lgb.settings import Plan
@@ -43,21 +44,45 @@ def _credible_rows(likelihood: Likelihood, name: str) -> float:
 
     One row's information is taken as the inverse variance of its Newton step. That is the
     Fisher information if the family is right, and less under heavier tails, which then get
-    more shrinkage. A location has a unit, so it is measured in its own standard deviations.
+    more shrinkage, though not so much that one enormous claim shrinks every tree away. A location
+    has a unit, so it is measured in its own standard deviations.
     """
     if likelihood.family.links[name] is IDENTITY:
         return CREDIBILITY
-    squares = np.square(likelihood.direction(name, "expected")[0], dtype=float)
-    # One enormous claim must not shrink every tree away,
-    # so a step counts as at most ten times the fifth largest.
-    fifth = np.partition(squares, rank := max(len(squares) - 5, 0))[rank]
-    return CREDIBILITY * float(np.minimum(squares, 100 * fifth).mean())
+    steps = np.abs(likelihood.direction(name, "expected")[0], dtype=float)
+    return CREDIBILITY * float(np.mean(np.minimum(steps, 10 * outliers.fifth_largest(steps)) ** 2))
+
+
+class Entanglement:
+    """Keeps the other parameters from learning what the first one is still missing.
+
+    Under a deductible or a limit, their gradients correlate with the first parameter's. A tail
+    parameter would then soak up the error of an unfinished scale, and the ground-up mean, which
+    rests on both, would come out too high. So their trees get the gradient less its regression on
+    the first's, which is the efficient score. Once the first has stopped, they get the plain one.
+    """
+
+    #: With all of it taken out, a tree's gain would show only after the first parameter's next.
+    SHARE = 0.9
+
+    def __init__(self, first: str) -> None:
+        self._first = first
+        self._round = 0
+        self._gradient = np.empty(0, dtype=np.float32)
+
+    def remove(self, k: int, name: str, gradient: Float32Array) -> None:
+        if name == self._first:
+            self._round, self._gradient = k, gradient
+        elif k == self._round and (square := (self._gradient**2).sum(dtype=float)):
+            slope = (gradient * self._gradient).sum(dtype=float) / square
+            gradient -= np.float32(self.SHARE * slope) * self._gradient
 
 
 def line_search(
-    likelihood: Likelihood, name: str, leaves: IntArray, cap: float, floor: Floor
+    likelihood: Likelihood, name: str, leaves: IntArray, plan: Plan, floor: Floor
 ) -> Array:
-    """For each leaf, the step that minimises the loss of its rows, up to any cap above 0."""
+    """Each leaf's value: the step that minimises the loss of its rows, capped and shrunk."""
+    cap, weights = plan.trees["max_delta_step"], likelihood.rows.weights
     origin, numbers = likelihood.scores[name], np.arange(leaves.max() + 1)
     unit = 1 / np.sqrt(likelihood.derivatives([name])[1][0])
 
@@ -75,11 +100,11 @@ def line_search(
     near, far = np.zeros(len(numbers)), downhill * min(unit / 4, cap if cap > 0 else np.inf)
     limit = cap if cap > 0 else 1e6 * unit if likelihood.family.links[name] is IDENTITY else 30.0
     while (onwards := (slope(far, numbers) * downhill < 0) & (np.abs(far) < limit)).any():
-        near, far = (
-            np.where(onwards, far, near),
-            np.where(onwards, 4 * far, far).clip(-limit, limit),
-        )
+        near[onwards] = far[onwards]
+        far[onwards] = (4 * far[onwards]).clip(-limit, limit)
     bracket = np.minimum(near, far), np.maximum(near, far)
     precision = {"xatol": 1e-9 * min(unit, limit)}
     root = elementwise.find_root(slope, bracket, args=(numbers,), tolerances=precision)
-    return np.where(root.success, root.x, far)
+    rows = np.bincount(leaves, weights) / weights.mean()
+    share = plan.trees["learning_rate"] * rows / (rows + plan.trees.get("lambda_l2", 0.0))
+    return share * np.where(root.success, root.x, far)

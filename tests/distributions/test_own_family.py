@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import integrate, stats
 
 import cgbm_lgb as cg
 from cgbm_lgb.distributions import IDENTITY, LOG, POSITIVE, CountFamily, Family, check_family
@@ -160,3 +160,64 @@ def test_mistakes_in_passing_a_family(data):
         cg.CGBMRegressor(Bell).fit(*data)
     with pytest.raises(TypeError, match="needs links"):
         cg.CGBMRegressor(type("Unlinked", (Bell,), {"links": {"centre": "log"}})()).fit(*data)
+
+
+class Frechet(Family):
+    """SciPy gives this one a negative mean and variance where they are infinite."""
+
+    links = {"index": LOG}
+    support = POSITIVE
+
+    def logpdf(self, y, index):
+        return self.scipy(index).logpdf(y)
+
+    def scipy(self, index):
+        return stats.invweibull(index)
+
+
+class Cauchy(Family):
+    links = {"centre": IDENTITY}
+
+    def logpdf(self, y, centre):
+        return self.scipy(centre).logpdf(y)
+
+    def scipy(self, centre):
+        return stats.cauchy(centre)
+
+
+def test_a_moment_that_does_not_exist_is_never_finite():
+    dist = Frechet().distribution(index=[0.8, 1, 1.5, 2, 3])
+    assert_array_equal(np.isposinf([dist.mean(), dist.tvar(0.9)]), [[1, 1, 0, 0, 0]] * 2)
+    assert_array_equal(np.isposinf(dist.var()), [1, 1, 1, 1, 0])
+    assert_allclose(dist[0].layer(1, 2), integrate.quad(stats.invweibull(0.8).sf, 1, 3)[0])
+    dist = Cauchy().distribution(centre=0)
+    results = [dist.mean(), dist.var(), dist.limited_mean(3), dist.tvar(0.9), dist.layer(-2, 4)]
+    assert_allclose(np.ravel(results), [np.nan, np.nan, -np.inf, np.inf, 2])
+    for index in (0.4, 0.5, 0.51):
+        built_in = cg.distributions.GeneralizedPareto().distribution(scale=1, shape=1 / index)
+        assert_allclose(Lomax(index).distribution(scale=index).crps(3), built_in.crps(3))
+
+
+def test_the_default_start_finds_a_location_on_the_log_scale(data):
+    class LogBell(Bell):
+        support = POSITIVE
+
+        def logpdf(self, y, centre, width):
+            return stats.lognorm(width, scale=np.exp(centre)).logpdf(y)
+
+    y = np.random.default_rng(0).lognormal(14, 1, 6000)
+    model = cg.CGBMRegressor(LogBell(), n_estimators=0).fit(data[0], y)
+    assert_allclose(model.predict_params(data[0][:1]), [[np.log(y).mean(), np.log(y).std()]])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("normal", {"mean": 1e6, "sigma": 10}),
+        ("poisson", {"mean": 3e5}),
+        ("gamma", {"mean": 2000, "dispersion": 30}),
+        ("negative_binomial", {"mean": 0.05, "size": 1e8}),
+    ],
+)
+def test_the_checker_finds_mass_that_is_far_away_or_thinly_spread(name, values):
+    assert check_family(cg.distributions.get_family(name), **values) is None

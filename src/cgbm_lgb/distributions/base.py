@@ -90,7 +90,8 @@ class Family(ABC):
         """Rough constant parameters per unit, from which to search for the likelihood's peak."""
         few = slice(None, None, 1 + len(y) // 500)
         rates = y / exposure
-        sizes = np.array([0.5, 2.0, np.median(rates), rates.std(), 1 / np.abs(rates).mean()])
+        size = np.abs(rates).mean()
+        sizes = np.array([0.5, 2.0, np.median(rates), rates.std(), 1 / size, np.log(size)])
 
         def loglik(choice: tuple[float, ...]) -> float:
             values = dict(zip(self.links, np.outer(choice, np.ones(len(y[few]))), strict=True))
@@ -140,10 +141,18 @@ class Family(ABC):
         )
 
     def mean(self, *args: Any, **values: Any) -> Array:
-        return values["mean"] if "mean" in values else self.scipy(**values).mean()
+        if "mean" in values:
+            return values["mean"]
+        # SciPy gives NaN, or even a finite number, for some moments that do not exist.
+        low, high = self._tail_indices(values) <= 1
+        return np.select(
+            [low & high, low, high], [np.nan, -np.inf, np.inf], self.scipy(**values).mean()
+        )
 
     def var(self, *args: Any, **values: Any) -> Array:
-        return self.scipy(**values).var()
+        index = self._tail_indices(values)
+        missing = [index.max(axis=0) <= 1, index.min(axis=0) <= 2]
+        return np.select(missing, [np.nan, np.inf], self.scipy(**values).var())
 
     def cdf(self, y: Array, *args: Any, **values: Any) -> Array:
         return self.scipy(**values).cdf(y)
@@ -175,26 +184,54 @@ class Family(ABC):
         def integrand(v: Array) -> Array:
             return np.exp(-v) * self.isf(np.exp(-v.clip(1e-16)), **values)
 
-        return numerics.integral(integrand, -np.log(survival.clip(1e-100))) + x * survival
+        result = numerics.integral(integrand, -np.log(survival.clip(1e-100))) + x * survival
+        if self.support.lower > -np.inf:
+            return result
+        return np.where(self._tail_indices(values)[0] > 1, result, -np.inf)
 
     def excess(self, x: Array, *args: Any, **values: Any) -> Array:
         """``E[max(Y - x, 0)]``."""
-        return np.maximum(self.mean(**values) - self.limited_mean(x, **values), 0)
+        result = np.maximum(self.mean(**values) - self.limited_mean(x, **values), 0)
+        if np.isnan(result).any():
+            result[self._tail_indices(values)[1] <= 1] = np.inf
+        return result
 
     def layer(self, x: Array, top: Array, *args: Any, **values: Any) -> Array:
         """``E[min(Y, top) - min(Y, x)]``, as the difference that loses fewer digits."""
         below, above = self.limited_mean(x, **values), self.excess(x, **values)
         from_below = self.limited_mean(top, **values) - below
         from_above = above - self.excess(top, **values)
-        return np.where(above < np.abs(below), from_above, from_below).clip(0, top - x)
+        result = np.where(above < np.abs(below), from_above, from_below).clip(0, top - x)
+        if (rows := np.flatnonzero(np.isnan(result))).size:
+            own = numerics.take(values, rows)
+            result[rows] = numerics.integral(lambda t: self.sf(x[rows] + t, **own), (top - x)[rows])
+        return result
 
     def mean_of_minimum(self, *args: Any, **values: Any) -> Array:
         """``E[min(Y, Y')]`` for two independent copies, which is the part of the CRPS without y."""
-        ones = np.ones(len(values[self.parameters[0]]))
-        return numerics.integral(lambda s: 2 * s * self.isf(s, **values), ones)
+        low, high = self._tail_indices(values)
+        end = np.full_like(high, 25.0)
+
+        def integrand(v: Array) -> Array:
+            return 2 * np.exp(-2 * v) * self.isf(np.exp(-v.clip(1e-16)), **values)
+
+        # Beyond the end, the quantiles are a power of the survival probability.
+        result = numerics.integral(integrand, end) + integrand(end) / (2 - 1 / high)
+        return np.select([low <= 1, high <= 0.5], [-np.inf, np.inf], result)
 
     def crps(self, y: Array, *args: Any, **values: Any) -> Array:
         return y - 2 * self.limited_mean(y, **values) + self.mean_of_minimum(**values)
+
+    def _tail_indices(self, values: Mapping[str, Array]) -> Array:
+        """Below and above: the order from which moments are infinite, by the density far out."""
+        law = self.scipy(**values)
+        far = np.ceil(1e30 * (np.abs(law.ppf(0.01)) + np.abs(law.ppf(0.99)) + self.discrete))
+        indices = np.full((2, len(far)), np.inf)
+        for side, end in enumerate((self.support.lower, self.support.upper)):
+            if np.isinf(end):
+                near, further = (self.logpdf(np.sign(end) * k * far, **values) for k in (1, 1e10))
+                indices[side] = np.round((near - further) / np.log(1e10) - 1, 9)
+        return np.where(np.isnan(indices), np.inf, indices)
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)

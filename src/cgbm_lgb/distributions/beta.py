@@ -45,6 +45,9 @@ class Beta(Family):
     def scipy(self, mean: Array, precision: Array) -> Any:
         return stats.beta(mean * precision, (1 - mean) * precision)
 
+    def var(self, mean: Array, precision: Array) -> Array:
+        return mean * (1 - mean) / (1 + precision)
+
     def logsf(self, y: Array, mean: Array, precision: Array) -> Array:
         return np.log(special.betainc((1 - mean) * precision, mean * precision, 1 - y))
 

@@ -8,6 +8,7 @@ from scipy import special
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Family
+from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.distributions.predicted import PredictedDistribution
 from cgbm_lgb.distributions.support import Support
 
@@ -33,7 +34,7 @@ def check_family(family: Family, **parameters: float) -> None:
         y, mass = _grid(dist)
         faults = [*_density_faults(dist, y, mass)]
         with suppress(NotImplementedError):
-            faults.extend(_prediction_faults(dist, y, mass))
+            faults.extend(_prediction_faults(dist, y, mass) if len(y) else ())
     if faults:
         raise AssertionError("\n- ".join([f"{family.name!r} fails at {at | parameters}:", *faults]))
 
@@ -41,24 +42,23 @@ def check_family(family: Family, **parameters: float) -> None:
 def _grid(dist: PredictedDistribution) -> tuple[Array, Array]:
     """Points in rising order, and the probability that each stands for."""
     family, support = dist.family, dist.family.support
+    low, high = -700.0, 700.0
+    # Zoom in on where the mass is. Logs find it even when no point comes close at first.
+    for _ in range(1 if family.discrete else 4):
+        edges = np.linspace(low, high, 2 * _POINTS + 1)
+        points = np.floor(np.exp(edges / 20)) if family.discrete else _onto(support, edges)
+        y = points[1::2]
+        log_mass = dist.logpdf(y) + (0 if family.discrete else np.log(np.diff(points[::2])))
+        log_mass[np.isin(y, family.atoms) | ~(log_mass < np.inf)] = -np.inf
+        matter = np.flatnonzero(log_mass >= log_mass.max() - 35)
+        low, high = edges[max(2 * matter[0] - 2, 0)], edges[min(2 * matter[-1] + 4, 2 * _POINTS)]
+    mass, atoms = np.exp(log_mass), np.array(family.atoms)
     if family.discrete:
-        y = np.arange(float(_POINTS))
-        mass = np.exp(dist.logpdf(y))
-    else:
-        low, high = -150.0, 150.0
-        for _ in range(2):
-            edges = np.linspace(low, high, 2 * _POINTS + 1)
-            points = _onto(support, edges)
-            y = points[1::2]
-            mass = np.nan_to_num(np.exp(dist.logpdf(y)) * np.diff(points[::2]))
-            mass[np.isin(y, family.atoms)] = 0
-            matter = np.flatnonzero(mass >= 1e-15 * mass.max())
-            low, high = (
-                edges[max(2 * matter[0] - 2, 0)],
-                edges[min(2 * matter[-1] + 4, 2 * _POINTS)],
-            )
-        atoms = np.array(family.atoms)
-        y, mass = np.append(y, atoms), np.append(mass, np.exp(dist.logpdf(atoms)))
+        first, last = np.floor(np.exp(np.array([low, high]) / 20))
+        if last - first > 20 * _POINTS:
+            raise ValueError("These counts are too many to sum. Check at smaller parameters.")
+        y, mass, atoms = np.empty(0), np.empty(0), np.arange(first, last + 1)
+    y, mass = np.append(y, atoms), np.append(mass, np.exp(dist.logpdf(atoms)))
     order = np.argsort(y, kind="stable")
     order = order[mass[order] > 0]
     return y[order], mass[order]
@@ -83,9 +83,12 @@ def _density_faults(dist: PredictedDistribution, y: Array, mass: Array) -> Itera
         gradient, information = family.gradient(name, y, **values)
         numerical = Family.gradient(family, name, y, **values)[0]
         variance = mass @ numerical**2
-        if not mass @ np.abs(gradient - numerical) <= 1e-4 * np.sqrt(variance):
+        # What a difference of log-densities cannot resolve. A location's step has its own unit.
+        rounding = 0 if family.links[name] is IDENTITY else 1e-8 * (1 + mass @ y * family.discrete)
+        if not mass @ np.abs(gradient - numerical) <= 1e-4 * np.sqrt(variance) + rounding:
             yield f"the gradient of {name!r} is not the derivative of -logpdf on its link scale."
-        if information is None or type(family).gradient is Family.gradient:
+        own = type(family).gradient is not Family.gradient
+        if information is None or not own or np.sqrt(variance) < 10 * rounding:
             continue
         if not (information >= 0).all() or not 0.1 < (mass @ information) / variance < 10:
             yield (

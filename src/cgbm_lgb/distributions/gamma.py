@@ -56,6 +56,9 @@ class Gamma(Family):
         whole = sum(np.log(mean * (1 + k * dispersion)) for k in range(order))
         return whole + log_gamma_tail(1 / dispersion + order, x / (mean * dispersion), False)
 
+    def var(self, mean: Array, dispersion: Array) -> Array:
+        return mean**2 * dispersion
+
     def logsf(self, y: Array, mean: Array, dispersion: Array) -> Array:
         return log_gamma_tail(1 / dispersion, y / (mean * dispersion), True)
 

@@ -35,6 +35,9 @@ class Laplace(Family):
     def mean(self, location: Array, scale: Array) -> Array:
         return location
 
+    def var(self, location: Array, scale: Array) -> Array:
+        return 2 * scale**2
+
     def logsf(self, y: Array, location: Array, scale: Array) -> Array:
         z = (y - location) / scale
         return np.where(z > 0, -z - np.log(2), np.log1p(-np.exp(-np.abs(z)) / 2))

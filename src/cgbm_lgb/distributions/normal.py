@@ -36,6 +36,9 @@ class Normal(Family):
     def scipy(self, mean: Array, sigma: Array) -> Any:
         return stats.norm(mean, sigma)
 
+    def var(self, mean: Array, sigma: Array) -> Array:
+        return sigma**2
+
     def logsf(self, y: Array, mean: Array, sigma: Array) -> Array:
         return special.log_ndtr((mean - y) / sigma)
 

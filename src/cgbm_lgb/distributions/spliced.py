@@ -25,7 +25,7 @@ class Spliced(Family):
 
     The others follow the ``body``, ``"lognormal"`` or ``"gamma"``, cut off at the threshold. Its
     parameters are prefixed ``body_``, and those of the excess ``tail_``. Without a threshold, a
-    fit takes the 90% quantile of its responses.
+    fit takes the 90% quantile of its uncensored responses.
     """
 
     name = "spliced"
@@ -53,8 +53,8 @@ class Spliced(Family):
         for side, rows in (("up to", y <= threshold), ("above", y > threshold)):
             if len(np.unique(y[rows])) < 2:
                 raise ValueError(
-                    f"'spliced' needs different amounts {side} its threshold of {threshold:g}. "
-                    "Choose another with Spliced(threshold=...)."
+                    f"'spliced' needs different uncensored amounts {side} its threshold of "
+                    f"{threshold:g}. Choose another with Spliced(threshold=...)."
                 )
         return Spliced(self.body, threshold)
 
