@@ -151,3 +151,9 @@ def test_a_file_cannot_name_code(path):
     reseal(path, lambda document: document["family"].update(name="os.system"))
     with pytest.raises(ValueError, match=r"no distribution 'os\.system'"):
         cg.load(path)
+
+
+def test_a_file_cannot_set_other_attributes(path):
+    reseal(path, lambda document: document["arguments"].update(predict=0))
+    with pytest.raises(ValueError, match=r"unknown arguments \['predict'\]"):
+        cg.load(path)

@@ -328,6 +328,11 @@ def load(path: str | os.PathLike[str], distribution: Family | None = None) -> CG
     A model of your own family needs an instance of that family as ``distribution``.
     """
     model, described = persistence.read(path, distribution)
+    # Each argument becomes an attribute, so a file must not choose the names.
+    if unknown := set(described).difference(_ARGUMENTS, catalogue.MAIN_NAMES, catalogue.REASONS):
+        raise ValueError(
+            f"{path} does not hold a valid model: unknown arguments {sorted(unknown)}."
+        )
     estimator = CGBMRegressor().set_params(**deepcopy(described))
     estimator._model, estimator._fitted_with = model, described
     return estimator
