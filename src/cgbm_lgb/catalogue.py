@@ -193,7 +193,8 @@ RULES = {names.split()[0]: rule for names, rule in _ALL.items()}
 REASONS = {name: reason for reason, names in _REFUSED.items() for name in names.split()}
 BINNING = {names.split()[0] for names in _FOR_BINS}
 WHOLE_FIT = {names.split()[0] for names in _FOR_THE_FIT}
-OURS = WHOLE_FIT | {names.split()[0] for names in _FOR_A_PARAMETER}
+#: Never passed on to LightGBM. enable_bundle can only repeat our default.
+OURS = WHOLE_FIT | {names.split()[0] for names in _FOR_A_PARAMETER} | {"enable_bundle"}
 
 #: Settings with a value for each feature: the rule for one value, and the value that does nothing.
 PER_FEATURE: dict[str, tuple[Rule, float | None]] = {
@@ -243,7 +244,7 @@ def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[
             continue
         value = _settled(value)
         RULES[main].check(name, value)
-        if RULES[main] is FLAG or main == "enable_bundle":
+        if RULES[main] is FLAG:
             value = bool(value)  # LightGBM refuses 0 and 1.
         if main in resolved and not np.array_equal(resolved[main], value):
             raise ValueError(

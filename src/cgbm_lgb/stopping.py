@@ -36,7 +36,9 @@ def watch(
     rounds = {j: plan.rounds if j in runs[0].learners else 0 for j, plan in plans.items()}
     watched = [j for j in runs[0].learners if plans[j].patience]
     teams = [watched] if rule == "shared" else [[j] for j in watched]
-    minima = {j: minimum for team in teams for minimum in [_Minimum(team, runs)] for j in team}
+    minima: dict[str, _Minimum] = {}
+    for team in teams:
+        minima |= dict.fromkeys(team, _Minimum(team, runs))
     losses = _Losses(runs)
     history = []
     for (k, j), *_ in zip(*(run.cycle(rounds) for run in runs), strict=True):

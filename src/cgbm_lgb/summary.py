@@ -7,18 +7,13 @@ import pandas as pd
 
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.model import Model
+from cgbm_lgb.observations import ROLES
 
 
 def to_html(model: Model) -> str:
     roles = model.roles
     facts = [count_rows(model.n_rows), f"{len(model.schema.features)} features"]
-    named: dict[str, object] = {
-        "exposure": roles.exposure,
-        "weight": roles.weight,
-        "groups": roles.groups,
-    }
-    named |= {"truncation": roles.truncation, "censoring": roles.censoring}
-    named |= vars(model.family)
+    named = {role: getattr(roles, role) for role in ROLES if role != "offset"} | vars(model.family)
     named |= {f"offset of {name}": label for name, label in roles.offsets.items()}
     facts += [f"{role}: {label}" for role, label in named.items() if label is not None]
     facts.append(f"observed / expected: {model.balance_ratio:.4f}")

@@ -17,6 +17,17 @@ def take(values: Mapping[str, Array], rows: IntArray | Mask | slice) -> dict[str
     return {name: value[rows] for name, value in values.items()}
 
 
+def _either_side(
+    function: Callable[..., Array],
+    name: str,
+    link: Link,
+    step: float,
+    y: Array,
+    values: Mapping[str, Array],
+) -> list[Array]:
+    return [function(y, **{**values, name: link.shifted(values[name], s)}) for s in (step, -step)]
+
+
 def slope(
     function: Callable[..., Array],
     name: str,
@@ -26,9 +37,7 @@ def slope(
     values: Mapping[str, Array],
 ) -> Array:
     """The central difference of ``function(y, **values)`` in one value, on its link scale."""
-    up, down = (
-        function(y, **{**values, name: link.shifted(values[name], s)}) for s in (step, -step)
-    )
+    up, down = _either_side(function, name, link, step, y, values)
     return (up - down) / (2 * step)
 
 
@@ -58,7 +67,7 @@ def by_differences(
     gradient, as it does for an absolute value, the shortfall is added to every row.
     """
     step = 3 * difference_step(logpdf, name, link, y, values)
-    up, down = (logpdf(y, **{**values, name: link.shifted(values[name], s)}) for s in (step, -step))
+    up, down = _either_side(logpdf, name, link, step, y, values)
     rise, bend = down - up, np.abs(up + down - 2 * logpdf(y, **values))
     gradient = rise / (2 * step)
     # A bend that is not small beside the rise is a kink between the two points.

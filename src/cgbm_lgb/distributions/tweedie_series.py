@@ -2,7 +2,7 @@
 
 With ``j`` gamma claims of shape ``alpha``, the density sums over ``j``. That sum is Wright's Bessel
 function, and depends on the row only through ``peak``, the most likely ``j`` given the amount. A
-cubic spline of how far it is from its saddlepoint approximation is good to about 1e-9, and a
+cubic spline of how far it is from its saddlepoint approximation is good to 1e-8 or better, and a
 hundred times as fast as summing.
 """
 
