@@ -21,8 +21,8 @@ STEP = np.where(MATRIX[:, 0] < N / 2, -ONES, ONES)
 
 def learners(**settings):
     plans = Settings(Normal(), Method(), {"max_depth": 1, **settings}, None, ()).plans(SCHEMA, [])
-    train = Bins(MATRIX, SCHEMA, plans)
-    validation = Bins(MATRIX[:5], SCHEMA, plans, like=train)
+    train = Bins.of(MATRIX, SCHEMA, plans)
+    validation = Bins.of(MATRIX[:5], SCHEMA, plans, like=train)
     assert train.datasets["mean"] is train.datasets["sigma"]
     return [
         Learner(name, plans[name], [(train, np.full(N, start)), (validation, np.full(5, -start))])
@@ -32,7 +32,7 @@ def learners(**settings):
 
 def test_learners_on_one_dataset_keep_their_own_start():
     for learner, start in zip(learners(), (3, 7), strict=True):
-        assert learner.grow(STEP, ONES)
+        assert learner.grow((STEP, ONES))
         train, validation = learner.scores()
         assert_allclose(train, start - 0.1 * STEP)
         assert_allclose(validation, -start + 0.1)
@@ -40,7 +40,7 @@ def test_learners_on_one_dataset_keep_their_own_start():
 
 def test_a_round_without_a_split_leaves_no_tree_and_later_rounds_go_on():
     learner, _ = learners()
-    assert [learner.grow(g, ONES) for g in (ONES, STEP, ONES, STEP)] == [False, True, False, True]
+    assert [learner.grow((g, ONES)) for g in (ONES, STEP, ONES, STEP)] == [False, True, False, True]
     assert [len(learner.trees(rounds)) for rounds in range(5)] == [0, 0, 1, 1, 2]
     total = to_booster(learner.trees(4), SCHEMA).predict(MATRIX)
     assert_allclose(3 + total, learner.scores()[0])
@@ -48,7 +48,7 @@ def test_a_round_without_a_split_leaves_no_tree_and_later_rounds_go_on():
 
 def test_the_step_is_capped_before_the_learning_rate():
     learner, _ = learners(max_delta_step=2.0)
-    learner.grow(100 * STEP, ONES)
+    learner.grow((100 * STEP, ONES))
     assert_allclose(learner.trees(1)[0].leaf_value, [0.2, -0.2])
 
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import KFold
 
 import cgbm_lgb as cg
-from cgbm_lgb import persistence
+from cgbm_lgb import files
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -27,7 +27,7 @@ def reseal(path, change):
     change(document)
     body = json.dumps(document).encode()
     seal = f"bytes={len(body)} sha256={hashlib.sha256(body).hexdigest()}"
-    path.write_bytes(f"cgbm-lgb model format={persistence.FORMAT} {seal}\n".encode() + body)
+    path.write_bytes(f"cgbm-lgb model format={files.FORMAT} {seal}\n".encode() + body)
 
 
 def test_a_model_comes_back_whole(tmp_path, X, y):
@@ -83,7 +83,7 @@ def test_models_from_every_format_version_still_open(saved):
 
 
 def test_the_current_format_has_a_fixture():
-    assert (FIXTURES / f"format-{persistence.FORMAT}.cgbm").exists()
+    assert (FIXTURES / f"format-{files.FORMAT}.cgbm").exists()
 
 
 def test_a_failed_save_leaves_the_earlier_file(monkeypatch, path, quick, X, y):

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from cgbm_lgb.model_text import parse_trees, write
 from cgbm_lgb.scoring import Forest
-from cgbm_lgb.trees import model_text, parse_trees
 
 
 def train(rng, n_levels, missing, rounds, n_rows=1500, **extra):
@@ -57,7 +57,7 @@ def test_scores_equal_lightgbms(seed, n_levels, missing, rounds, **extra):
     trees = parse_trees(booster.model_to_string())
     X = awkward_rows(rng, X, trees)
     assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
-    rewritten = lgb.Booster(model_str=model_text(trees, list("abcd")))
+    rewritten = lgb.Booster(model_str=write(trees, list("abcd")))
     assert_array_equal(rewritten.predict(X), booster.predict(X))
 
 

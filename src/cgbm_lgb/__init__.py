@@ -2,9 +2,23 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, distributions
+from cgbm_lgb import datasets, distributions, scorers, tuning
 from cgbm_lgb.comparison import compare_families
-from cgbm_lgb.estimator import CGBMRegressor, load
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.loading import load
+from cgbm_lgb.out_of_fold import cross_val_params
+from cgbm_lgb.training import cv, train
 
-__all__ = ["CGBMRegressor", "compare_families", "datasets", "distributions", "load"]
+__all__ = [
+    "CGBMRegressor",
+    "compare_families",
+    "cross_val_params",
+    "cv",
+    "datasets",
+    "distributions",
+    "load",
+    "scorers",
+    "train",
+    "tuning",
+]
 __version__ = version("cgbm-lgb")

@@ -1,38 +1,41 @@
-"""The only module that calls LightGBM. ``tests/test_booster.py`` pins what it relies on."""
+"""LightGBM's Datasets and Boosters. ``tests/test_booster.py`` pins what this relies on."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import lightgbm as lgb
 import numpy as np
 
-from cgbm_lgb.arrays import Array, Float32Array
+from cgbm_lgb import model_text
+from cgbm_lgb.arrays import Array, Float32Array, IntArray
 from cgbm_lgb.schema import Schema
 from cgbm_lgb.settings import Plan
-from cgbm_lgb.trees import Tree, model_text, parse_trees
+from cgbm_lgb.trees import Tree
 
 Booster = lgb.Booster
+#: Each row's gradient and curvature.
+Direction = tuple[Float32Array, Float32Array]
 
 
+@dataclass(frozen=True)
 class Bins:
     """Some rows' features, binned. Parameters with the same features and binning share them."""
 
-    def __init__(
-        self,
-        matrix: Array,
-        schema: Schema,
-        plans: Mapping[str, Plan],
-        like: Bins | None = None,
-    ) -> None:
-        self.schema = schema
-        #: The raw features, which take eight times the memory, if a plan needs them.
-        self.matrix = np.asfortranarray(
-            matrix if any(p.sets_leaves for p in plans.values()) else []
-        )
-        self.datasets: dict[str, lgb.Dataset] = {}
+    schema: Schema
+    datasets: Mapping[str, lgb.Dataset]
+    #: The raw features, which take eight times the memory, if a plan needs them.
+    matrix: Array | None = None
+    #: By feature, LightGBM's code for each level, where that is not the schema's.
+    codes: Mapping[int, IntArray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, matrix: Array, schema: Schema, plans: Mapping[str, Plan], like: Bins | None = None
+    ) -> Bins:
+        datasets: dict[str, lgb.Dataset] = {}
         built: dict[str, lgb.Dataset] = {}
         for name, plan in plans.items():
             if plan.rounds == 0 or (like is not None and name not in like.datasets):
@@ -41,24 +44,33 @@ class Bins:
             if key not in built:
                 reference = None if like is None else like.datasets[name]
                 built[key] = _dataset(matrix, schema, plan, reference)
-            # LightGBM cannot start a booster on features that are all constant.
-            if any(built[key].feature_num_bin(i) > 1 for i in range(len(plan.features))):
-                self.datasets[name] = built[key]
+            if can_split(built[key]):
+                datasets[name] = built[key]
+        needs_matrix = any(plan.sets_leaves for plan in plans.values())
+        return cls(schema, datasets, np.asfortranarray(matrix) if needs_matrix else None)
+
+    def subset(self, rows: IntArray) -> Bins:
+        """Some of the rows, given in ascending order, in Datasets of their own."""
+        chosen = rows.tolist()
+        parts = {own: own.subset(chosen).construct() for own in set(self.datasets.values())}
+        datasets = {name: parts[own] for name, own in self.datasets.items()}
+        matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
+        return replace(self, datasets=datasets, matrix=matrix)
+
+
+def can_split(dataset: lgb.Dataset) -> bool:
+    """LightGBM cannot start a booster on features that are all constant."""
+    return any(dataset.feature_num_bin(i) > 1 for i in range(dataset.num_feature()))
 
 
 def _dataset(matrix: Array, schema: Schema, plan: Plan, like: lgb.Dataset | None) -> lgb.Dataset:
     kinds = [schema.features[position].kind for position in plan.features]
+    binning = plan.binning if like is None else like.get_params()
     return lgb.Dataset(
         matrix if len(kinds) == matrix.shape[1] else matrix[:, plan.features],
         reference=like,
         categorical_feature=[i for i, kind in enumerate(kinds) if kind == "categorical"],
-        params={
-            **plan.binning,
-            # The filter would apply one parameter's min_data_in_leaf to all of them.
-            "feature_pre_filter": False,
-            "num_threads": plan.trees["num_threads"],
-            "verbosity": -1,
-        },
+        params={**binning, "num_threads": plan.trees["num_threads"], "verbosity": -1},
     ).construct()
 
 
@@ -72,36 +84,51 @@ class Learner:
 
     def __init__(self, name: str, plan: Plan, parts: Sequence[tuple[Bins, Array]]) -> None:
         self._features = np.array(plan.features)
-        self._schema = parts[0][0].schema
+        self._bins = parts[0][0]
         # A booster copies init_score, so the next parameter can put its own on the same Dataset.
         train, *validation = (bins.datasets[name].set_init_score(start) for bins, start in parts)
-        settings = {**plan.trees, "objective": "none", "metric": "none", "verbosity": -1}
-        self._booster = lgb.Booster(settings, train)
+        settings = {"objective": "none", "metric": "none", **plan.trees, "verbosity": -1}
+        self.booster = lgb.Booster(settings, train)
         for dataset in validation:
-            self._booster.add_valid(dataset, "validation")
+            self.booster.add_valid(dataset, "validation")
         self._grew: list[bool] = []
         self._own_leaves: dict[int, Array] = {}
 
-    def grow(self, gradient: Float32Array, curvature: Float32Array) -> bool:
-        """Run one round, and tell whether it found a split. If not, a later round still may."""
-        self._grew.append(not self._booster.update(fobj=lambda *_: (gradient, curvature)))
+    def grow(self, direction: Direction | None) -> bool:
+        """Run one round, and tell whether it found a split. If not, a later round still may.
+
+        Without a direction, LightGBM takes that of the objective in the plan.
+        """
+        objective: Any = direction and (lambda *_: direction)
+        self._grew.append(not self.booster.update(fobj=objective))
         return self._grew[-1]
 
+    def rewind(self, rounds: int) -> None:
+        """Take back the later rounds. A rollback for one without a tree would remove another's."""
+        if self._own_leaves:
+            raise ValueError("With update='line_search', a callback cannot go back in rounds.")
+        for _ in range(sum(self._grew[rounds:])):
+            self.booster.rollback_one_iter()
+        del self._grew[rounds:]
+
     def scores(self) -> list[Array]:
-        """The start plus all trees, for each part. The next round overwrites these arrays."""
+        """The start plus all trees, for each part. The next round overwrites these arrays.
+
+        LightGBM's own objectives give them on the natural scale.
+        """
         scores = []
 
         def keep(values: Any, _: lgb.Dataset) -> list[tuple[str, float, bool]]:
             scores.append(values)
             return []
 
-        self._booster.eval_train(keep)
-        self._booster.eval_valid(keep)
+        self.booster.eval_train(keep)
+        self.booster.eval_valid(keep)
         return scores
 
     def newest_tree(self) -> Tree:
-        text = self._booster.model_to_string(start_iteration=self._booster.num_trees() - 1)
-        return self._in_schema(parse_trees(text)[0])
+        text = self.booster.model_to_string(start_iteration=self.booster.num_trees() - 1)
+        return self._in_schema(model_text.parse_trees(text)[0])
 
     def set_newest_leaves(self, values: Array) -> None:
         """Replace that tree's leaves. LightGBM would not update ``scores``, so it is not told."""
@@ -109,16 +136,34 @@ class Learner:
 
     def trees(self, rounds: int) -> list[Tree]:
         """The trees of the first rounds."""
-        grown = parse_trees(self._booster.model_to_string())[: sum(self._grew[:rounds])]
-        return [
-            replace(self._in_schema(tree), leaf_value=self._own_leaves.get(number, tree.leaf_value))
-            for number, tree in enumerate(grown)
-        ]
+        count = sum(self._grew[:rounds])
+        grown = model_text.parse_trees(self.booster.model_to_string())[:count]
+        trees = [self._in_schema(tree) for tree in grown]
+        for number in filter(count.__gt__, self._own_leaves):
+            trees[number] = replace(trees[number], leaf_value=self._own_leaves[number])
+        return trees
 
     def _in_schema(self, tree: Tree) -> Tree:
-        renumbered = replace(tree, split_feature=self._features[tree.split_feature])
-        return renumbered.with_missing_to_larger_child(self._schema.features)
+        recoded = tree.recoded(self._features, self._bins.codes)
+        return recoded.with_missing_to_larger_child(self._bins.schema.features)
 
 
-def to_booster(trees: Sequence[Tree], schema: Schema) -> Booster:
-    return lgb.Booster(model_str=model_text(trees, schema.safe_names))
+def to_booster(
+    trees: Sequence[Tree],
+    schema: Schema,
+    intercept: float | None = None,
+    objective: str | None = None,
+) -> Booster:
+    return lgb.Booster(model_str=model_text.write(trees, schema.safe_names, intercept, objective))
+
+
+def text_of(model: object) -> str:
+    """The text of a Booster, or of a fitted LightGBM estimator, up to its best iteration."""
+    if isinstance(model, lgb.LGBMModel):
+        model = model.booster_
+    if not isinstance(model, lgb.Booster):
+        raise TypeError(
+            "init_model must be a LightGBM Booster or estimator, a fitted CGBMRegressor, or the "
+            f"path of a file with either, not {type(model).__name__}. Give a GLM as an offset."
+        )
+    return model.model_to_string()

@@ -43,8 +43,8 @@ def one_of(*choices: str) -> Rule:
 
 
 FLAG = Rule("True or False", lambda v: isinstance(v, Integral | np.bool_) and v in (0, 1))
-_NUMBER = _real("a number", lambda v: bool(np.isfinite(v)))
-_POSITIVE = _real("above 0", lambda v: 0 < v < np.inf)
+NUMBER = _real("a number", lambda v: bool(np.isfinite(v)))
+POSITIVE = _real("above 0", lambda v: 0 < v < np.inf)
 _NON_NEGATIVE = _real("0 or more", lambda v: 0 <= v < np.inf)
 _SHARE = _real("above 0 and at most 1", lambda v: 0 < v <= 1)
 _SEED = whole(-(2**31))
@@ -78,16 +78,16 @@ _FOR_TREES = {
     "feature_fraction_seed": _SEED,
     "force_col_wise": FLAG,
     "force_row_wise": FLAG,
-    "histogram_pool_size hist_pool_size": _NUMBER,
+    "histogram_pool_size hist_pool_size": NUMBER,
     "interaction_constraints": Rule(
         "a list of lists of features", lambda v: _LIST.accepts(v) and all(map(_LIST.accepts, v))
     ),
     "lambda_l1 reg_alpha l1_regularization": _NON_NEGATIVE,
     "lambda_l2 reg_lambda lambda l2_regularization": _NON_NEGATIVE,
-    "learning_rate eta shrinkage_rate": _POSITIVE,
+    "learning_rate eta shrinkage_rate": POSITIVE,
     "max_cat_threshold": whole(1),
     "max_cat_to_onehot": whole(1),
-    "max_delta_step max_leaf_output max_tree_output": _NUMBER,
+    "max_delta_step max_leaf_output max_tree_output": NUMBER,
     "max_depth": whole(-1),
     "min_data_in_leaf min_child_samples min_samples_leaf min_data min_data_per_leaf": whole(0),
     "min_data_per_group": whole(1),
@@ -115,6 +115,10 @@ _FOR_BINS = {
         "False (on bundled features, LightGBM's training scores differ from its predictions)",
         lambda v: FLAG.accepts(v) and not v,
     ),
+    "feature_pre_filter": Rule(
+        "False (parameters share their bins, so no feature may be filtered out)",
+        lambda v: FLAG.accepts(v) and not v,
+    ),
     "is_enable_sparse is_sparse enable_sparse sparse": FLAG,
     "max_bin max_bins": whole(2),
     "max_bin_by_feature": _BY_FEATURE,
@@ -125,7 +129,7 @@ _FOR_BINS = {
 # These two groups are acted on by this package, under the first name, and not by LightGBM.
 _FOR_A_PARAMETER = {
     "features": _LIST,
-    "fixed": _NUMBER,
+    "fixed": NUMBER,
     "n_estimators num_iterations num_iteration num_boost_round num_round num_rounds nrounds "
     "num_tree num_trees n_iter max_iter": whole(0),
     "early_stopping_rounds early_stopping_round early_stopping n_iter_no_change": Rule(
@@ -135,6 +139,7 @@ _FOR_A_PARAMETER = {
 }
 _FOR_THE_FIT = {
     "categorical_feature categorical_features categorical_column cat_feature cat_column": _LIST,
+    "importance_type": one_of("split", "gain"),
     "n_jobs num_threads num_thread nthread nthreads": whole(-1024, 1024),
     "random_state random_seed seed": Rule(
         "a whole number from 0 up, or a NumPy random generator",
@@ -146,16 +151,18 @@ _FOR_THE_FIT = {
 }
 
 _REFUSED = {
-    "the loss is the family's negative log-likelihood, so choose it with distribution=": """
+    "the loss is the family's negative log-likelihood, so choose it with distribution=, or "
+    "use cgbm_lgb.train for LightGBM's objectives and metrics": """
         objective objective_type app application loss metric metrics metric_types alpha fair_c
         poisson_max_delta_step tweedie_variance_power reg_sqrt boost_from_average objective_seed
         first_metric_only metric_freq output_freq is_provide_training_metric training_metric
         is_training_metric train_metric""",
+    "it is for a Dataset. Here, name a column with exposure= or with weight=": "weight_is",
     "each parameter stops at the minimum of its validation loss": "early_stopping_min_delta",
     "leaves are constants here": "linear_tree linear_trees linear_lambda",
     "it belongs to 'dart', which does not fit a cycle": """
         drop_rate rate_drop max_drop skip_drop xgboost_dart_mode uniform_drop drop_seed""",
-    "it is for classification or ranking": """
+    "it is for several classes, for ranking, or for scores that are no probabilities": """
         num_class num_classes is_unbalance unbalance unbalanced_sets scale_pos_weight sigmoid
         pos_bagging_fraction pos_sub_row pos_subsample pos_bagging neg_bagging_fraction neg_sub_row
         neg_subsample neg_bagging bagging_by_query label_gain lambdarank_truncation_level
@@ -166,7 +173,6 @@ _REFUSED = {
         workers nodes local_listen_port local_port port time_out machine_list_filename mlist
         machine_list machine_list_file pre_partition is_pre_partition gpu_platform_id
         gpu_device_id gpu_device_id_list gpu_use_dp num_gpu""",
-    "parameters share their bins, so no feature may be filtered out": "feature_pre_filter",
     "its file would refer to LightGBM's own numbering of features and levels": """
         forcedsplits_filename forced_splits_filename forced_splits_file forced_splits fs
         forcedbins_filename""",
@@ -178,7 +184,7 @@ _REFUSED = {
         weight_column group_column group group_id query_column query query_id ignore_column
         ignore_feature blacklist save_binary is_save_binary is_save_binary_file
         precise_float_parser parser_config_file refit_decay_rate saved_feature_importance_type
-        importance_type start_iteration_predict num_iteration_predict predict_raw_score
+        start_iteration_predict num_iteration_predict predict_raw_score
         is_predict_raw_score predict_rawscore raw_score predict_leaf_index is_predict_leaf_index
         leaf_index predict_contrib is_predict_contrib contrib predict_disable_shape_check
         pred_early_stop pred_early_stop_freq pred_early_stop_margin output_result predict_result
@@ -231,21 +237,12 @@ def _settled(value: Any) -> Any:
     return dict(value.items()) if hasattr(value, "items") else [_settled(item) for item in value]
 
 
-def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Checked settings under their main names. None means "not given", except for patience."""
+def without_aliases(given: Mapping[str, Any], main_names: Mapping[str, str]) -> dict[str, Any]:
+    """The same values under their main names, or an error if two names for one disagree."""
     resolved: dict[str, Any] = {}
     spelt: dict[str, str] = {}
     for name, value in given.items():
-        if value is None and name in REASONS:
-            continue
-        main = main_name(name, also_valid)
-        automatic = isinstance(value, str) and value == "auto" and main in _AUTOMATIC
-        if automatic or (value is None and name != "early_stopping_rounds"):
-            continue
-        value = _settled(value)
-        RULES[main].check(name, value)
-        if RULES[main] is FLAG:
-            value = bool(value)  # LightGBM refuses 0 and 1.
+        main = main_names.get(name, name)
         if main in resolved and not np.array_equal(resolved[main], value):
             raise ValueError(
                 f"{spelt[main]}={resolved[main]!r} and {name}={value!r} disagree, and are names "
@@ -253,3 +250,20 @@ def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[
             )
         resolved[main], spelt[main] = value, name
     return resolved
+
+
+def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[str, Any]:
+    """Checked settings under their main names. None means "not given", except for patience."""
+    checked: dict[str, Any] = {}
+    for name, value in given.items():
+        # A refused option that is switched off asks for nothing.
+        if name in REASONS and (value is None or (value is False and name != "boost_from_average")):
+            continue
+        main = main_name(name, also_valid)
+        automatic = isinstance(value, str) and value == "auto" and main in _AUTOMATIC
+        if automatic or (value is None and name != "early_stopping_rounds"):
+            continue
+        value = _settled(value)
+        RULES[main].check(name, value)
+        checked[name] = bool(value) if RULES[main] is FLAG else value  # LightGBM refuses 0 and 1.
+    return without_aliases(checked, MAIN_NAMES)

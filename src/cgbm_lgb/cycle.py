@@ -1,14 +1,18 @@
 """The boosting loop of Delong, Lindholm and Zakrisson (2023)."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
+
 from cgbm_lgb import intercepts, outliers, updates
-from cgbm_lgb.arrays import Float32Array
-from cgbm_lgb.booster import Bins, Learner
+from cgbm_lgb.arrays import IntArray
+from cgbm_lgb.booster import Bins, Direction, Learner
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.observations import Observations
@@ -16,15 +20,20 @@ from cgbm_lgb.scoring import leaves_of
 from cgbm_lgb.settings import Method, Plan
 from cgbm_lgb.ties import Floor
 
-#: Each row's gradient and curvature.
-Direction = tuple[Float32Array, Float32Array]
-
 
 class Sample(NamedTuple):
     """Rows to learn from or to validate on."""
 
     rows: Observations
     bins: Bins
+    #: Where they stood in their table, if they have been reordered.
+    order: IntArray | slice = slice(None)
+
+    def subset(self, positions: IntArray) -> Sample:
+        """The rows at these positions of the table, which may repeat."""
+        every = np.arange(len(self.rows))
+        chosen = np.repeat(every, np.bincount(positions, minlength=len(every))[self.order])
+        return Sample(self.rows[chosen], self.bins.subset(chosen), every[self.order][chosen])
 
 
 @dataclass(frozen=True)
@@ -34,30 +43,27 @@ class Recipe:
     family: Family
     method: Method
     plans: Mapping[str, Plan]
-    #: Rough intercepts, and the exact ones of the parameters that are fixed.
+    #: Rough intercepts for the ``free`` parameters, and exact ones for those fixed or frozen.
     guess: Mapping[str, float]
-
-    @property
-    def free(self) -> list[str]:
-        return [name for name, plan in self.plans.items() if plan.fixed is None]
+    free: Sequence[str]
 
 
 class Run:
     """One model in the making: a whole fit, or one fold of it."""
 
-    def __init__(self, recipe: Recipe, train: Sample, validation: Sample | None = None) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, train: Sample, *validation: Sample) -> None:
+        self.recipe = recipe
         # Every parameter starts at the joint constant maximum-likelihood estimate.
         self.train = Likelihood(recipe.family, train.rows, recipe.guess)
         self.start = intercepts.maximise(self.train, recipe.guess, recipe.free)
         self.floor = Floor(self.train, self.start)
         self._entanglement = updates.Entanglement(recipe.family.parameters[0])
-        #: The training rows, and then the validation rows if there are any.
-        self.parts = [self.train]
-        self._bins = [train.bins]
-        if validation is not None:
-            self.parts.append(outliers.validation_loss(recipe.family, validation.rows, self.start))
-            self._bins.append(validation.bins)
+        #: The training rows, then any that choose the stopping times, then any only reported on.
+        self.parts = [
+            self.train,
+            *(outliers.validation_loss(recipe.family, own.rows, self.start) for own in validation),
+        ]
+        self._bins = [sample.bins for sample in (train, *validation)]
         self.learners = {
             j: Learner(
                 j,
@@ -72,25 +78,30 @@ class Run:
 
         Between two trees, the caller may stop a parameter by lowering its entry in ``rounds``.
         """
-        method = self._recipe.method
+        method = self.recipe.method
         for k in count(1):
             running = [j for j in self.learners if k <= rounds[j]]
             if not running:
                 return
             # Each gradient is taken as its turn comes, or all at the previous round's values.
-            directions: Iterable[Direction] = map(partial(self._direction, k), running)
+            directions: Iterable[Direction | None] = map(partial(self._direction, k), running)
             if method.cycle == "simultaneous":
                 directions = list(directions)
-            for j, (gradient, curvature) in zip(running, directions, strict=True):
-                if self.learners[j].grow(gradient, curvature):
+            for j, direction in zip(running, directions, strict=True):
+                if self.learners[j].grow(direction):
                     if method.update == "line_search":
                         self._add_best_step_in_each_leaf(j)
                     else:
                         self._add_tree(j)
                 yield k, j
 
-    def _direction(self, k: int, j: str) -> Direction:
-        kind = updates.CURVATURES[self._recipe.method.update]
+    def rewind(self, j: str, rounds: int) -> None:
+        """Take back the later rounds of a parameter whose leaves LightGBM set."""
+        self.learners[j].rewind(rounds)
+        self._add_tree(j)
+
+    def _direction(self, k: int, j: str) -> Direction | None:
+        kind = updates.CURVATURES[self.recipe.method.update]
         gradient, curvature = self.train.direction(j, kind)
         if self.train.rows.bounds:
             self._entanglement.remove(k, j, gradient)
@@ -103,8 +114,9 @@ class Run:
 
     def _add_best_step_in_each_leaf(self, j: str) -> None:
         learner = self.learners[j]
-        leaves = leaves_of(learner.newest_tree(), [bins.matrix for bins in self._bins])
-        steps = updates.line_search(self.train, j, leaves[0], self._recipe.plans[j], self.floor)
+        matrices = [bins.matrix for bins in self._bins if bins.matrix is not None]
+        leaves = leaves_of(learner.newest_tree(), matrices)
+        steps = updates.line_search(self.train, j, leaves[0], self.recipe.plans[j], self.floor)
         learner.set_newest_leaves(steps)
         for part, own in zip(self.parts, leaves, strict=True):
             part.move(j, part.scores[j] + steps[own])

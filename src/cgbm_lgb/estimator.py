@@ -2,28 +2,26 @@
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
+from dataclasses import fields
+from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils import estimator_html_repr
-from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb import catalogue, fitting, frames, persistence, summary
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.booster import Booster
-from cgbm_lgb.distributions import Family, PredictedDistribution, get_family
+from cgbm_lgb import booster, catalogue, files, fitting, frames, persistence, summary
+from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.frames import Label
-from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Roles
+from cgbm_lgb.results import Results
 from cgbm_lgb.settings import Method, Settings
 
 
-class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Cyclic gradient boosting: every parameter of a distribution, learnt from the features.
 
     Each parameter has its own LightGBM trees and its own stopping time. Nothing is checked
@@ -145,7 +143,7 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 self.per_parameter = own | {parameter: {**own.get(parameter, {}), setting: value}}
             else:
                 setattr(self, name, value)
-                if name not in (*_ARGUMENTS, *self._keywords):
+                if name not in (*ARGUMENTS, *self._keywords):
                     self._keywords += (name,)
         return self
 
@@ -158,108 +156,40 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        init_model: Any = None,
     ) -> Self:
         """Fit afresh. If this fails or is interrupted, an earlier fit stays as it was.
 
         With ``X_val`` and ``y_val``, those rows choose the stopping times in place of ``cv``,
         and there is no refit.
+
+        ``init_model`` starts the mean from a LightGBM Booster, estimator or model file, or all
+        parameters from one of our models of this family. A parameter that it starts is frozen by
+        ``per_parameter={name: {"n_estimators": 0}}``.
         """
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("To validate on your own rows, give both X_val and y_val.")
-        frame = frames.as_frame(X)
-        held_out = None if X_val is None else fitting.HeldOut(X_val, y_val, sample_weight_val)
-        self._model = fitting.fit(self._check(frame, y, sample_weight), frame, held_out, self.cv)
-        self._fitted_with = persistence.describe(self.get_params(deep=False))
+        inputs = self._inputs(X, y, sample_weight, X_val, y_val, sample_weight_val, init_model)
+        return self._keep(fitting.fit(*inputs, self.cv))
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
+        files.write(path, self._to_document())
+
+    def _keep(self, model: Model) -> Self:
+        self._model, self._fitted_with = model, persistence.describe(self.get_params(deep=False))
         return self
 
-    def predict(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Array:
-        """The expected response of each row, exposure included."""
-        return self.predict_dist(X, n_trees=n_trees).mean()
+    def _to_document(self) -> dict[str, Any]:
+        return persistence.to_document(self._fitted, self._fitted_with)
 
-    def predict_params(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> pd.DataFrame:
-        """A column for each parameter, per unit of exposure, with offsets included.
-
-        ``n_trees={parameter: k}`` gives an earlier stage: the starting intercepts, the first
-        ``k`` trees of that parameter, and all trees of a parameter that is not named.
-        """
-        model = self._fitted
-        frame = model.frame(X)
-        values = model.parameters(frame, n_trees, self._n_jobs)
-        return pd.DataFrame(values.T, frame.index, model.names.view(), copy=False)
-
-    def predict_dist(
-        self, X: Any, *, n_trees: Mapping[str, int] | None = None
-    ) -> PredictedDistribution:
-        """The distribution of each row's response, exposure included."""
-        return self._fitted.distribution(self._fitted.frame(X), n_trees, self._n_jobs)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted mean log-likelihood per row, every constant included. Higher is better.
-
-        It is that of the loss as observed, under any truncation and censoring. Rows without
-        exposure are left out.
-        """
-        return -self._likelihood(X, y, sample_weight).loss()
-
-    def lightgbm_frame(self, X: Any) -> pd.DataFrame:
-        """The features as the Boosters in ``boosters_`` take them: floats, with levels as codes."""
-        model = self._fitted
-        frame = model.frame(X)
-        return pd.DataFrame(model.schema.encode(frame), frame.index, model.schema.safe_names)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
-        persistence.write(path, self._fitted, self._fitted_with)
-
-    @property
-    def n_trees_(self) -> dict[str, int]:
-        """The number of trees kept for each parameter."""
-        return {name: len(trees) for name, trees in self._fitted.trees.items()}
-
-    @property
-    def family_(self) -> Family:
-        """The family, with any constant that the fit estimated, such as a Tweedie power."""
-        return self._fitted.family
-
-    @property
-    def intercepts_(self) -> dict[str, float]:
-        """Each parameter's intercept, on its link scale."""
-        return dict(self._fitted.intercepts)
-
-    @property
-    def history_(self) -> pd.DataFrame:
-        """The change in mean ``train`` and ``validation`` loss, by ``round`` and ``parameter``.
-
-        It includes the trees beyond each stopping time. With folds, it pools them.
-        """
-        return self._fitted.history.copy()
-
-    @property
-    def boosters_(self) -> dict[str, list[Booster]]:
-        """Each parameter's trees, without its intercept, for use on ``lightgbm_frame(X)``."""
-        return self._fitted.boosters
-
-    @property
-    def balance_ratio_(self) -> float:
-        """The observed over the expected total on the training rows, both weighted."""
-        return self._fitted.balance_ratio
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._fitted.schema.columns)
-
-    @property
-    def feature_names_in_(self) -> Any:
-        columns = self._fitted.schema.columns
-        if not all(isinstance(label, str) for label in columns):
-            raise AttributeError("The training data had no column names.")
-        return np.array(columns, dtype=object)
-
-    @property
-    def _fitted(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._model
+    @classmethod
+    def _from_document(cls, document: Any, own_family: Family | None) -> Self:
+        model, described = persistence.from_document(document, own_family)
+        # Each argument becomes an attribute, so a file must not choose the names.
+        if unknown := set(described).difference(ARGUMENTS, catalogue.MAIN_NAMES, catalogue.REASONS):
+            raise ValueError(f"unknown arguments {sorted(unknown)}")
+        estimator = cls().set_params(**deepcopy(described))
+        estimator._model, estimator._fitted_with = model, described
+        return estimator
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -267,7 +197,7 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return {
             name: value
             for name, value in vars(self).items()
-            if name in self._keywords or (name in catalogue.MAIN_NAMES and name not in _ARGUMENTS)
+            if name in self._keywords or (name in catalogue.MAIN_NAMES and name not in ARGUMENTS)
         }
 
     @property
@@ -275,32 +205,34 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         aliases = (v for k, v in self._settings.items() if catalogue.MAIN_NAMES.get(k) == "n_jobs")
         return self.n_jobs or next(aliases, None)
 
+    @property
+    def feature_importances_(self) -> Any:
+        """For each column of X, its ``importance_type`` (by default splits) in all parameters."""
+        totals = self.importance(getattr(self, "importance_type", None) or "split").sum(axis=1)
+        return totals.reindex(self._fitted.schema.columns, fill_value=0).to_numpy()
+
     def _check(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> fitting.Task:
-        if 0 in frame.shape:
-            raise ValueError(
-                f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
-                f"(shape={frame.shape}) while a minimum of 1 is required."
-            )
-        family = get_family(self.distribution)
-        roles = Roles.from_arguments(family, frame.columns, vars(self))
-        method = Method(self.update, self.cycle, self.stopping, self.balance)
-        shared = {name: getattr(self, name) for name in _ARGUMENTS if name in catalogue.RULES}
-        settings = Settings(family, method, shared | self._settings, self.per_parameter, _ARGUMENTS)
-        return fitting.Task(family, roles, settings, roles.observe(family, frame, y, sample_weight))
+        return task_of(self.get_params(deep=False), frame, y, sample_weight)
 
-    def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Likelihood:
-        model = self._fitted
-        frame = model.frame(X)
-        rows = model.roles.observe(model.family, frame, y, sample_weight)
-        frame, rows = fitting.informative(frame, rows)
-        likelihood = Likelihood(model.family, rows, model.intercepts)
-        sums = model.tree_sums(frame, None, self._n_jobs)
-        for name, total in zip(model.family.parameters, sums, strict=True):
-            likelihood.move(name, likelihood.scores[name] + total)
-        return likelihood
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+    def _inputs(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        init_model: Any = None,
+    ) -> tuple[fitting.Task, pd.DataFrame, list[fitting.Table], Model | str | None]:
+        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
+            raise ValueError("To validate on your own rows, give both X_val and y_val.")
+        frame = frames.as_frame(X)
+        task, held_out = self._check(frame, y, sample_weight), []
+        if X_val is not None:
+            with frames.located("X_val, y_val or sample_weight_val"):
+                own = frames.align(frames.as_frame(X_val), frames.labels_of(frame))
+                held_out = [(own, task.roles.observe(task.family, own, y_val, sample_weight_val))]
+        return task, frame, held_out, starting_model(init_model, task.family)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -319,20 +251,39 @@ class CGBMRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return {"text/plain": repr(self), "text/html": self._repr_html_()}
 
 
-_ARGUMENTS = tuple(inspect.signature(CGBMRegressor).parameters)[:-1]
+ARGUMENTS = tuple(inspect.signature(CGBMRegressor).parameters)[:-1]
 
 
-def load(path: str | os.PathLike[str], distribution: Family | None = None) -> CGBMRegressor:
-    """Read a model that ``save`` wrote. A damaged file raises ValueError, and runs no code.
-
-    A model of your own family needs an instance of that family as ``distribution``.
-    """
-    model, described = persistence.read(path, distribution)
-    # Each argument becomes an attribute, so a file must not choose the names.
-    if unknown := set(described).difference(_ARGUMENTS, catalogue.MAIN_NAMES, catalogue.REASONS):
+def task_of(
+    arguments: Mapping[str, Any],
+    frame: pd.DataFrame,
+    y: Any,
+    sample_weight: Any,
+    averages: bool = False,
+    kind: Callable[..., Settings] = Settings,
+) -> fitting.Task:
+    """Check all of an estimator's arguments, and its training rows."""
+    if 0 in frame.shape:
         raise ValueError(
-            f"{path} does not hold a valid model: unknown arguments {sorted(unknown)}."
+            f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
+            f"(shape={frame.shape}) while a minimum of 1 is required."
         )
-    estimator = CGBMRegressor().set_params(**deepcopy(described))
-    estimator._model, estimator._fitted_with = model, described
-    return estimator
+    family = get_family(arguments["distribution"])
+    roles = Roles.from_arguments(family, frame.columns, arguments, averages)
+    method = Method(*(arguments[field.name] for field in fields(Method)))
+    shared = {k: v for k, v in arguments.items() if k in catalogue.RULES or k not in ARGUMENTS}
+    settings = kind(family, method, shared, arguments["per_parameter"], ARGUMENTS)
+    return fitting.Task(family, roles, settings, roles.observe(family, frame, y, sample_weight))
+
+
+def starting_model(init_model: Any, family: Family) -> Model | str | None:
+    """One of our models, or the text of one of LightGBM's."""
+    if isinstance(init_model, CGBMRegressor):
+        return init_model._fitted
+    if not isinstance(init_model, str | os.PathLike):
+        return None if init_model is None else booster.text_of(init_model)
+    if not files.is_ours(init_model):
+        return Path(init_model).expanduser().read_text(encoding="utf-8", errors="replace")
+    with persistence.opened(init_model) as document:
+        own = None if document["family"]["built_in"] else family
+        return persistence.from_document(document, own)[0]

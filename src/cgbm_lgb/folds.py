@@ -14,6 +14,8 @@ from cgbm_lgb.arrays import Array, IntArray, Mask
 LARGE = 100_000
 FOLDS = 5
 HOLDOUT = 0.2
+#: A rare level or a missing value that one fold has not seen is no news to the user.
+UNSEEN = "Column .* (not seen|no missing value) in training"
 
 Split = tuple[IntArray, IntArray]
 

@@ -1,6 +1,7 @@
 """Reading tables and columns as users pass them, with errors that say where the fault is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
@@ -44,6 +45,10 @@ def labels_of(frame: pd.DataFrame) -> list[Label]:
     return labels
 
 
+def lightgbm_name(label: Label) -> str:
+    return str(label).replace(" ", "_")
+
+
 def align(frame: pd.DataFrame, fitted: Sequence[Label]) -> pd.DataFrame:
     """Give a frame the fitted labels where only positions can match it to them."""
     labels = frame.columns.tolist()
@@ -60,6 +65,15 @@ def align(frame: pd.DataFrame, fitted: Sequence[Label]) -> pd.DataFrame:
     had = "had column names, but X has none" if fitted_named else "had no column names"
     warn(f"The training data {had}, so the columns are matched by position.")
     return frame.set_axis(fitted, axis=1)
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say in which of several tables a fault was found."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In {where}: {error}") from None
 
 
 def column(frame: pd.DataFrame, label: Label, role: str) -> pd.Series:

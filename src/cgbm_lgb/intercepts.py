@@ -18,18 +18,21 @@ _TOLERANCE = 1e-12
 _LONGEST_STEP = 2.0
 
 
-def guess(family: Family, rows: Observations, fixed: Mapping[str, float]) -> dict[str, float]:
-    """Rough intercepts beside the fixed ones, or an error if the rows cannot determine them."""
+def guess(family: Family, rows: Observations, known: Mapping[str, float]) -> dict[str, float]:
+    """Rough intercepts beside the known ones, or an error if the rows cannot determine them."""
     weight = rows.weights / rows.weights.mean()
     with np.errstate(all="ignore"), suppress(ZeroDivisionError):
-        values = {**family.guess(rows.y, rows.units, weight), **fixed}
+        values = family.guess(rows.y, rows.units, weight)
+        free = {name: link for name, link in family.links.items() if name not in known}
         rates = rows.y.T / rows.units
         varies = (np.ptp(rates, axis=-1) > 1e-14 * np.abs(rates).max(axis=-1)).all()
-        possible = all(link.accepts(values[name]) for name, link in family.links.items())
-        if possible and (varies or family.discrete or fixed):
+        possible = all(link.accepts(values[name]) for name, link in free.items())
+        if possible and (varies or family.discrete or known):
             shifts = {name: np.average(o, weights=weight) for name, o in rows.offsets.items()}
             return {
-                name: float(link(values[name]) - (0 if name in fixed else shifts.get(name, 0)))
+                name: float(link(values[name]) - shifts.get(name, 0))
+                if name in free
+                else known[name]
                 for name, link in family.links.items()
             }
     raise ValueError(

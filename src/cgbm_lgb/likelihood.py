@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
-from cgbm_lgb.distributions import Family, numerics
+from cgbm_lgb.distributions import Family, PredictedDistribution, numerics
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.observations import Observations
@@ -63,6 +63,14 @@ class Likelihood:
         for name, scores in self.scores.items():
             part.move(name, scores[chosen])
         return part
+
+    def distribution(self) -> PredictedDistribution:
+        """Each row's distribution at the current scores."""
+        values = {}
+        for name, link in self.family.links.items():
+            exposure = self.without_trees(name, 0.0) - self.rows.offsets.get(name, 0.0)
+            values[name] = link.inverse(self.scores[name] - exposure)
+        return self.family.distribution(exposure=self.rows.exposure, **values)
 
     @_quietly
     def logpdf(self) -> Array:

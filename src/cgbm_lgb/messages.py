@@ -1,9 +1,11 @@
 """Wording that errors and warnings share."""
 
 import difflib
+import importlib
 import inspect
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
@@ -23,6 +25,17 @@ def suggestion(name: object, valid: Iterable[object]) -> str:
     if nearest and isinstance(name, str):
         return f"Did you mean {names[nearest[0]]!r}?"
     return f"The choices are {listing(list(names.values()), most=25)}."
+
+
+def extra(module: str, name: str) -> Any:
+    """Import a module that only an extra of this package installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"This needs {module}, which comes with the extra {name!r}. In a clone of cgbm-lgb, "
+            f'run pip install ".[{name}]".'
+        ) from error
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

@@ -20,6 +20,13 @@ from cgbm_lgb.messages import suggestion
 #: The estimator's arguments that give a column a role.
 ROLES = ("exposure", "offset", "weight", "groups", "truncation", "censoring")
 
+WEIGHT_IS = (
+    'The Dataset has weights, so train with "weight_is" in params. Give "exposure" if the label '
+    "is a frequency or an average over that many policy years or claims: the response is then "
+    'label times weight. Give "sample_weight" if a weight says how many such rows this one stands '
+    "for. The two give different dispersions."
+)
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -84,13 +91,21 @@ class Roles:
     #: A column, or a float for all rows.
     truncation: Label | float | None
     censoring: Label | float | None
+    #: Whether y comes as an average per unit, with its exposure as the weight.
+    averages: bool
 
     @classmethod
     def from_arguments(
-        cls, family: Family, columns: Collection[Label], arguments: Mapping[str, Any]
+        cls,
+        family: Family,
+        columns: Collection[Label],
+        arguments: Mapping[str, Any],
+        averages: bool,
     ) -> Roles:
         exposure, offset, weight, groups, *bounds = (arguments[name] for name in ROLES)
-        if exposure is not None and family.exposure_powers is None:
+        if averages and exposure is not None:
+            raise ValueError("Give the exposure as a column or as the weight, not as both.")
+        if (averages or exposure is not None) and family.exposure_powers is None:
             raise ValueError(
                 f"{family.name!r} takes no exposure, since a sum of its amounts is not of that "
                 "family. Fit single claims, or use 'gamma', 'inverse_gaussian' or 'tweedie'."
@@ -116,6 +131,7 @@ class Roles:
             None if groups is None else _label("groups", groups),
             _bound("truncation", bounds[0], columns),
             _bound("censoring", bounds[1], columns),
+            averages,
         )
 
     @property
@@ -131,26 +147,26 @@ class Roles:
 
     def read_offsets(self, frame: pd.DataFrame) -> dict[str, Array]:
         return {
-            name: _finite(frames.column(frame, label, "an offset"), f"The offset {label!r}")
+            name: finite(frames.column(frame, label, "an offset"), f"The offset {label!r}")
             for name, label in self.offsets.items()
         }
 
     def read_groups(self, frame: pd.DataFrame) -> IntArray | None:
-        if self.groups is None:
-            return None
-        values = frames.column(frame, self.groups, "the groups")
-        frames.refuse_rows(values.isna().to_numpy(), values, f"{self.groups!r} names no group")
-        return pd.factorize(values, sort=True)[0]
+        return read_groups(frame, self.groups)
 
     def observe(self, family: Family, frame: pd.DataFrame, y: Any, weight: Any) -> Observations:
         """Read and check every row."""
         responses = frames.beside(y, frame, "y", *family.response_shape)
-        values = np.column_stack([_finite(response, "y") for response in responses])
+        exposure, weight = self.read_exposure(frame), self._read_weight(frame, weight)
+        if self.averages and weight is not None:
+            responses = [_totals(response, weight, family.discrete) for response in responses]
+            exposure, weight = weight, None
+        values = np.column_stack([finite(response, "y") for response in responses])
         rows = Observations(
             values.reshape(len(frame), *family.response_shape),
-            self.read_exposure(frame),
+            exposure,
             self.read_offsets(frame),
-            self._read_weight(frame, weight),
+            weight,
             self._read_bounds(frame, family.support.lower),
         )
         informative = rows.informative()
@@ -184,11 +200,7 @@ class Roles:
         if self.weight is not None:
             values = frames.column(frame, self.weight, "the weights")
             return _non_negative(values, f"The weight {self.weight!r}")
-        if sample_weight is not None:
-            return _non_negative(
-                frames.beside(sample_weight, frame, "sample_weight")[0], "sample_weight"
-            )
-        return None
+        return read_sample_weight(frame, sample_weight)
 
     def _read_bounds(self, frame: pd.DataFrame, least: float) -> dict[str, Array]:
         def read(bound: Label | float | None, role: str) -> Array:
@@ -208,6 +220,30 @@ class Roles:
         if (bounds["censoring"] <= least).any():
             raise ValueError(f"censoring must be above {least:g}. For no limit, use NaN or inf.")
         return bounds if (low > least).any() or (high < np.inf).any() else {}
+
+
+def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
+    if label is None:
+        return None
+    values = frames.column(frame, label, "the groups")
+    frames.refuse_rows(values.isna().to_numpy(), values, f"{label!r} names no group")
+    return pd.factorize(values, sort=True)[0]
+
+
+def read_sample_weight(frame: pd.DataFrame, values: Any) -> Array | None:
+    if values is None:
+        return None
+    return _non_negative(frames.beside(values, frame, "sample_weight")[0], "sample_weight")
+
+
+def _totals(averages: pd.Series, exposure: Array, counts: bool) -> pd.Series:
+    """Averages times their exposure. An average over nothing is 0 / 0, and its total is 0."""
+    values = frames.numbers(averages, "y")
+    with np.errstate(invalid="ignore"):
+        totals = np.where((exposure == 0) & ~np.isinf(values), 0.0, values * exposure)
+        # LightGBM keeps labels and weights as float32.
+        whole = counts & (np.abs(totals - totals.round()) <= 1e-6 * totals)
+    return pd.Series(np.where(whole, totals.round(), totals), averages.index)
 
 
 def _check_bounds(rows: Observations, informative: Mask, response: pd.Series) -> None:
@@ -247,13 +283,13 @@ def _label(argument: str, value: object) -> Label:
     )
 
 
-def _finite(values: pd.Series, name: str) -> Array:
+def finite(values: pd.Series, name: str) -> Array:
     array = np.ascontiguousarray(frames.numbers(values, name))
     frames.refuse_rows(~np.isfinite(array), values, f"{name} is NaN or infinite")
     return array
 
 
 def _non_negative(values: pd.Series, name: str) -> Array:
-    array = _finite(values, name)
+    array = finite(values, name)
     frames.refuse_rows(array < 0, values, f"{name} is negative")
     return array

@@ -1,23 +1,19 @@
-"""The model file. ``docs/model-file.md`` describes the format.
+"""A model as a JSON document. ``docs/model-file.md`` describes the format.
 
 A file is data only: nothing in it is imported, evaluated or handed to LightGBM as it stands.
 """
 
-import hashlib
 import json
-import os
-import re
-import shutil
-import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from cgbm_lgb import files
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
 from cgbm_lgb.frames import Label
 from cgbm_lgb.model import Model
@@ -25,13 +21,6 @@ from cgbm_lgb.observations import Roles
 from cgbm_lgb.schema import Feature, Kind, Schema
 from cgbm_lgb.stopping import HISTORY
 from cgbm_lgb.trees import Tree
-
-FORMAT = 1
-LARGEST = 2**30
-
-_MAGIC = b"cgbm-lgb model "
-_VERSION = re.compile(rb"format=(\d{1,9}) ")
-_SEAL = re.compile(rb"bytes=(\d{1,20}) sha256=([0-9a-f]{64})\n")
 
 
 def describe(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -42,43 +31,26 @@ def describe(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return described | {"distribution": arguments["distribution"]}
 
 
-def write(path: str | os.PathLike[str], model: Model, arguments: Mapping[str, Any]) -> None:
-    """Replace the file in one step, so that a crash leaves either the old one or the new."""
-    body = json.dumps(_document(model, arguments), separators=(",", ":")).encode()
-    if len(body) > LARGEST:
-        raise ValueError(f"The model takes {len(body):,} bytes, and a file may hold {LARGEST:,}.")
-    header = f"format={FORMAT} bytes={len(body)} sha256={hashlib.sha256(body).hexdigest()}\n"
-    target = Path(path).expanduser().resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: there is no folder {target.parent}.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+@contextmanager
+def opened(path: files.PathLike) -> Iterator[Any]:
+    """A file's document. Whatever goes wrong while it is being read becomes a ValueError."""
+    body = files.read(path)
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(_MAGIC + header.encode() + body)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def read(path: str | os.PathLike[str], own_family: Family | None) -> tuple[Model, dict[str, Any]]:
-    """The model in a file, and the arguments of the estimator that made it."""
-    body = _verified_body(Path(path).expanduser())
-    try:
-        document = json.loads(body)
-        arguments = {name: _restored(value) for name, value in document["arguments"].items()}
-        family = _family(document["family"], own_family)
-        # The family as it was asked for, before the fit estimated any constant in it.
-        asked = document["distribution"]
-        arguments["distribution"] = asked if isinstance(asked, str) else _family(asked, own_family)
-        return _model(document, family), arguments
+        yield json.loads(body)
     except _FamilyError as error:
         raise ValueError(f"{path} {error}") from None
     except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as e:
         raise ValueError(f"{path} does not hold a valid model: {e!r}") from e
+
+
+def from_document(document: Any, own_family: Family | None) -> tuple[Model, dict[str, Any]]:
+    """A model, and the arguments of the estimator that made it."""
+    arguments = {name: _restored(value) for name, value in document["arguments"].items()}
+    family = _family(document["family"], own_family)
+    # The family as it was asked for, before the fit estimated any constant in it.
+    asked = document["distribution"]
+    arguments["distribution"] = asked if isinstance(asked, str) else _family(asked, own_family)
+    return _model(document, family), arguments
 
 
 class _FamilyError(Exception):
@@ -112,33 +84,7 @@ def _family(entry: Mapping[str, Any], own: Family | None) -> Family:
     return own
 
 
-def _verified_body(path: Path) -> bytes:
-    with path.open("rb") as file:
-        header = file.readline(200)
-        version = header.startswith(_MAGIC) and _VERSION.match(header, len(_MAGIC))
-        if not version:
-            raise ValueError(f"{path} is not a cgbm-lgb model file.")
-        if int(version[1]) != FORMAT:
-            raise ValueError(
-                f"{path} has format version {int(version[1])}, and this release reads version "
-                f"{FORMAT}. If a newer release wrote it, upgrade cgbm-lgb."
-            )
-        seal = _SEAL.fullmatch(header, version.end())
-        if not seal:
-            raise ValueError(f"{path} is damaged: its first line is cut short or altered.")
-        if (size := int(seal[1])) > LARGEST:
-            raise ValueError(f"{path} claims {size:,} bytes, and a model has at most {LARGEST:,}.")
-        body = file.read(size + 1)
-    if len(body) != size:
-        raise ValueError(
-            f"{path} is damaged: it is {'cut short' if len(body) < size else 'too long'}."
-        )
-    if hashlib.sha256(body).hexdigest() != seal[2].decode():
-        raise ValueError(f"{path} is damaged: its checksum does not match.")
-    return body
-
-
-def _document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
+def to_document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
     others = dict(arguments)
     asked = others.pop("distribution")
     return {
@@ -151,6 +97,9 @@ def _document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
             name: {
                 "start": model.start[name],
                 "intercept": model.intercepts[name],
+                "earlier": [
+                    [tree.to_lists() for tree in fit] for fit in model.earlier.get(name, ())
+                ],
                 "trees": [tree.to_lists() for tree in model.trees[name]],
             }
             for name in model.family.parameters
@@ -163,30 +112,41 @@ def _document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _model(document: Mapping[str, Any], family: Family) -> Model:
     columns = _typed(document["schema"]["columns"], Label)
-    schema = Schema(columns, tuple(map(_feature, document["schema"]["features"])))
+    features = tuple(map(_feature, document["schema"]["features"]))
+    schema = Schema(columns, features, bool(document["schema"].get("renamed")))
     named = document["roles"]
-    roles = Roles.from_arguments(family, columns, named | {"offset": named["offsets"]})
+    arguments = named | {"offset": named["offsets"]}
+    roles = Roles.from_arguments(family, columns, arguments, bool(named.get("averages")))
     if not {*roles.labels, *(feature.label for feature in schema.features)} <= set(columns):
         raise ValueError("a feature or a role is not among the columns")
     saved = {name: document["parameters"][name] for name in family.parameters}
     start = {name: float(saved[name]["start"]) for name in saved}
     intercepts = {name: float(saved[name]["intercept"]) for name in saved}
-    if not np.isfinite([*start.values(), *intercepts.values()]).all():
+    # Only a model that LightGBM's objective trained can be without its second parameter.
+    known = family.parameters[: 1 if "objective" in document["arguments"] else None]
+    both = np.array([list(start.values()), list(intercepts.values())])
+    if np.isinf(both).any() or np.isnan(both[:, : len(known)]).any():
         raise ValueError("an intercept is not finite")
-    trees = {name: [Tree.from_lists(lists) for lists in saved[name]["trees"]] for name in saved}
-    for name in saved:
-        for tree in trees[name]:
+
+    def checked(entries: Any) -> list[Tree]:
+        trees = [Tree.from_lists(lists) for lists in entries]
+        for tree in trees:
             tree.check(schema.features)
+        return trees
+
+    earlier = {name: [checked(fit) for fit in saved[name].get("earlier", [])] for name in saved}
+    trees = {name: checked(saved[name]["trees"]) for name in saved}
     history = pd.DataFrame({name: document["history"][name] for name in HISTORY}).astype(HISTORY)
     ratio, n_rows = float(document["balance_ratio"]), int(document["n_rows"])
-    return Model(family, schema, roles, start, intercepts, trees, history, ratio, n_rows)
+    return Model(family, schema, roles, start, intercepts, earlier, trees, history, ratio, n_rows)
 
 
 def _feature(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] not in get_args(Kind):
         raise ValueError(f"a feature is of the unknown kind {entry['kind']!r}")
     levels = _typed(entry["levels"], str)
-    return Feature(entry["label"], entry["kind"], levels, bool(entry["had_missing"]))
+    held = None if entry.get("held") is None else float(entry["held"])
+    return Feature(entry["label"], entry["kind"], levels, bool(entry["had_missing"]), held)
 
 
 def _typed(values: Any, kind: Any) -> tuple[Any, ...]:

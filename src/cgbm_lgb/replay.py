@@ -1,17 +1,21 @@
-"""The compiled loops that score trees. ``scoring`` explains the method and builds their tables.
+"""Compiled loops over trees. ``scoring`` and ``attribution`` explain them and build the tables.
 
 Importing this module imports numba, so that is put off until the first prediction.
 """
+
+from typing import Any
 
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.compiling import compiled
+from cgbm_lgb.trees import ZERO
 
 #: Rows scored together. Their bytes stay in the processor's nearest caches.
-BLOCK = 2048
-#: LightGBM reads anything this small as 0.
-_ZERO = float(np.float32(1e-35))
+_BLOCK = 2048
+
+#: How features become planes: the sources, their edges, and the tables with their starts.
+Binning = tuple[IntArray, Array, IntArray, IntArray]
 
 
 @compiled
@@ -26,7 +30,7 @@ def _bin_numbers(
 ) -> None:
     """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity."""
     for i in range(len(x)):
-        values[i] = 0.0 if abs(x[i]) <= _ZERO else x[i]
+        values[i] = 0.0 if abs(x[i]) <= ZERO else x[i]
         bins[i] = 0
     # All rows take one step of the binary search together, so that none waits for another.
     step = (len(edges) + 1) // 2
@@ -41,42 +45,42 @@ def _bin_numbers(
 
 
 @compiled
+def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: IntArray) -> None:
+    sources, edges, table_starts, tables = binning
+    bins, values = np.empty(n, np.uint32), np.empty(n)
+    for s in range(len(sources)):
+        feature, categorical, zero_is_missing, missing = sources[s, :4]
+        first_edge, end_edge, first_plane, end_plane = sources[s, 4:]
+        x = columns[feature, start : start + n]
+        if categorical:
+            _bin_levels(x, missing, bins)
+        else:
+            _bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
+        for p in range(first_plane, end_plane):
+            table, plane = tables[table_starts[p] :], planes[p]
+            for i in range(n):
+                plane[i] = table[bins[i]]
+
+
+@compiled
 def add_trees(
     columns: Array,
     first_row: int,
     end_row: int,
-    sources: IntArray,
-    edges: Array,
-    table_starts: IntArray,
-    tables: IntArray,
+    binning: Binning,
     splits: IntArray,
     tree_starts: IntArray,
     leaf_values: Array,
     tree_ranges: IntArray,
-    leaf: IntArray,
+    root: Any,
     out: Array,
 ) -> None:
-    """Add the trees in ``tree_ranges[j]`` to ``out[j]``. ``leaf`` is room for one block."""
-    bins = np.empty(len(leaf), np.uint32)
-    values = np.empty(len(leaf))
-    planes = np.empty((len(table_starts), len(leaf)), np.uint8)
+    """Add the trees in ``tree_ranges[j]`` to ``out[j]``. ``root`` is 0 in the type of a leaf."""
+    leaf = np.full(min(end_row - first_row + 1, _BLOCK), root)
+    planes = np.empty((len(binning[2]), len(leaf)), np.uint8)
     for start in range(first_row, end_row, len(leaf)):
         n = min(len(leaf), end_row - start)
-
-        for s in range(len(sources)):
-            feature, categorical, zero_is_missing, missing = sources[s, :4]
-            first_edge, end_edge, first_plane, end_plane = sources[s, 4:]
-            x = columns[feature, start : start + n]
-            if categorical:
-                _bin_levels(x, missing, bins)
-            else:
-                own_edges = edges[first_edge:end_edge]
-                _bin_numbers(x, own_edges, zero_is_missing != 0, missing, bins, values)
-            for p in range(first_plane, end_plane):
-                table, plane = tables[table_starts[p] :], planes[p]
-                for i in range(n):
-                    plane[i] = table[bins[i]]
-
+        _fill_planes(columns, start, n, binning, planes)
         for j in range(len(tree_ranges)):
             total = out[j, start : start + n]
             for tree in range(tree_ranges[j, 0], tree_ranges[j, 1]):
@@ -95,3 +99,54 @@ def add_trees(
                 own_values = leaf_values[first + tree :]
                 for i in range(n):
                     total[i] += own_values[leaf[i]]
+
+
+@compiled
+def add_contributions(
+    columns: Array,
+    first_row: int,
+    end_row: int,
+    binning: Binning,
+    splits: IntArray,
+    leaves: tuple[IntArray, Array],
+    conditions: tuple[IntArray, IntArray, Array],
+    turns: IntArray,
+    rules: Array,
+    out: Array,
+) -> None:
+    """Add each leaf's SHAP values to ``out[feature]``. ``rules[m]`` integrates with m + 1 nodes."""
+    (condition_starts, values), (turn_starts, features, shares) = leaves, conditions
+    block = min(end_row - first_row + 1, _BLOCK // 4)
+    planes = np.empty((len(binning[2]), block), np.uint8)
+    met, product = np.empty((2 * len(rules), block), np.uint8), np.empty(block)
+    for start in range(first_row, end_row, block):
+        n = min(block, end_row - start)
+        _fill_planes(columns, start, n, binning, planes)
+        for leaf in range(len(values)):
+            first = condition_starts[leaf]
+            depth = condition_starts[leaf + 1] - first
+            for j in range(depth):
+                own = met[j]
+                for i in range(n):
+                    own[i] = 1
+                for turn in range(turn_starts[first + j], turn_starts[first + j + 1]):
+                    k, right = turns[turn, 0], turns[turn, 1] == 1
+                    plane = planes[splits[k, 0]]
+                    mask, cut = np.uint8(splits[k, 1]), np.uint8(splits[k, 2])
+                    for i in range(n):
+                        own[i] &= (np.uint8(plane[i] & mask) > cut) == right
+            rule = (depth - 1) // 2
+            for node in range(rule + 1):
+                t, weight = rules[rule, 0, node], rules[rule, 1, node] * values[leaf]
+                for i in range(n):
+                    product[i] = weight
+                for j in range(depth):
+                    own, without = met[j], shares[first + j] * (1 - t)
+                    for i in range(n):
+                        product[i] *= without + t * own[i]
+                for j in range(depth):
+                    own, share = met[j], shares[first + j]
+                    gain, loss = (1 - share) / (share * (1 - t) + t), -1 / (1 - t)
+                    total = out[features[first + j], start : start + n]
+                    for i in range(n):
+                        total[i] += product[i] * (gain if own[i] else loss)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import datetime
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Literal
@@ -18,7 +18,7 @@ from pandas.api import types
 from cgbm_lgb import frames
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import count_rows, listing, warn
+from cgbm_lgb.messages import count_rows, listing, suggestion, warn
 
 Kind = Literal["numeric", "ordinal", "categorical"]
 
@@ -41,6 +41,8 @@ class Feature:
     levels: tuple[str, ...]
     #: Whether any training row lacked a value.
     had_missing: bool
+    #: The number or the code at which all rows are scored, if this is a control variable.
+    held: float | None = None
 
     @classmethod
     def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
@@ -52,18 +54,27 @@ class Feature:
         declared = isinstance(values.dtype, pd.CategoricalDtype)
         if not categorical:
             if declared and values.cat.ordered:
-                levels = dict.fromkeys(map(_text, values.cat.categories))
+                levels = dict.fromkeys(map(level_text, values.cat.categories))
                 return cls(label, "ordinal", tuple(levels), had_missing)
             if not declared and frames.holds_numbers(values):
                 return cls(label, "numeric", (), had_missing)
-        positions, texts = _factorize(values)
-        texts = sorted(
-            set(compress(texts, _occurrences(positions, len(texts)))), key=_natural_order
-        )
+        texts = levels_in(values)
         if not (declared or categorical):
             _check_not_misread(label, values, texts)
         _warn_of_doubtful_levels(label, texts, len(values))
         return cls(label, "categorical", tuple(texts), had_missing)
+
+    def extended(self, values: pd.Series) -> Feature:
+        """A starting model's feature, with any further levels that these rows have."""
+        had_missing = self.had_missing or bool(values.isna().any())
+        if self.kind != "categorical":
+            return replace(self, had_missing=had_missing)
+        new = [text for text in levels_in(values) if _loose(text) not in self._spellings]
+        levels = sorted([*self.levels, *new], key=_natural_order)
+        return replace(self, levels=tuple(levels), had_missing=had_missing)
+
+    def knows_any(self, texts: Iterable[str]) -> bool:
+        return any(_loose(text) in self._spellings for text in texts)
 
     def encode(self, values: pd.Series, out: Array) -> None:
         if self.kind == "numeric":
@@ -79,6 +90,18 @@ class Feature:
                 f"Column {self.label!r} had no missing value in training, but has one in "
                 f"{count_rows(int(missing))}. At each split those follow the larger child."
             )
+
+    def exactly(self, values: Iterable[object]) -> Array:
+        """Values that the user chose for this feature, encoded. A level must be a known one."""
+        chosen = pd.Series(list(values), dtype=object)
+        if self.kind == "numeric":
+            return frames.numbers(chosen, f"A value for {self.label!r}")
+        texts = [None if pd.isna(value) else level_text(value) for value in chosen]
+        for text in set(texts).difference(self.levels, [None]):
+            raise ValueError(
+                f"{self.label!r} has no level {text!r}. {suggestion(text, self.levels)}"
+            )
+        return np.array([np.nan if text is None else self._codes[text] for text in texts], float)
 
     def _codes_of(self, texts: list[str], positions: IntArray) -> list[float]:
         known = self._codes
@@ -122,22 +145,63 @@ class Schema:
 
     columns: tuple[Label, ...]
     features: tuple[Feature, ...]
+    #: Whether the columns are LightGBM's feature names, and not the labels of a table.
+    renamed: bool = False
 
     @classmethod
     def learn(
-        cls, frame: pd.DataFrame, features: Sequence[Label], categorical: Collection[Label]
+        cls,
+        frame: pd.DataFrame,
+        features: Collection[Label],
+        categorical: Collection[Label],
+        known: Iterable[Feature] = (),
     ) -> Schema:
-        learnt = (
-            Feature.learn(label, frames.column(frame, label, "a feature"), label in categorical)
-            for label in features
-        )
-        return cls(tuple(frames.labels_of(frame)), tuple(learnt))
+        """The features that are named, and those that a starting model knows, as it knows them."""
+        earlier = {feature.label: feature for feature in known}
+        for label, feature in earlier.items():
+            frames.column(frame, label, "a feature of init_model")
+            if label in categorical and feature.kind != "categorical":
+                raise ValueError(
+                    f"categorical_feature names {label!r}, which init_model reads as a number. "
+                    "To use it in both ways, copy it under another name."
+                )
+
+        def learn(label: Label) -> Feature:
+            values = frames.column(frame, label, "a feature")
+            if label in earlier:
+                return earlier[label].extended(values)
+            return Feature.learn(label, values, label in categorical)
+
+        columns = tuple(frames.labels_of(frame))
+        return cls(columns, tuple(learn(c) for c in columns if c in features or c in earlier))
+
+    def align(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table under the labels that the training table had."""
+        if self.renamed and len(frame.columns):
+            numbers = not any(feature.levels for feature in self.features)
+            if numbers and frame.columns.tolist() == [*range(len(self.columns))]:
+                return frame.set_axis(self.columns, axis=1)
+            names = {own: frames.lightgbm_name(own) for own in frame if own not in self.columns}
+            frame = frame.rename(columns={k: v for k, v in names.items() if v in self.columns})
+        return frames.align(frame, self.columns)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        return [feature.label for feature in self.features]
+
+    def position(self, label: Label) -> int:
+        if label not in self.labels:
+            raise ValueError(f"There is no feature {label!r}. {suggestion(label, self.labels)}")
+        return self.labels.index(label)
 
     def encode(self, frame: pd.DataFrame) -> Array:
         """A float matrix with one contiguous column for each feature."""
         matrix = np.empty((len(frame), len(self.features)), order="F")
         for feature, out in zip(self.features, matrix.T, strict=True):
-            feature.encode(frames.column(frame, feature.label, "a feature"), out)
+            if feature.held is None:
+                feature.encode(frames.column(frame, feature.label, "a feature"), out)
+            else:
+                out[:] = feature.held
         return matrix
 
     @cached_property
@@ -149,6 +213,12 @@ class Schema:
         return [f"{name}_{position}" for position, name in enumerate(names)]
 
 
+def levels_in(values: pd.Series) -> list[str]:
+    """The levels that occur in a column, as text and in their natural order."""
+    positions, texts = _factorize(values)
+    return sorted(set(compress(texts, _occurrences(positions, len(texts)))), key=_natural_order)
+
+
 def _factorize(values: pd.Series) -> tuple[IntArray, list[str]]:
     """Each row's position in a list of levels (-1 if missing), and that list as text."""
     array = values.array
@@ -156,14 +226,16 @@ def _factorize(values: pd.Series) -> tuple[IntArray, list[str]]:
         positions, levels = array.codes, array.categories
     else:
         positions, levels = pd.factorize(values)
-    return positions, [level if type(level) is str else _text(level) for level in levels.tolist()]
+    return positions, [
+        level if type(level) is str else level_text(level) for level in levels.tolist()
+    ]
 
 
 def _occurrences(positions: IntArray, n_levels: int) -> IntArray:
     return np.bincount(positions[positions >= 0], minlength=n_levels)
 
 
-def _text(level: object) -> str:
+def level_text(level: object) -> str:
     """A level as it reads in a CSV file, with ``3.0`` the same as ``3``."""
     if isinstance(level, float | np.floating) and level.is_integer():
         return str(int(level))
@@ -174,7 +246,7 @@ def _text(level: object) -> str:
 
 def _loose(text: str) -> str:
     """What is left of a level without its case, outer spaces or padding zeros."""
-    return _text(float(text)) if _PLAIN_NUMBER.fullmatch(text) else text.strip().casefold()
+    return level_text(float(text)) if _PLAIN_NUMBER.fullmatch(text) else text.strip().casefold()
 
 
 def _natural_order(text: str) -> tuple[float, str]:

@@ -8,11 +8,11 @@ leaf that pass the test move to a new leaf. No step branches, so all of them vec
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,29 +111,33 @@ class Forest:
         """An array of shape (sums, rows), from all trees of each sum or from its first few."""
         from cgbm_lgb import replay
 
+        ranges = self._ranges.copy()
+        if n_trees is not None:
+            ranges[:, 1] = np.minimum(ranges[:, 1], ranges[:, 0] + n_trees)
+        out = np.zeros((len(ranges), len(matrix)))
+        trees = self._tree_starts, self._leaf_values, ranges, self._leaf_type(0)
+        self.run(replay.add_trees, matrix, n_jobs, _ROWS_PER_THREAD, *trees, out)
+        return out
+
+    def run(
+        self, loop: Callable[..., None], matrix: Array, n_jobs: int | None, share: int, *rest: Any
+    ) -> None:
+        """Run a loop of ``replay`` over all rows, in threads that each take ``share`` at a time."""
         n_rows = len(matrix)
         if matrix.shape[1] < self._n_columns:
             raise ValueError(f"The trees need {self._n_columns} columns, not {matrix.shape[1]}.")
         columns = np.ascontiguousarray(matrix.T, dtype=float)
-        ranges = self._ranges.copy()
-        if n_trees is not None:
-            ranges[:, 1] = np.minimum(ranges[:, 1], ranges[:, 0] + n_trees)
-        out = np.zeros((len(ranges), n_rows))
+        binning = self._sources, self._edges, self._table_starts, self._tables
 
-        def score_rows(rows: tuple[int, int]) -> None:
-            leaf = np.empty(min(n_rows + 1, replay.BLOCK), self._leaf_type)
-            binning = self._sources, self._edges, self._table_starts, self._tables
-            trees = self._splits, self._tree_starts, self._leaf_values, ranges
-            replay.add_trees(columns, *rows, *binning, *trees, leaf, out)
+        def run_rows(rows: tuple[int, int]) -> None:
+            loop(columns, *rows, binning, self._splits, *rest)
 
-        parts = n_rows // _ROWS_PER_THREAD
-        if parts < 2:
-            score_rows((0, n_rows))
+        if (parts := n_rows // share) < 2:
+            run_rows((0, n_rows))
         else:
             bounds = [n_rows * part // parts for part in range(parts + 1)]
             with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
-                list(pool.map(score_rows, pairwise(bounds)))
-        return out
+                list(pool.map(run_rows, pairwise(bounds)))
 
 
 def _replay_order(tree: Tree) -> tuple[list[int], list[float]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +15,7 @@ from cgbm_lgb import catalogue
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import suggestion, warn
+from cgbm_lgb.messages import listing, suggestion, warn
 from cgbm_lgb.schema import Feature, Schema
 
 PATIENCE = 20
@@ -88,7 +89,8 @@ class Settings:
         self.n_jobs: int | None = self._shared.get("n_jobs")
         # Without a seed the fit still repeats, as in LightGBM: a price should not move by chance.
         rng = np.random.default_rng(self._shared.get("random_state", 0))
-        self.seed, *self._seeds = rng.integers(2**31, size=1 + len(self._given)).tolist()
+        self.seed, *seeds = rng.integers(2**31, size=1 + len(self._given)).tolist()
+        self._seeds = dict(zip(self._given, seeds, strict=True))
 
     def features(self, columns: Sequence[Label], roles: Sequence[Label]) -> list[Label]:
         """The columns that at least one parameter learns from."""
@@ -103,6 +105,14 @@ class Settings:
             )
         return [label for label in columns if label in used]
 
+    def given(self, name: str) -> Mapping[str, Any]:
+        """What the user has set for one parameter, under main names."""
+        return self._given[name]
+
+    def order(self, columns: Sequence[Label], roles: Sequence[Label]) -> list[Label]:
+        """The shared features, in the order to which a list of values or a position refers."""
+        return list(self._shared.get("features", [c for c in columns if c not in roles]))
+
     def categorical(self, columns: Sequence[Label]) -> list[Label]:
         """The columns to treat as unordered levels, whatever their type."""
         labels = self._shared.get("categorical_feature", [])
@@ -111,13 +121,13 @@ class Settings:
     def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
         free = [c for c in schema.columns if c not in roles]
         plans = {}
-        for (name, given), seed in zip(self._given.items(), self._seeds, strict=True):
+        for name, given in self._given.items():
             own = given.get("features", free)
             used = {i: f for i, f in enumerate(schema.features) if f.label in own}
             lightgbm = self._for_lightgbm(name, free, [feature.label for feature in used.values()])
             _check_monotone(lightgbm, used.values(), self.method.update)
-            _check_sampling(name, lightgbm)
-            lightgbm |= {"seed": seed, "num_threads": thread_count(self.n_jobs)}
+            _check_sampling(lightgbm)
+            lightgbm["num_threads"] = thread_count(self.n_jobs)
             patience = given.get("early_stopping_rounds", PATIENCE)
             rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
             plans[name] = Plan(
@@ -129,13 +139,31 @@ class Settings:
                 binning={k: v for k, v in lightgbm.items() if k in catalogue.BINNING},
                 trees={k: v for k, v in lightgbm.items() if k not in catalogue.BINNING},
             )
+        _warn_of_idle_settings(plans)
         return plans
+
+    def _defaults(self, name: str) -> dict[str, Any]:
+        """Where we differ from LightGBM."""
+        given = self._given[name]
+        cap = MAX_SEARCH if self.method.update == "line_search" else MAX_STEP
+        # A tree's size may be given by depth or by leaves. The default of the other must not bind.
+        depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
+        return {
+            "learning_rate": 0.1,
+            "max_depth": depth,
+            "num_leaves": 2 ** min(depth, 10) if depth > 0 else 31,
+            "max_delta_step": 0.0 if self._family.links[name] is IDENTITY else cap,
+            "is_enable_sparse": False,
+            "enable_bundle": False,
+            # The filter would apply one parameter's min_data_in_leaf to all of them.
+            "feature_pre_filter": False,
+            "seed": self._seeds[name],
+        }
 
     def _for_lightgbm(self, name: str, free: list[Label], labels: list[Label]) -> dict[str, Any]:
         """One parameter's LightGBM settings, with features numbered as in ``labels``."""
         given = self._given[name]
-        cap = MAX_SEARCH if self.method.update == "line_search" else MAX_STEP
-        settings = _defaults(given, 0.0 if self._family.links[name] is IDENTITY else cap)
+        settings = _layout(given) | self._defaults(name)
         for setting, value in given.items():
             # A list follows the order of the features that were named beside it.
             beside = self._shared if value is self._shared.get(setting) else given
@@ -178,19 +206,11 @@ def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict
     return resolved
 
 
-def _defaults(given: Mapping[str, Any], max_step: float) -> dict[str, Any]:
-    # A tree's size may be given by depth or by leaves. The default of the other must not bind.
-    depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
+def _layout(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Left to itself LightGBM picks a layout by timing both, and results do not repeat."""
     return {
-        "learning_rate": 0.1,
-        "max_depth": depth,
-        "num_leaves": 2 ** min(depth, 10) if depth > 0 else 31,
-        "max_delta_step": max_step,
-        # Left to itself LightGBM picks a layout by timing both, and results do not repeat.
         "force_row_wise": not given.get("force_col_wise"),
         "force_col_wise": not given.get("force_row_wise", True),
-        "is_enable_sparse": False,
-        "enable_bundle": False,
     }
 
 
@@ -255,14 +275,49 @@ def _check_monotone(settings: Mapping[str, Any], features: Iterable[Feature], up
             )
 
 
-def _check_sampling(name: str, settings: Mapping[str, Any]) -> None:
-    goss = "goss" in (settings.get("boosting"), settings.get("data_sample_strategy"))
-    if goss and settings.get("top_rate", 0.2) + settings.get("other_rate", 0.1) > 1:
+def _is_goss(settings: Mapping[str, Any]) -> bool:
+    return "goss" in (settings.get("boosting"), settings.get("data_sample_strategy"))
+
+
+def _is_bagging(settings: Mapping[str, Any]) -> bool:
+    return settings.get("bagging_fraction", 1) < 1 and settings.get("bagging_freq", 0) > 0
+
+
+def _check_sampling(settings: Mapping[str, Any]) -> None:
+    if _is_goss(settings) and settings.get("top_rate", 0.2) + settings.get("other_rate", 0.1) > 1:
         raise ValueError("top_rate and other_rate must add up to at most 1.")
     if settings["force_row_wise"] and settings["force_col_wise"]:
         raise ValueError("Give force_row_wise or force_col_wise, not both.")
-    if settings.get("bagging_fraction", 1) < 1:
-        if not settings.get("bagging_freq"):
-            warn(f"subsample has no effect on {name!r} without bagging_freq, as in LightGBM.")
-        elif goss:
-            raise ValueError("GOSS chooses its own rows, so it cannot be combined with bagging.")
+    if _is_goss(settings) and _is_bagging(settings):
+        raise ValueError("GOSS chooses its own rows, so it cannot be combined with bagging.")
+
+
+def _idle(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that LightGBM ignores, each with the one that it would need."""
+    monotone, quantised = any(settings.get("monotone_constraints", [])), "use_quantized_grad"
+    needs = {
+        "top_rate other_rate": ("GOSS", _is_goss(settings)),
+        "monotone_penalty monotone_constraints_method": ("monotone_constraints", monotone),
+        "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding": (
+            quantised,
+            settings.get(quantised),
+        ),
+    }
+    idle = {
+        name: needed
+        for names, (needed, present) in needs.items()
+        for name in names.split()
+        if name in settings and not present
+    }
+    if settings.get("bagging_fraction", 1) < 1 and not _is_bagging(settings):
+        idle["subsample"] = "bagging_freq"
+    return idle
+
+
+def _warn_of_idle_settings(plans: Mapping[str, Plan]) -> None:
+    affected = defaultdict(list)
+    for name, plan in plans.items():
+        for pair in _idle(plan.trees).items() if plan.rounds else ():
+            affected[pair].append(name)
+    for (setting, needed), names in affected.items():
+        warn(f"{setting} has no effect on {listing(names)} without {needed}, as in LightGBM.")

@@ -17,7 +17,8 @@ def to_html(model: Model) -> str:
     named |= {f"offset of {name}": label for name, label in roles.offsets.items()}
     facts += [f"{role}: {label}" for role, label in named.items() if label is not None]
     facts.append(f"observed / expected: {model.balance_ratio:.4f}")
-    table = pd.DataFrame([_describe(model, name) for name in model.family.parameters])
+    gains = model.importance("gain")
+    table = pd.DataFrame([_describe(model, name, gains[name]) for name in model.family.parameters])
     # Jupyter would typeset a name between dollar signs as a formula, but for these classes.
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
@@ -26,23 +27,19 @@ def to_html(model: Model) -> str:
     )
 
 
-def _describe(model: Model, name: str) -> dict[str, object]:
+def _describe(model: Model, name: str, gains: pd.Series) -> dict[str, object]:
     link, trees = model.family.links[name], model.trees[name]
     changes = model.history.loc[model.history["parameter"] == name, "validation"]
-    gains = np.zeros(len(model.schema.features))
-    for tree in trees:
-        np.add.at(gains, tree.split_feature, tree.split_gain)
     leading = [
-        f"{model.schema.features[i].label} {gains[i] / gains.sum():.0%}"
-        for i in np.argsort(-gains)[:3]
-        if gains[i] > 0
+        f"{label} {gain / gains.sum():.0%}" for label, gain in gains.nlargest(3).items() if gain > 0
     ]
+    base = link.inverse(np.array([model.intercepts[name]]))[0]
     change = changes.head(len(trees)).sum(min_count=1)
     return {
         "parameter": name,
         "link": link.name,
-        "base value": f"{link.inverse(np.array([model.intercepts[name]]))[0]:,.5g}",
-        "trees": len(trees),
+        "base value": "unknown" if np.isnan(base) else f"{base:,.5g}",
+        "trees": " + ".join(str(len(fit)) for fit in (*model.earlier.get(name, ()), trees)),
         "validation loss change": "" if np.isnan(change) else f"{change:+.3g}",
         "leading features, by gain": ", ".join(leading),
     }

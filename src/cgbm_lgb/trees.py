@@ -1,9 +1,10 @@
-"""A fitted tree as plain arrays, and LightGBM's text form of it."""
+"""A fitted tree as plain arrays."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ CATEGORICAL = 1
 DEFAULT_LEFT = 2
 ZERO_IS_MISSING = 4
 NAN_IS_MISSING = 8
+
+#: LightGBM reads anything this small as 0.
+ZERO = float(np.float32(1e-35))
+
 _NUMERIC_DECISIONS = {0, 2, 4, 6, 8, 10}
 _CATEGORICAL_DECISIONS = {1, 5, 9}
 
@@ -57,40 +62,71 @@ class Tree:
         words = self.cat_threshold[self.cat_boundaries[number] : self.cat_boundaries[number + 1]]
         return np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little").view(bool)
 
-    def rows_in(self, child: int) -> int:
-        return int(self.internal_count[child] if child >= 0 else self.leaf_count[~child])
+    def rows(self) -> list[int]:
+        """The training rows in each node, such that a child's number is its index."""
+        return [*self.internal_count.tolist(), *self.leaf_count[::-1].tolist()]
+
+    def rescaled(self, factor: float, shift: float = 0.0) -> Tree:
+        return replace(
+            self,
+            leaf_value=factor * self.leaf_value + shift,
+            internal_value=factor * self.internal_value + shift,
+        )
+
+    def recoded(self, positions: IntArray, codes: Mapping[int, IntArray]) -> Tree:
+        """The same tree on features and levels that are numbered otherwise.
+
+        Feature ``i`` becomes ``positions[i]``. ``codes`` has, by new position, the old code of each
+        new level. One that this tree does not know has the code -1, and goes where missing does.
+        """
+        features = positions[self.split_feature]
+        left = {}
+        for split in np.flatnonzero(self.decision_type & CATEGORICAL).tolist():
+            if (old := codes.get(features[split])) is not None:
+                known = np.append(self.left_levels(split), False)
+                left[split] = known[old.clip(-1, len(known) - 1)]
+        return replace(self, split_feature=features, **self._with_left_levels(left))
 
     def with_missing_to_larger_child(self, features: Sequence[Feature]) -> Tree:
         """Decide where missing values go at splits on features that had none in training.
 
         LightGBM would read a missing number as 0, and send a missing level right.
         """
-        decisions = self.decision_type.copy()
-        left, right = self.left_child.copy(), self.right_child.copy()
-        bit_sets = np.split(self.cat_threshold, self.cat_boundaries[1:-1])
-        for split, position in enumerate(self.split_feature):
+        decisions = self.decision_type.tolist()
+        left, right = self.left_child.tolist(), self.right_child.tolist()
+        rows, levels = self.rows(), {}
+        for split, position in enumerate(self.split_feature.tolist()):
             feature = features[position]
             if feature.had_missing or decisions[split] & ZERO_IS_MISSING:
                 continue
-            left_is_larger = self.rows_in(left[split]) > self.rows_in(right[split])
+            left_is_larger = rows[left[split]] > rows[right[split]]
             if not decisions[split] & CATEGORICAL:
                 decisions[split] = NAN_IS_MISSING | (DEFAULT_LEFT if left_is_larger else 0)
             elif left_is_larger:
                 # A missing level can only go right, so the children change places.
                 left[split], right[split] = right[split], left[split]
-                others = np.arange(-(-len(feature.levels) // 32) * 32) < len(feature.levels)
-                others[np.flatnonzero(self.left_levels(split))] = False
-                words = np.packbits(others, bitorder="little").view("<u4")
-                bit_sets[int(self.threshold[split])] = words.astype(np.int64)
-        sizes = [len(words) for words in bit_sets if len(words)]
+                levels[split] = np.ones(len(feature.levels), dtype=bool)
+                levels[split][np.flatnonzero(self.left_levels(split))] = False
         return replace(
             self,
-            decision_type=decisions,
-            left_child=left,
-            right_child=right,
-            cat_boundaries=np.cumsum([0, *sizes]),
-            cat_threshold=np.concatenate(bit_sets),
+            decision_type=np.array(decisions),
+            left_child=np.array(left),
+            right_child=np.array(right),
+            **self._with_left_levels(levels),
         )
+
+    def _with_left_levels(self, left: Mapping[int, Mask]) -> dict[str, Any]:
+        """The fields that change if some splits send other levels left."""
+        if not left:
+            return {}
+        words, ends = self.cat_threshold, self.cat_boundaries.tolist()
+        bit_sets = [words[start:end] for start, end in pairwise(ends)]
+        for split, levels in left.items():
+            bit_sets[int(self.threshold[split])] = _bit_set(levels)
+        return {
+            "cat_boundaries": np.cumsum([0, *map(len, bit_sets)]),
+            "cat_threshold": np.concatenate(bit_sets),
+        }
 
     def check(self, features: Sequence[Feature]) -> None:
         """Raise ValueError unless walking this tree over those features is safe.
@@ -136,42 +172,6 @@ def _require(condition: object, fault: str) -> None:
         raise ValueError(f"a tree's {fault}")
 
 
-def parse_trees(model_text: str) -> list[Tree]:
-    """The trees in text that LightGBM has just written, less any placeholder without a split."""
-    trees = []
-    for block in model_text.partition("\nend of trees")[0].split("\nTree=")[1:]:
-        lines = (line.partition("=") for line in block.splitlines())
-        values = {key: text.split() for key, _, text in lines}
-        if values["num_leaves"] != ["1"]:
-            trees.append(Tree.from_lists({"cat_boundaries": [0], "cat_threshold": [], **values}))
-    return trees
-
-
-def model_text(trees: Sequence[Tree], feature_names: Sequence[str]) -> str:
-    """A LightGBM model whose raw score is the sum of the trees."""
-    blocks = [f"Tree={number}\n{_tree_text(tree)}\n\n" for number, tree in enumerate(trees)]
-    header = {
-        "version": "v4",
-        "num_class": 1,
-        "num_tree_per_iteration": 1,
-        "label_index": 0,
-        "max_feature_idx": len(feature_names) - 1,
-        "feature_names": " ".join(feature_names),
-        "feature_infos": " ".join(["none"] * len(feature_names)),
-        "tree_sizes": " ".join(str(len(block)) for block in blocks),
-    }
-    return f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\npandas_categorical:null\n"
-
-
-def _tree_text(tree: Tree) -> str:
-    sizes = {"num_leaves": len(tree.leaf_value), "num_cat": len(tree.cat_boundaries) - 1}
-    arrays = {
-        name: " ".join(map(repr, values))
-        for name, values in tree.to_lists().items()
-        if sizes["num_cat"] or not name.startswith("cat_")
-    }
-    return _lines({**sizes, **arrays, "is_linear": 0, "shrinkage": 1})
-
-
-def _lines(entries: Mapping[str, object]) -> str:
-    return "".join(f"{key}={value}\n" for key, value in entries.items())
+def _bit_set(left: Mask) -> IntArray:
+    padded = np.append(left, np.zeros(32 - len(left) % 32, dtype=bool))
+    return np.packbits(padded, bitorder="little").view("<u4").astype(np.int64)

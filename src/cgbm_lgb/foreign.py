@@ -1,0 +1,92 @@
+"""Matching the features of a LightGBM model to the columns of a table.
+
+LightGBM keeps names with their spaces replaced, levels as codes, and the categories of a pandas
+frame without the names of their columns.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb import frames
+from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import listing, suggestion, warn
+from cgbm_lgb.model_text import LightGBMModel
+from cgbm_lgb.schema import Feature, level_text
+from cgbm_lgb.trees import CATEGORICAL
+
+#: The code under which LightGBM knows each level of a feature.
+Codes = Mapping[str, int]
+
+
+def labels(names: Sequence[str]) -> list[Label]:
+    """LightGBM's feature names, or their positions if it has made them up."""
+    unnamed = list(names) == [f"Column_{position}" for position in range(len(names))]
+    return [*range(len(names))] if unnamed else [*names]
+
+
+def columns(model: LightGBMModel, frame: pd.DataFrame, free: Sequence[Label]) -> list[Label]:
+    """The column of each feature: by name, or where one side has none, by position in ``free``."""
+    wanted, present = labels(model.header["feature_names"].split(" ")), frames.labels_of(frame)
+    by_name: dict[Label, Label] = {frames.lightgbm_name(label): label for label in present}
+    by_name |= {label: label for label in present if isinstance(label, str)}
+    if all(name in by_name for name in wanted):
+        return [by_name[name] for name in wanted]
+    named = [isinstance(side[0], str) for side in (wanted, present)]
+    if all(named):
+        absent = next(name for name in wanted if name not in by_name)
+        hint = suggestion(absent, present)
+        raise ValueError(f"X has no column {absent!r} (a feature of init_model). {hint}")
+    if len(free) != len(wanted):
+        raise ValueError(
+            f"init_model has {len(wanted)} features and X has {len(free)}. Without names on both "
+            "sides they are matched by position, so list them in features=, in its order."
+        )
+    if any(named):
+        warn(f"The features of init_model are matched by position to {listing(free)}.")
+    return list(free)
+
+
+def features(
+    model: LightGBMModel, columns: Sequence[Label], text: Sequence[int]
+) -> list[tuple[Feature, Codes]]:
+    """Each feature as the model knows it. ``text`` are the ones known to hold no plain numbers."""
+    coded = _codes_in_use(model)
+    candidates = [
+        own for own in (text, sorted({*text, *coded})) if len(own) == len(model.categories)
+    ]
+    if not candidates:
+        raise ValueError(
+            f"it was trained with {len(model.categories)} columns of the dtype 'category', but "
+            f"here these hold levels: {[columns[position] for position in text]}. Give each column "
+            "the dtype that it had in training"
+        )
+    declared = dict(zip(candidates[0], model.categories, strict=True))
+
+    def known(position: int, label: Label) -> tuple[Feature, Codes]:
+        if position in declared:
+            codes = {level_text(level): code for code, level in enumerate(declared[position])}
+        else:
+            codes = {str(code): code for code in sorted(coded.get(position, ()))}
+        if position in coded:
+            return Feature(label, "categorical", tuple(codes), False), codes
+        return Feature(label, "ordinal" if codes else "numeric", tuple(codes), False), codes
+
+    return [known(position, label) for position, label in enumerate(columns)]
+
+
+def _codes_in_use(model: LightGBMModel) -> dict[int, set[int]]:
+    """The codes of each feature that LightGBM took as categorical."""
+    infos = enumerate(model.header.get("feature_infos", "").split())
+    coded = {
+        position: {int(code) for code in info.split(":")} - {-1}
+        for position, info in infos
+        if info != "none" and not info.startswith("[")
+    }
+    coded = {position: set() for position in model.categorical} | coded
+    for tree in model.trees:
+        for split in np.flatnonzero(tree.decision_type & CATEGORICAL).tolist():
+            left = np.flatnonzero(tree.left_levels(split)).tolist()
+            coded.setdefault(int(tree.split_feature[split]), set()).update(left)
+    return coded

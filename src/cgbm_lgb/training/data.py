@@ -1,0 +1,166 @@
+"""From LightGBM's Datasets to a setup for the loop, which trains on copies of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb import fitting, frames
+from cgbm_lgb.arrays import Mask
+from cgbm_lgb.booster import Bins
+from cgbm_lgb.cycle import Sample
+from cgbm_lgb.distributions import get_family
+from cgbm_lgb.estimator import starting_model, task_of
+from cgbm_lgb.fitting import Setup, Table, Task
+from cgbm_lgb.model import Model
+from cgbm_lgb.observations import WEIGHT_IS, Observations, finite, read_sample_weight
+from cgbm_lgb.settings import Settings
+from cgbm_lgb.starting import Start
+from cgbm_lgb.training import binned, tables
+from cgbm_lgb.training.objectives import ObjectiveSettings
+from cgbm_lgb.training.params import Request
+
+
+class Prepared(NamedTuple):
+    setup: Setup
+    #: The training table. Without raw data it has only the labels of its rows and columns.
+    frame: pd.DataFrame
+    has_table: bool
+    #: Whether the dispersion hinges on what the weights are, and the user has not said.
+    unclear: bool
+
+
+def prepare(
+    request: Request, train_set: lgb.Dataset, valid_sets: Sequence[lgb.Dataset], init: Any
+) -> Prepared:
+    has_table = train_set.reference is None and all(map(tables.has_table, [train_set, *valid_sets]))
+    if has_table:
+        frame, categorical = tables.training_table(train_set)
+    else:
+        frame, categorical = binned.blank_table(train_set.construct()), []
+    unclear = request.weight_is is None and _weights_matter(request, train_set, frame)
+    if unclear and not request.objective:
+        raise ValueError(WEIGHT_IS)
+    task = _task(request, train_set, frame, categorical)
+    init = starting_model(init, task.family)
+    held_out = [_validation_table(task, own, train_set, frame) for own in valid_sets]
+
+    if has_table and not request.objective:
+        return Prepared(fitting.prepare(task, frame, held_out, init), frame, True, unclear)
+    if has_table:
+        setup = _binned_as_by_lightgbm(task, train_set, frame, init)
+    else:
+        setup = _on_own_bins(request, task, train_set, init)
+    for dataset, table in zip(valid_sets, held_out, strict=True):
+        setup.runs[0].append(_validation_sample(request, setup, dataset, table))
+    return Prepared(setup, frame, has_table, unclear)
+
+
+def _weights_matter(request: Request, dataset: lgb.Dataset, frame: pd.DataFrame) -> bool:
+    """Without a spread to estimate, weights and exposures can give the same likelihood."""
+    name, label = get_family(request.arguments["distribution"]).name, np.asarray(dataset.label)
+    if name == "poisson" or (name == "binomial" and np.isin(label, (0, 1)).all()):
+        return False
+    weight = read_sample_weight(frame, dataset.weight)
+    return weight is not None and bool((weight != 1).any())
+
+
+def _task(request: Request, dataset: lgb.Dataset, frame: pd.DataFrame, declared: list[Any]) -> Task:
+    arguments = dict(request.arguments)
+    if declared:
+        arguments["categorical_feature"] = [*declared, *arguments.get("categorical_feature", [])]
+    if request.objective == "binary":
+        (label,) = frames.beside(dataset.label, frame, "y")
+        advice = "For shares of trials, give 'distribution': 'binomial' and 'weight_is'."
+        frames.refuse_rows(~label.isin([0, 1]).to_numpy(), label, "y is not 0 or 1", advice)
+    kind = partial(ObjectiveSettings, request.native) if request.objective else Settings
+    averages = request.weight_is == "exposure"
+    task = task_of(arguments, frame, dataset.label, dataset.weight, averages, kind)
+    return task._replace(rows=_with_init_score(task.rows, task, dataset, frame))
+
+
+def _validation_table(
+    task: Task, dataset: lgb.Dataset, train_set: lgb.Dataset, like: pd.DataFrame
+) -> Table:
+    with frames.located("valid_sets"):
+        if tables.has_table(dataset):
+            frame = tables.validation_table(dataset, like)
+        else:
+            frame = binned.blank_table(dataset.set_reference(train_set).construct())
+        rows = task.roles.observe(task.family, frame, dataset.label, dataset.weight)
+        return frame, _with_init_score(rows, task, dataset, frame)
+
+
+def _with_init_score(
+    rows: Observations, task: Task, dataset: lgb.Dataset, frame: pd.DataFrame
+) -> Observations:
+    # LightGBM overwrites init_score with the scores of an init_model, and only this tells.
+    if dataset.init_score is None or dataset._predictor is not None:
+        return rows
+    first = task.family.parameters[0]
+    scores = finite(frames.beside(dataset.init_score, frame, "init_score")[0], "init_score")
+    return replace(rows, offsets={**rows.offsets, first: scores + rows.offsets.get(first, 0.0)})
+
+
+def _binned_as_by_lightgbm(
+    task: Task, dataset: lgb.Dataset, frame: pd.DataFrame, init: Model | str | None
+) -> Setup:
+    """Every row, in its order and with LightGBM's codes, since all of that shapes the bins."""
+    schema, plans, start = fitting.describe(task, frame, init)
+    matrix, codes = schema.encode(frame), tables.lightgbm_codes(schema, frame)
+    rows = start.added_to(task.rows, matrix, task.settings.n_jobs)
+    bins = replace(Bins.of(tables.recoded(matrix, codes), schema, plans), codes=codes)
+    train = Sample(rows, _labelled(bins, dataset, frame))
+    return Setup(task, plans, start, train, [[train]])
+
+
+def _on_own_bins(request: Request, task: Task, dataset: lgb.Dataset, init: Any) -> Setup:
+    schema, codes = binned.describe(dataset)
+    plans = task.settings.plans(schema, [])
+    binned.check_bins_suffice(dataset, request, task, plans, init)
+    datasets = {name: dataset for name, plan in plans.items() if plan.rounds}
+    train = _copy(request, Sample(task.rows, Bins(schema, datasets, codes=codes)))
+    exact = train.rows.uncensored()
+    task = task._replace(family=task.family.for_data(exact.y, exact.weights))
+    return Setup(task, plans, Start(), train, [[train]])
+
+
+def _validation_sample(
+    request: Request, setup: Setup, dataset: lgb.Dataset, table: Table
+) -> Sample:
+    (frame, rows), like = table, setup.train.bins
+    if not tables.has_table(dataset):
+        return _copy(
+            request, Sample(rows, replace(like, datasets=dict.fromkeys(like.datasets, dataset)))
+        )
+    with frames.located("valid_sets"):
+        matrix = like.schema.encode(frame)
+    rows = setup.start.added_to(rows, matrix, setup.task.settings.n_jobs)
+    bins = Bins.of(tables.recoded(matrix, like.codes), like.schema, setup.plans, like)
+    sample = Sample(rows, _labelled(bins, dataset, frame))
+    return sample if request.objective else _copy(request, sample)
+
+
+def _labelled(bins: Bins, dataset: lgb.Dataset, frame: pd.DataFrame) -> Bins:
+    """Give the bins the label and the weight, for LightGBM's objective and metrics."""
+    label = np.nan_to_num(frames.numbers(frames.beside(dataset.label, frame, "y")[0], "y"))
+    for own in bins.datasets.values():
+        own.set_label(label).set_weight(read_sample_weight(frame, dataset.weight))
+    return bins
+
+
+def counted(request: Request, rows: Observations) -> Mask:
+    """The rows that go into the loop. LightGBM's objectives keep those without weight too."""
+    return rows.informative() | bool(request.objective)
+
+
+def _copy(request: Request, sample: Sample) -> Sample:
+    """Those rows in Datasets of our own."""
+    copy = sample.subset(np.flatnonzero(counted(request, sample.rows)))
+    for dataset in copy.bins.datasets.values():
+        dataset.categorical_feature = "auto"  # Rows binned like these have no names to look up.
+    return copy._replace(order=slice(None))

@@ -1,0 +1,180 @@
+"""A search over each parameter's tree settings, with Optuna."""
+
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from cgbm_lgb import catalogue, fitting, stopping
+from cgbm_lgb.cycle import Run
+from cgbm_lgb.distributions import Family
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.messages import extra
+
+__all__ = ["Tuned", "tune"]
+
+_TRIALS = 50
+#: A trial is first judged after this many rounds, and then at every tenth.
+_WARM_UP = 40
+
+
+class Tuned(NamedTuple):
+    """The best estimator, fitted on all rows, and a row for each trial."""
+
+    model: CGBMRegressor
+    trials: pd.DataFrame
+
+
+def tune(
+    estimator: CGBMRegressor,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    n_trials: int | None = None,
+    timeout: float | None = None,
+    space: Mapping[str, Any] | None = None,
+    **fit_arguments: Any,
+) -> Tuned:
+    """Search for the settings with the lowest validation loss, and fit a clone with them.
+
+    Every trial chooses its stopping times on the same rows, those of the estimator's ``cv``. The
+    first has the estimator as it is. A trial is pruned once it would stay behind the best one
+    even if the gain from the second half of its rounds came again.
+
+    Parameters
+    ----------
+    n_trials, timeout : int, and seconds
+        The search ends with whichever comes first: by default after 50 trials. The first trial
+        and the final fit are never cut short.
+    space : dict
+        By setting, as in ``set_params``: a list of choices, or an Optuna distribution. By default,
+        those of each parameter's depth, leaf size, shrinkage and column sampling that you have not
+        set, and the learning rate of all parameters but the first.
+    **fit_arguments
+        ``X_val``, ``y_val``, ``sample_weight_val`` and ``init_model``, as for ``fit``.
+    """
+    optuna = extra("optuna", "tuning")
+    if type(estimator).fit is not CGBMRegressor.fit:
+        raise TypeError(f"tune takes a CGBMRegressor, not {type(estimator).__name__}.")
+    if n_trials is not None or timeout is None:
+        catalogue.whole(1).check("n_trials", n_trials := _TRIALS if n_trials is None else n_trials)
+    if timeout is not None:
+        catalogue.POSITIVE.check("timeout", timeout)
+    deadline = time.monotonic() + (timeout or np.inf)
+
+    def set_up(settings: Mapping[str, Any]) -> fitting.Setup:
+        own = clone(estimator).set_params(**settings)
+        task, frame, held_out, init = own._inputs(X, y, sample_weight, **fit_arguments)
+        setup = fitting.prepare(task, frame, held_out, init)
+        if not held_out:
+            fitting.add_folds(setup, frame, estimator.cv)
+        return setup
+
+    def attempt(trial: Any) -> float:
+        if not trial.number:
+            return _loss(baseline, family, trial, None)
+        setup = set_up({name: _suggest(trial, name, own) for name, own in choices.items()})
+        return _loss(setup, family, trial, _pruner(optuna, trial, study.best_value, deadline))
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        # The final fit gives the warnings that matter, once.
+        with warnings.catch_warnings(action="ignore"):
+            baseline = set_up({})
+            family = fitting.settle(baseline)
+            choices = _default_space(optuna, baseline) if space is None else dict(space)
+            if not choices:
+                raise ValueError("Every setting is given, so name those to search in space=.")
+            sampler = optuna.samplers.TPESampler(seed=baseline.task.settings.seed)
+            study = optuna.create_study(sampler=sampler)
+            study.optimize(attempt, 1)
+            while len(study.trials) != n_trials and time.monotonic() < deadline:
+                study.optimize(attempt, 1)
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+    best = clone(estimator).set_params(**study.best_params)
+    return Tuned(best.fit(X, y, sample_weight, **fit_arguments), _table(study, list(choices)))
+
+
+def _default_space(optuna: Any, setup: fitting.Setup) -> dict[str, Any]:
+    whole, real = optuna.distributions.IntDistribution, optuna.distributions.FloatDistribution
+    space: dict[str, Any] = {}
+    for position, (name, plan) in enumerate(setup.plans.items()):
+        given = setup.task.settings.given(name)
+        own = {
+            "max_depth": whole(1, 8),
+            "min_data_in_leaf": whole(5, max(len(setup.train.rows) // 50, 20), log=True),
+            "lambda_l2": real(1.0, 1e4, log=True),
+            "feature_fraction": real(0.4, 1.0),
+        }
+        if "num_leaves" in given:
+            del own["max_depth"]
+        # A lower rate for all is always a little better, and slower. What matters is their ratio.
+        if position:
+            own["learning_rate"] = real(0.01, 0.2, log=True)
+        space |= {f"{name}__{key}": own[key] for key in own if plan.rounds and key not in given}
+    return space
+
+
+def _suggest(trial: Any, name: str, choices: Any) -> Any:
+    if isinstance(choices, list | range) or hasattr(choices, "choices"):
+        return trial.suggest_categorical(name, list(getattr(choices, "choices", choices)))
+    if not hasattr(choices, "low"):
+        raise TypeError(
+            f"space[{name!r}] must be a list of choices or an Optuna distribution, not {choices!r}."
+        )
+    suggest = trial.suggest_int if isinstance(choices.low, int) else trial.suggest_float
+    return suggest(name, choices.low, choices.high, step=choices.step, log=choices.log)
+
+
+def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Watcher:
+    """Optuna's own pruners compare trials at the same round, which would favour deep trees."""
+
+    def watcher(runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
+        losses: dict[int, float] = {}
+
+        def after_round(k: int, _: Mapping[str, int]) -> bool:
+            if k % 5 == 0:
+                losses[k] = stopping.validation_loss(runs)
+                trial.report(losses[k], k)
+            behind = k >= _WARM_UP and k % 10 == 0 and 2 * losses[k] - losses[k // 2] > best
+            if behind or time.monotonic() > deadline:
+                raise optuna.TrialPruned
+            return False
+
+        return after_round
+
+    return watcher
+
+
+def _loss(
+    setup: fitting.Setup, family: Family, trial: Any, watcher: fitting.Watcher | None
+) -> float:
+    """The validation loss of the finished models, with their final intercepts."""
+    runs, rounds, history = fitting.choose(setup, family, watcher)
+    trial.set_user_attr("rounds", rounds)
+    for run in runs:
+        model, validation = fitting.finish(setup, run, rounds, history), run.parts[1]
+        for name, scores in validation.scores.items():
+            validation.move(name, scores + model.intercepts[name] - model.start[name])
+    return stopping.validation_loss(runs)
+
+
+def _table(study: Any, settings: list[str]) -> pd.DataFrame:
+    rows = [
+        {
+            "loss": trial.value if trial.state.name == "COMPLETE" else np.nan,
+            "state": trial.state.name.lower(),
+            "seconds": trial.duration.total_seconds(),
+            **{name: trial.params.get(name) for name in settings},
+            **{f"rounds {name}": k for name, k in trial.user_attrs.get("rounds", {}).items()},
+        }
+        for trial in study.trials
+    ]
+    return pd.DataFrame(rows).rename_axis("trial")
