@@ -11,8 +11,29 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import cgbm_lgb as cg
+
+
+@parametrize_with_checks(
+    [cg.CGBMRegressor(), cg.CGBMRegressor("gamma", n_estimators=8, min_child_samples=2, cv=0.3)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Bins, leaf sizes, shrinkage and folds "
+        "count rows, so a weight of 2 differs from a repeated row, as it does in LightGBM."
+    },
+)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_lightgbm_estimators_arguments_carry_over(X, y):
+    theirs = lgb.LGBMRegressor(n_estimators=5, importance_type="gain", min_child_samples=500)
+    model = cg.CGBMRegressor("poisson", early_stopping_rounds=None, **theirs.get_params())
+    assert clone(model).min_child_samples == 500
+    model.fit(X, y)
+    assert_array_equal(model.feature_importances_, model.importance("gain")["mean"])
 
 
 def test_predictions_and_score_against_scipy(fitted, X, y):

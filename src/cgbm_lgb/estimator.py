@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import fields
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any, Self
 
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import estimator_html_repr
 
 from cgbm_lgb import booster, catalogue, files, fitting, frames, persistence, summary
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.results import Results
@@ -126,9 +129,13 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
-        self._keywords = tuple(settings)
-        for name, value in settings.items():
-            setattr(self, name, value)
+        self._keywords = settings
+
+    def __getattr__(self, name: str) -> Any:
+        """A LightGBM keyword. scikit-learn allows attributes only for the named arguments."""
+        if name in vars(self).get("_keywords", ()):
+            return self._keywords[name]
+        return object.__getattribute__(self, name)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """All arguments, with the LightGBM settings, which ``clone`` would otherwise drop."""
@@ -141,10 +148,10 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
             if nested:
                 own = dict(self.per_parameter or {})
                 self.per_parameter = own | {parameter: {**own.get(parameter, {}), setting: value}}
-            else:
+            elif name in ARGUMENTS or name in self._assigned:
                 setattr(self, name, value)
-                if name not in (*ARGUMENTS, *self._keywords):
-                    self._keywords += (name,)
+            else:
+                self._keywords = self._keywords | {name: value}
         return self
 
     def fit(
@@ -184,7 +191,6 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
     @classmethod
     def _from_document(cls, document: Any, own_family: Family | None) -> Self:
         model, described = persistence.from_document(document, own_family)
-        # Each argument becomes an attribute, so a file must not choose the names.
         if unknown := set(described).difference(ARGUMENTS, catalogue.MAIN_NAMES, catalogue.REASONS):
             raise ValueError(f"unknown arguments {sorted(unknown)}")
         estimator = cls().set_params(**deepcopy(described))
@@ -193,7 +199,11 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
 
     @property
     def _settings(self) -> dict[str, Any]:
-        """The LightGBM settings, whether they came as keywords or were assigned as attributes."""
+        return self._keywords | self._assigned
+
+    @property
+    def _assigned(self) -> dict[str, Any]:
+        """The LightGBM settings that were assigned as attributes."""
         return {
             name: value
             for name, value in vars(self).items()
@@ -227,6 +237,11 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("To validate on your own rows, give both X_val and y_val.")
         frame = frames.as_frame(X)
+        if getattr(y, "shape", ())[1:] == (1,):
+            warn(
+                "A column-vector y was passed when a 1d array was expected. Its column is used.",
+                DataConversionWarning,
+            )
         task, held_out = self._check(frame, y, sample_weight), []
         if X_val is not None:
             with frames.located("X_val, y_val or sample_weight_val"):
@@ -240,6 +255,8 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         tags.input_tags.string = True
         # score is a log-likelihood, not the R squared that scikit-learn's checks expect.
         tags.regressor_tags.poor_score = True
+        with suppress(TypeError, ValueError):  # Nothing is checked before a fit.
+            tags.target_tags.positive_only = get_family(self.distribution).support.lower >= 0
         return tags
 
     def _repr_html_(self) -> str:

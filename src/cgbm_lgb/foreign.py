@@ -4,7 +4,7 @@ LightGBM keeps names with their spaces replaced, levels as codes, and the catego
 frame without the names of their columns.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from cgbm_lgb.schema import Feature, level_text
 from cgbm_lgb.trees import CATEGORICAL
 
 #: The code under which LightGBM knows each level of a feature.
-Codes = Mapping[str, int]
+Codes = dict[str, int]
 
 
 def labels(names: Sequence[str]) -> list[Label]:

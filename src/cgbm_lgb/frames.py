@@ -126,6 +126,8 @@ def numbers(values: pd.Series, name: str) -> Array:
     """A column as floats, with NaN where a value is missing."""
     if isinstance(array := values.values, np.ndarray) and array.dtype.kind in "biuf":
         return array.astype(float, copy=False)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in {name}.")
     if not holds_numbers(values):
         present = values.dropna()
         unreadable = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]

@@ -107,11 +107,20 @@ def read(
         raise ValueError(f"init_model cannot be used: {error}.") from None
     used = _used(model.trees)
     for position in used:
-        feature, _ = features[position]
-        if feature.levels and not feature.knows_any(levels_in(columns[position])):
+        feature, codes = features[position]
+        if not feature.levels:
+            continue
+        levels = levels_in(columns[position])
+        if not feature.knows_any(levels):
             raise ValueError(
                 f"init_model knows the levels {listing(feature.levels)} for {feature.label!r}, "
                 "and X has none of them. Give it the levels that it was trained on."
+            )
+        if all(level == str(code) for level, code in codes.items()):
+            # The levels are their own codes, and LightGBM keeps no record of the rare ones.
+            features[position] = (
+                feature,
+                {own: int(own) for own in levels if own.isdecimal() and len(own) < 10} | codes,
             )
     return Start(
         {"mean": [[tree.rescaled(factor) for tree in model.trees]]},

@@ -49,7 +49,7 @@ def blank_table(dataset: lgb.Dataset) -> pd.DataFrame:
     """A stand-in for the freed table. A subset reads its label, weight and init_score only now."""
     dataset.get_label(), dataset.get_weight(), dataset.get_init_score()
     labels = foreign.labels(dataset.get_feature_name())
-    nothing = np.broadcast_to(0.0, (dataset.num_data(), len(labels)))
+    nothing = np.broadcast_to(1.0, (dataset.num_data(), len(labels)))
     return pd.DataFrame(nothing, columns=labels, copy=False)
 
 

@@ -1,0 +1,66 @@
+import numpy as np
+import optuna
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import cgbm_lgb as cg
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(5000, 3)), columns=list("abc"))
+# The mean needs deep trees, and sigma needs stumps.
+y = rng.normal(2 * np.sign(X["a"] * X["b"]) + X["a"], np.where(X["c"] > 0, 1, 0.5))
+LEARN, TEST = (X[:3000], y[:3000]), (X[3000:], y[3000:])
+
+
+def test_a_search_finds_each_parameters_own_setting():
+    estimator = cg.CGBMRegressor(max_depth=1, learning_rate=0.3, cv=0.3)
+    space = {
+        "mean__max_depth": [1, 4],
+        "sigma__lambda_l2": optuna.distributions.FloatDistribution(1, 99, log=True),
+    }
+    model, trials = cg.tuning.tune(estimator, *LEARN, n_trials=6, space=space)
+    assert len(trials) == 6
+    assert model.per_parameter["mean"] == {"max_depth": 4}
+    assert (
+        trials.loc[trials["loss"].idxmin(), "sigma__lambda_l2"]
+        == model.per_parameter["sigma"]["lambda_l2"]
+    )
+    assert model.score(*TEST) > clone(estimator).fit(*LEARN).score(*TEST) + 0.3
+    assert_array_equal(model.predict(X), clone(model).fit(*LEARN).predict(X))
+    assert estimator.per_parameter is None
+
+
+def test_the_loss_of_a_trial_is_the_score_on_its_validation_rows():
+    validation = {"X_val": TEST[0], "y_val": TEST[1]}
+    estimator = cg.CGBMRegressor(learning_rate=0.3, per_parameter={"mean": {"num_leaves": 9}})
+    model, trials = cg.tuning.tune(estimator, *LEARN, n_trials=4, **validation)
+    assert trials["loss"].min() == pytest.approx(-model.score(*TEST))
+    assert {"mean__lambda_l2", "sigma__max_depth"} <= set(trials)
+    assert not {"mean__max_depth", "sigma__learning_rate"} & set(trials)
+
+
+def test_hopeless_trials_are_pruned():
+    estimator = cg.CGBMRegressor(max_depth=4, cv=0.3)
+    _, trials = cg.tuning.tune(estimator, *LEARN, n_trials=3, space={"learning_rate": [0.001]})
+    assert trials["state"].tolist() == ["complete", "pruned", "pruned"]
+
+
+def test_the_time_budget_ends_the_search():
+    model, trials = cg.tuning.tune(cg.CGBMRegressor(cv=0.3), *LEARN, timeout=1e-6)
+    assert len(trials) == 1
+    assert model.per_parameter is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"n_trials": 0}, "n_trials must be"),
+        ({"space": {"sigma__max_dept": [1]}}, "Did you mean 'max_depth'"),
+        ({"space": {"max_depth": (1, 5)}}, "list of choices or an Optuna distribution"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        cg.tuning.tune(cg.CGBMRegressor(n_estimators=2), *LEARN, **arguments)
