@@ -137,7 +137,6 @@ def test_an_export_goes_on_to_onnx(model, new):
         assert_allclose(scores[:, 0], model.predict_params(new)["mean"], rtol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning", "ignore::FutureWarning")
 def test_shaps_plots_show_the_levels(quick, X, y):
     import shap
 

@@ -1,7 +1,10 @@
 """The insurance model on freMTPL2. Run with ``pytest -m real_data``."""
 
+import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 import cgbm_lgb as cg
 from cgbm_lgb.datasets import FEATURES, fremtpl2
@@ -57,3 +60,61 @@ def test_amounts(policies):
     mean_only = losses_over_seeds(claims, "ClaimTotal", per_parameter=constant, **model)
     assert cyclic.max() <= 8.60
     assert cyclic.mean() < mean_only.mean()
+
+
+@pytest.mark.filterwarnings("ignore:subsample has no effect", "ignore:poisson_max_delta_step")
+def test_the_chapters_frequency_model(policies):
+    def pooled(name, kept):
+        return (
+            policies[name].astype(str).where(policies[name].isin(kept), "other").astype("category")
+        )
+
+    X = pd.DataFrame(
+        {
+            "DrivAge": policies["DrivAge"],
+            "LogDensity": np.log(policies["Density"]),
+            "VehAge": policies["VehAge"].clip(upper=25),
+            "VehPower": policies["VehPower"],
+            "VehGas": policies["VehGas"],
+            "Region": pooled("Region", ["R11", "R24", "R52", "R53", "R82", "R93"]),
+            "VehBrand": pooled("VehBrand", ["B1", "B2", "B3", "B5", "B12"]),
+        }
+    )
+    claims, exposure, learn = (
+        policies["ClaimNb"],
+        policies["Exposure"],
+        policies["LearnTest"] == "L",
+    )
+    settings = {
+        "learning_rate": 0.02,
+        "num_leaves": 31,
+        "reg_lambda": 0,
+        "reg_alpha": 2,
+        "colsample_bynode": 0.8,
+        "subsample": 0.8,
+        "min_child_samples": 20,
+        "min_split_gain": 0.1,
+    }
+    dataset = lgb.Dataset(X[learn], (claims / exposure)[learn], weight=exposure[learn])
+    params = settings | {"poisson_max_delta_step": 0.1}
+    model = cg.train(params | {"objective": "poisson"}, dataset, 241)
+    for rows, published in ((learn, 46.297), (~learn, 46.896)):
+        frequency = (claims / exposure)[rows]
+        deviance = mean_poisson_deviance(
+            frequency, model.predict(X[rows]), sample_weight=exposure[rows]
+        )
+        print(f"deviance {100 * deviance:.3f}, published {published}")
+        assert 100 * deviance == pytest.approx(published, abs=0.02)
+    assert model.importance()["mean"].nlargest(2).index.tolist() == ["DrivAge", "LogDensity"]
+
+    both = cg.train(
+        params | {"distribution": "negative_binomial", "weight_is": "exposure"}, dataset, 241
+    )
+    estimator = cg.CGBMRegressor(
+        "negative_binomial",
+        exposure="Exposure",
+        n_estimators=241,
+        early_stopping_rounds=None,
+        **settings,
+    ).fit(X.assign(Exposure=exposure)[learn], claims[learn])
+    np.testing.assert_allclose(both.predict_params(X), estimator.predict_params(X), rtol=1e-12)

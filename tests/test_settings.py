@@ -92,6 +92,49 @@ def test_a_setting_takes_effect_and_the_model_still_balances(quick, fitted, X, y
     assert predicted.sum() == pytest.approx(y.sum(), rel=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("common", "setting"),
+    [
+        ({}, {"bagging_fraction": 0.5, "bagging_freq": 1}),
+        ({"learning_rate": 0.5}, {"data_sample_strategy": "goss"}),
+        ({"learning_rate": 0.5, "boosting": "goss"}, {"top_rate": 0.5}),
+        ({}, {"feature_fraction": 0.3}),
+        ({}, {"feature_fraction_bynode": 0.3}),
+        ({}, {"lambda_l1": 200}),
+        ({}, {"min_sum_hessian_in_leaf": 2000}),
+        ({}, {"cegb_penalty_feature_lazy": {"Region": 100}}),
+        ({}, {"cegb_penalty_feature_coupled": {"Region": 1e9}}),
+        ({}, {"max_bin": 3}),
+        ({}, {"cat_l2": 1e4}),
+        ({}, {"cat_smooth": 1e3}),
+        ({}, {"max_cat_to_onehot": 50}),
+        ({}, {"max_cat_threshold": 1}),
+        ({}, {"min_data_per_group": 2000}),
+        (
+            {"monotone_constraints": {"BonusMalus": 1, "DrivAge": 1, "Density": 1}},
+            {"monotone_penalty": 3},
+        ),
+    ],
+)
+def test_a_setting_for_one_parameter_leaves_the_others_trees_alone(quick, X, y, common, setting):
+    """The mean's first tree comes before any of the size."""
+
+    def fit(own):
+        return quick(**common, per_parameter={"size": own}).fit(X, y)
+
+    plain, changed = fit({}), fit(setting)
+    assert not np.allclose(changed.predict_params(X)["size"], plain.predict_params(X)["size"])
+    first = {"mean": 1, "size": 0}
+    assert_array_equal(changed.predict(X, n_trees=first), plain.predict(X, n_trees=first))
+
+
+@pytest.mark.parametrize("setting", ["top_rate", "monotone_penalty", "num_grad_quant_bins"])
+def test_what_lightgbm_would_ignore_is_ignored_with_a_warning(quick, fitted, X, y, setting):
+    value = 0.5 if setting == "top_rate" else 8
+    with pytest.warns(UserWarning, match=f"{setting} has no effect on 'mean', 'size' without"):
+        assert_array_equal(quick(**{setting: value}).fit(X, y).predict(X), fitted.predict(X))
+
+
 def test_an_alias_of_the_patience(X, y):
     model = cg.CGBMRegressor("poisson", exposure="Exposure", n_iter_no_change=3).fit(X, y)
     assert len(model.history_) == model.n_trees_["mean"] + 3

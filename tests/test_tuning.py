@@ -36,6 +36,7 @@ def test_the_loss_of_a_trial_is_the_score_on_its_validation_rows():
     validation = {"X_val": TEST[0], "y_val": TEST[1]}
     estimator = cg.CGBMRegressor(learning_rate=0.3, per_parameter={"mean": {"num_leaves": 9}})
     model, trials = cg.tuning.tune(estimator, *LEARN, n_trials=4, **validation)
+    assert len(trials) == 4
     assert trials["loss"].min() == pytest.approx(-model.score(*TEST))
     assert {"mean__lambda_l2", "sigma__max_depth"} <= set(trials)
     assert not {"mean__max_depth", "sigma__learning_rate"} & set(trials)

@@ -81,7 +81,7 @@ class Tree:
         """
         features = positions[self.split_feature]
         left = {}
-        for split in np.flatnonzero(self.decision_type & CATEGORICAL).tolist():
+        for split in np.flatnonzero(self.decision_type & CATEGORICAL).tolist() if codes else ():
             if (old := codes.get(features[split])) is not None:
                 known = np.append(self.left_levels(split), False)
                 left[split] = known[old.clip(-1, len(known) - 1)]
@@ -173,5 +173,6 @@ def _require(condition: object, fault: str) -> None:
 
 
 def _bit_set(left: Mask) -> IntArray:
-    padded = np.append(left, np.zeros(32 - len(left) % 32, dtype=bool))
+    padded = np.zeros(32 * (len(left) // 32 + 1), dtype=bool)
+    padded[: len(left)] = left
     return np.packbits(padded, bitorder="little").view("<u4").astype(np.int64)

@@ -89,13 +89,18 @@ def tune(
             baseline = set_up({})
             family = fitting.settle(baseline)
             choices = _default_space(optuna, baseline) if space is None else dict(space)
-            if not choices:
+            if not choices and n_trials != 1:
                 raise ValueError("Every setting is given, so name those to search in space=.")
-            sampler = optuna.samplers.TPESampler(seed=baseline.task.settings.seed)
+            seed = baseline.task.settings.seed
+            sampler = optuna.samplers.TPESampler(n_startup_trials=5, multivariate=True, seed=seed)
             study = optuna.create_study(sampler=sampler)
             study.optimize(attempt, 1)
-            while len(study.trials) != n_trials and time.monotonic() < deadline:
+            for settings in _openings(list(choices)) if space is None and choices else ():
+                study.enqueue_trial(settings)
+            done = 1
+            while done != n_trials and time.monotonic() < deadline:
                 study.optimize(attempt, 1)
+                done += 1
     finally:
         optuna.logging.set_verbosity(verbosity)
     best = clone(estimator).set_params(**study.best_params)
@@ -120,6 +125,16 @@ def _default_space(optuna: Any, setup: fitting.Setup) -> dict[str, Any]:
             own["learning_rate"] = real(0.01, 0.2, log=True)
         space |= {f"{name}__{key}": own[key] for key in own if plan.rounds and key not in given}
     return space
+
+
+def _openings(names: Sequence[str]) -> list[dict[str, float]]:
+    """Sensible first trials. Random points in so many dimensions would all be pruned."""
+    common = {"min_data_in_leaf": 20, "feature_fraction": 1.0, "learning_rate": 0.05}
+    openings = [
+        common | {"max_depth": depth, "lambda_l2": shrinkage}
+        for depth, shrinkage in ((5, 300.0), (2, 100.0), (7, 1000.0), (3, 3000.0))
+    ]
+    return [{name: own[name.partition("__")[2]] for name in names} for own in openings]
 
 
 def _suggest(trial: Any, name: str, choices: Any) -> Any:
@@ -176,5 +191,6 @@ def _table(study: Any, settings: list[str]) -> pd.DataFrame:
             **{f"rounds {name}": k for name, k in trial.user_attrs.get("rounds", {}).items()},
         }
         for trial in study.trials
+        if trial.state.is_finished()
     ]
     return pd.DataFrame(rows).rename_axis("trial")

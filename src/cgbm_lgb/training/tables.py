@@ -55,13 +55,12 @@ def lightgbm_codes(schema: Schema, frame: pd.DataFrame) -> dict[int, IntArray]:
             numbers = pd.to_numeric(pd.Series(feature.levels), errors="coerce")
             if numbers.notna().all() and numbers.max() < 2**31:
                 codes[position] = numbers.clip(lower=-1).to_numpy().astype(np.int64)
-    return codes
+    return {key: own for key, own in codes.items() if (own != np.arange(len(own))).any()}
 
 
 def recoded(matrix: Array, codes: Mapping[int, IntArray]) -> Array:
     """Turn the schema's codes into LightGBM's, in place."""
     for position, own in codes.items():
-        if not np.array_equal(own, np.arange(len(own))):
-            table = np.append(np.where(own < 0, np.nan, own), np.nan)
-            matrix[:, position] = table[np.nan_to_num(matrix[:, position], nan=-1).astype(np.intp)]
+        table = np.append(np.where(own < 0, np.nan, own), np.nan)
+        matrix[:, position] = table[np.nan_to_num(matrix[:, position], nan=-1).astype(np.intp)]
     return matrix
