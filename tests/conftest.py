@@ -8,6 +8,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="run the generated tests in full")
+
+
+@pytest.fixture(scope="session")
+def thorough(request):
+    return request.config.getoption("--thorough")
+
+
 @pytest.fixture(scope="session")
 def _policies():
     return cg.datasets.simulate_motor(6000, random_state=1).policies
