@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from cgbm_lgb import catalogue
-from cgbm_lgb.booster import Bins, Learner, to_booster
+from cgbm_lgb import catalogue, model_text
+from cgbm_lgb.booster import Bins, Learner
 from cgbm_lgb.distributions import Normal
 from cgbm_lgb.schema import Schema
 from cgbm_lgb.settings import Method, Settings
@@ -17,6 +17,10 @@ MATRIX = np.arange(N, dtype=float)[:, None]
 SCHEMA = Schema.learn(pd.DataFrame(MATRIX), [0], [])
 ONES = np.ones(N, dtype=np.float32)
 STEP = np.where(MATRIX[:, 0] < N / 2, -ONES, ONES)
+
+
+def to_booster(trees, schema):
+    return lgb.Booster(model_str=model_text.write(trees, schema.safe_names))
 
 
 def learners(**settings):

@@ -213,3 +213,11 @@ def test_a_tariff_recovers_true_relativities_without_the_control_variable():
 def test_bad_arguments(fitted, X, call, message):
     with pytest.raises(ValueError, match=message):
         call(fitted, X.dropna())
+
+
+def test_an_export_reads_whole_numbers_as_they_are_and_refuses_categories(quick, X, y):
+    model = quick(features=["VehPower"], categorical_feature=["VehPower"]).fit(X, y)
+    booster = lgb.Booster(model_str=model.to_lightgbm().model_to_string())
+    assert_allclose(booster.predict(X[["VehPower"]]), model.predict_params(X)["mean"])
+    with pytest.raises(ValueError, match="categorical_feature do not match"):
+        booster.predict(X[["VehPower"]].astype("category"))

@@ -425,7 +425,7 @@ def test_bad_params(params, message):
 @pytest.mark.parametrize("params", [{"max_bin": 7}, {"features": ["power"]}, {"exposure": "rare"}])
 def test_what_needs_the_freed_table_says_so(params):
     dataset = lgb.Dataset(X, labels("poisson", X), params=QUIET).construct()
-    with pytest.raises(ValueError, match="free_raw_data=False"):
+    with pytest.raises(ValueError, match=r"needs a table.*free_raw_data=False"):
         cg.train({"distribution": "poisson"} | params, dataset)
 
 
@@ -434,3 +434,77 @@ def test_constant_features_give_the_average():
     model = cg.train({"objective": "gamma"}, lgb.Dataset(np.ones((N, 1)), y))
     assert model.n_trees_ == {"mean": 0, "dispersion": 0}
     assert_allclose(model.predict(np.ones((1, 1))), y.mean())
+
+
+@pytest.mark.parametrize("freed", [False, True])
+def test_a_subset_keeps_the_levels_of_its_parent(freed):
+    ordered = {"code": pd.CategoricalDtype([3, 0, 7, 11, 12, 50], ordered=True)}
+
+    def make():
+        whole = lgb.Dataset(X.astype(ordered), labels("gamma", X), params=QUIET)
+        return {"train_set": (whole.construct() if freed else whole).subset(range(2000))}
+
+    theirs = lgb.train({"objective": "gamma", **QUIET}, make()["train_set"], 20)
+    theirs.pandas_categorical = [list("zuiqwerty"), [3, 0, 7, 11, 12, 50]]
+    ours = cg.train({"objective": "gamma"}, make()["train_set"], 20)
+    assert_allclose(ours.predict(NEW), theirs.predict(NEW.astype(ordered)), rtol=1e-9)
+
+
+def test_categories_that_two_columns_could_own_are_refused():
+    rng = np.random.default_rng(0)
+    both = pd.DataFrame({"zone": rng.integers(0, 6, N), "class": rng.integers(4, 10, N)})
+    y = rng.poisson(both["zone"] + both["class"])
+    dataset = lgb.Dataset(both.astype({"class": "category"}), y, categorical_feature=["zone"])
+    start = lgb.train({"objective": "poisson", **QUIET}, dataset, 10)
+    with pytest.raises(ValueError, match="which of its columns had which categories"):
+        cg.train({"objective": "poisson"}, dataset)
+    # Beside a table, the values tell.
+    frozen = cg.CGBMRegressor("poisson", n_estimators=0).fit(both, y, init_model=start)
+    assert_allclose(frozen.predict(both), start.predict(both.astype({"class": "category"})))
+
+
+def test_a_nan_label_is_caught_before_lightgbm_makes_it_zero():
+    y = np.where(np.arange(N) == 5, np.nan, 1.0 + OFFSET)
+    with pytest.raises(ValueError, match="label is NaN or infinite in 1 row, first at index 5"):
+        cg.train({"objective": "poisson"}, lgb.Dataset(X, y).subset(range(100)))
+    params, weight = {"objective": "gamma", "weight_is": "exposure"}, 1.0 * (y > 0)
+    dataset = lgb.Dataset(X, y, weight=weight)
+    assert cg.train(params, dataset, 2, valid_sets=dataset).n_trees_["mean"] == 2
+
+
+def test_a_dataset_whose_init_score_lightgbm_overwrote_is_refused():
+    params = {"objective": "gamma", **QUIET}
+    dataset = lgb.Dataset(X, labels("gamma", X), init_score=OFFSET, free_raw_data=False)
+    lgb.train(params, dataset, 2, init_model=lgb.train(params, dataset, 2))
+    with pytest.raises(ValueError, match="gone on from a model"):
+        cg.train(params, dataset)
+
+
+def test_an_init_score_is_never_dropped_in_silence():
+    y = labels("gamma", X)
+    model = cg.train({"objective": "gamma"}, lgb.Dataset(X, y, init_score=OFFSET + 6), 30)
+    with pytest.raises(ValueError, match="init_score, so give that too"):
+        cg.cross_val_params(model, X, y)
+    unseen = cg.cross_val_params(model, X, y, cv=2, init_score=OFFSET + 6)["mean"]
+    assert unseen.mean() == pytest.approx(model.predict(X).mean(), rel=0.05)
+    with pytest.warns(UserWarning, match="init_score, which is left out"):
+        model.score(X, y)
+    table = X.assign(o=OFFSET + 6)
+    whole = cg.CGBMRegressor("gamma", offset="o", n_estimators=0).fit(table, y, init_model=model)
+    assert_allclose(whole.predict(table), model.predict(X) * np.exp(OFFSET + 6))
+    assert whole.intercepts_ == model.intercepts_
+
+
+def test_a_callback_cannot_take_the_live_booster_for_the_model():
+    with pytest.raises(TypeError, match="lacks the intercept"):
+        cg.train({}, lgb.Dataset(X, OFFSET), callbacks=[lambda env: env.model.model_to_string()])
+
+
+def test_the_rounds_of_a_result_can_be_searched(X, y):
+    dataset = frequencies(X, y)
+    model = clone(cg.train(COUNTS | {"num_class": 1}, dataset, 5)).set_params(n_estimators=2)
+    assert model.fit(dataset.data, dataset.label, dataset.weight).n_trees_ == {"mean": 2, "size": 2}
+    onwards = cg.train(COUNTS, dataset, 3, init_model=model)
+    assert_array_equal(
+        onwards.predict(X, num_iteration=4), onwards.predict(X, n_trees=model.n_trees_)
+    )

@@ -4,6 +4,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import ShuffleSplit
 
 import cgbm_lgb as cg
 
@@ -65,3 +67,13 @@ def test_the_time_budget_ends_the_search():
 def test_bad_arguments(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         cg.tuning.tune(cg.CGBMRegressor(n_estimators=2), *LEARN, **arguments)
+
+
+def test_trials_share_their_rows_but_not_their_family():
+    estimator = cg.CGBMRegressor(n_estimators=30, cv=ShuffleSplit(1, test_size=0.3))
+    space = {"distribution": ["normal", "laplace"]}
+    with pytest.warns(ConvergenceWarning):
+        _, trials = cg.tuning.tune(estimator, *LEARN, n_trials=7, space=space)
+    losses = trials.fillna({"distribution": "normal"}).groupby("distribution")["loss"]
+    assert losses.nunique().tolist() == [1, 1]
+    assert trials["loss"].nunique() == 2

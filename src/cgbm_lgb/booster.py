@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 
 import lightgbm as lgb
 import numpy as np
@@ -18,6 +18,8 @@ from cgbm_lgb.trees import Tree
 Booster = lgb.Booster
 #: Each row's gradient and curvature.
 Direction = tuple[Float32Array, Float32Array]
+#: Whether each round so far grew a tree, and those trees.
+Past = tuple[Sequence[bool], Sequence[Tree]]
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,21 @@ def _dataset(matrix: Array, schema: Schema, plan: Plan, like: lgb.Dataset | None
     ).construct()
 
 
+class _Live(lgb.Booster):
+    """A booster in training. Callbacks get to see it, and must not take it for the model."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            "A Booster in training lacks the intercept, and knows no names or levels. "
+            "Predict with the result of train, or export that with to_lightgbm."
+        )
+
+    predict = save_model = model_to_string = dump_model = _refuse
+
+    def text(self, first_tree: int = 0) -> str:
+        return lgb.Booster.model_to_string(self, start_iteration=first_tree)
+
+
 class Learner:
     """One parameter's live booster, which grows one tree at a time.
 
@@ -82,16 +99,18 @@ class Learner:
     Dataset during training hands its boosters uninitialised memory.
     """
 
-    def __init__(self, name: str, plan: Plan, parts: Sequence[tuple[Bins, Array]]) -> None:
+    def __init__(
+        self, name: str, plan: Plan, parts: Sequence[tuple[Bins, Array]], past: Past = ((), ())
+    ) -> None:
         self._features = np.array(plan.features)
         self._bins = parts[0][0]
         # A booster copies init_score, so the next parameter can put its own on the same Dataset.
         train, *validation = (bins.datasets[name].set_init_score(start) for bins, start in parts)
         settings = {"objective": "none", "metric": "none", **plan.trees, "verbosity": -1}
-        self.booster = lgb.Booster(settings, train)
+        self.booster = _Live(settings, train)
         for dataset in validation:
             self.booster.add_valid(dataset, "validation")
-        self._grew: list[bool] = []
+        self._grew, self._earlier = list(past[0]), list(past[1])
         self._own_leaves: dict[int, Array] = {}
 
     def grow(self, direction: Direction | None) -> bool:
@@ -127,7 +146,7 @@ class Learner:
         return scores
 
     def newest_tree(self) -> Tree:
-        text = self.booster.model_to_string(start_iteration=self.booster.num_trees() - 1)
+        text = self.booster.text(self.booster.num_trees() - 1)
         return self._in_schema(model_text.parse_trees(text)[0])
 
     def set_newest_leaves(self, values: Array) -> None:
@@ -137,24 +156,25 @@ class Learner:
     def trees(self, rounds: int) -> list[Tree]:
         """The trees of the first rounds."""
         count = sum(self._grew[:rounds])
-        grown = model_text.parse_trees(self.booster.model_to_string())[:count]
-        trees = [self._in_schema(tree) for tree in grown]
+        grown = model_text.parse_trees(self.booster.text())
+        own = grown[: max(count - len(self._earlier), 0)]
+        trees = [*self._earlier[:count], *map(self._in_schema, own)]
         for number in filter(count.__gt__, self._own_leaves):
             trees[number] = replace(trees[number], leaf_value=self._own_leaves[number])
         return trees
+
+    def past(self, rounds: int | None = None) -> Past:
+        """The first rounds, or all of them, for another learner to go on from."""
+        grew = self._grew[:rounds]
+        return grew, self.trees(len(grew))
 
     def _in_schema(self, tree: Tree) -> Tree:
         recoded = tree.recoded(self._features, self._bins.codes)
         return recoded.with_missing_to_larger_child(self._bins.schema.features)
 
 
-def to_booster(
-    trees: Sequence[Tree],
-    schema: Schema,
-    intercept: float | None = None,
-    objective: str | None = None,
-) -> Booster:
-    return lgb.Booster(model_str=model_text.write(trees, schema.safe_names, intercept, objective))
+def from_text(text: str) -> Booster:
+    return lgb.Booster(model_str=text)
 
 
 def text_of(model: object) -> str:

@@ -192,6 +192,13 @@ _REFUSED = {
         convert_model_language convert_model_file""",
 }
 
+#: The value at which a refused setting asks for nothing, where that is not False.
+_OFF: dict[str, Any] = {
+    **dict.fromkeys(["num_class", "num_machines", "scale_pos_weight", "sigmoid"], 1),
+    "boost_from_average": True,
+    "task": "train",
+    "tree_learner": "serial",
+}
 _AUTOMATIC = {"categorical_feature", "early_stopping_rounds"}
 _ALL = _FOR_TREES | _FOR_BINS | _FOR_A_PARAMETER | _FOR_THE_FIT
 MAIN_NAMES = {alias: names.split()[0] for names in _ALL for alias in names.split()}
@@ -256,8 +263,7 @@ def resolve(given: Mapping[str, Any], also_valid: tuple[str, ...] = ()) -> dict[
     """Checked settings under their main names. None means "not given", except for patience."""
     checked: dict[str, Any] = {}
     for name, value in given.items():
-        # A refused option that is switched off asks for nothing.
-        if name in REASONS and (value is None or (value is False and name != "boost_from_average")):
+        if name in REASONS and (value is None or np.array_equal(value, _OFF.get(name, False))):
             continue
         main = main_name(name, also_valid)
         automatic = isinstance(value, str) and value == "auto" and main in _AUTOMATIC

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgbm_lgb import intercepts, outliers, updates
+from cgbm_lgb import intercepts, updates
 from cgbm_lgb.arrays import IntArray
-from cgbm_lgb.booster import Bins, Direction, Learner
+from cgbm_lgb.booster import Bins, Direction, Learner, Past
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.observations import Observations
@@ -56,30 +56,29 @@ class Run:
         # Every parameter starts at the joint constant maximum-likelihood estimate.
         self.train = Likelihood(recipe.family, train.rows, recipe.guess)
         self.start = intercepts.maximise(self.train, recipe.guess, recipe.free)
+        self.first_loss = self.train.loss()
         self.floor = Floor(self.train, self.start)
         self._entanglement = updates.Entanglement(recipe.family.parameters[0])
         #: The training rows, then any that choose the stopping times, then any only reported on.
         self.parts = [
             self.train,
-            *(outliers.validation_loss(recipe.family, own.rows, self.start) for own in validation),
+            *(Likelihood(recipe.family, own.rows, self.start) for own in validation),
         ]
+        self.schema = train.bins.schema
         self._bins = [sample.bins for sample in (train, *validation)]
-        self.learners = {
-            j: Learner(
-                j,
-                updates.for_lightgbm(recipe.plans[j], recipe.method.update, self.train, j),
-                [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
-            )
+        self._plans = {
+            j: updates.for_lightgbm(recipe.plans[j], recipe.method.update, self.train, j)
             for j in train.bins.datasets
         }
+        self.restart(0, {})
 
-    def cycle(self, rounds: Mapping[str, int]) -> Iterator[tuple[int, str]]:
+    def cycle(self, rounds: Mapping[str, int], done: int = 0) -> Iterator[tuple[int, str]]:
         """Boost parameter ``j`` for ``rounds[j]`` rounds, yielding ``(k, j)`` after each tree.
 
         Between two trees, the caller may stop a parameter by lowering its entry in ``rounds``.
         """
         method = self.recipe.method
-        for k in count(1):
+        for k in count(done + 1):
             running = [j for j in self.learners if k <= rounds[j]]
             if not running:
                 return
@@ -94,6 +93,18 @@ class Run:
                     else:
                         self._add_tree(j)
                 yield k, j
+
+    def restart(self, k: int, past: Mapping[str, Past]) -> None:
+        """Start boosters at the current scores, with seeds that depend on the round."""
+        self.learners = {
+            j: Learner(
+                j,
+                plan.reseeded(k),
+                [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
+                past.get(j, ((), ())),
+            )
+            for j, plan in self._plans.items()
+        }
 
     def rewind(self, j: str, rounds: int) -> None:
         """Take back the later rounds of a parameter whose leaves LightGBM set."""

@@ -70,6 +70,9 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.
+    checkpoint : path
+        A folder in which a fit saves its progress. The same call goes on from there if it was
+        killed, and removes its files once it has finished.
     random_state : int or NumPy generator
         Seeds the folds and any sampling. None is a fixed seed, so a fit always repeats.
     n_jobs : int
@@ -102,6 +105,7 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         max_depth: int | None = None,
         num_leaves: int | None = None,
         per_parameter: Mapping[str, Mapping[str, Any]] | None = None,
+        checkpoint: files.PathLike | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
         verbose: int | None = None,
@@ -126,6 +130,7 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         self.max_depth = max_depth
         self.num_leaves = num_leaves
         self.per_parameter = per_parameter
+        self.checkpoint = checkpoint
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
@@ -175,7 +180,7 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         ``per_parameter={name: {"n_estimators": 0}}``.
         """
         inputs = self._inputs(X, y, sample_weight, X_val, y_val, sample_weight_val, init_model)
-        return self._keep(fitting.fit(*inputs, self.cv))
+        return self._keep(fitting.fit(*inputs, self.cv, self.checkpoint))
 
     def save(self, path: files.PathLike) -> None:
         """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""

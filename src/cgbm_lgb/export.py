@@ -1,21 +1,44 @@
 """A model for an environment that has LightGBM, and not this package."""
 
 import json
+from collections.abc import Sequence
 from math import isnan
 from typing import Any
 
-from cgbm_lgb.booster import Booster, to_booster
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb import booster, model_text
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.booster import Booster
 from cgbm_lgb.model import Model
-from cgbm_lgb.schema import Feature
+from cgbm_lgb.schema import Feature, Schema
+from cgbm_lgb.trees import Tree
 
 #: The objective under which LightGBM, and the tools that read its files, undo a link.
 _OBJECTIVES = {"log": "poisson", "logit": "binary sigmoid:1"}
+#: A split takes a bit for every code up to the largest.
+_LARGEST_CODE = 9999
 
 
 def to_lightgbm(model: Model, parameter: str | None) -> Booster:
     name = model.parameter(parameter)
     objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
-    return to_booster(model.all_trees[name], model.schema, model.intercept(name), objective)
+    return _booster(model.all_trees[name], model.schema, model.intercept(name), objective)
+
+
+def boosters(model: Model) -> dict[str, list[Booster]]:
+    return {
+        name: [_booster(trees, model.schema) for trees in fits or [[]]]
+        for name, fits in model.fits.items()
+    }
+
+
+def frame(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    matrix = model.schema.encode(table)
+    for feature, column in zip(model.schema.features, matrix.T, strict=True):
+        column[:] = _exported(feature, column)
+    return pd.DataFrame(matrix, table.index, model.schema.safe_names)
 
 
 def recipe(model: Model) -> str:
@@ -32,8 +55,46 @@ def recipe(model: Model) -> str:
     return json.dumps(document, indent=2)
 
 
+def _codes(feature: Feature) -> list[int]:
+    """Levels that are whole numbers are their own codes, as a LightGBM deployment passes them."""
+    if feature.kind == "categorical" and all(
+        len(own) < 9 and own.isdecimal() for own in feature.levels
+    ):
+        numbers = [int(level) for level in feature.levels]
+        if len(set(numbers)) == len(numbers) and max(numbers, default=0) <= _LARGEST_CODE:
+            return numbers
+    return [*range(len(feature.levels))]
+
+
+def _exported(feature: Feature, values: Array) -> Array:
+    if feature.kind != "categorical":
+        return values
+    return np.array([*_codes(feature), np.nan])[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+
+def _booster(
+    trees: Sequence[Tree],
+    schema: Schema,
+    intercept: float | None = None,
+    objective: str | None = None,
+) -> Booster:
+    ours = {}
+    for position, codes in enumerate(map(_codes, schema.features)):
+        if codes != [*range(len(codes))]:
+            ours[position] = np.full(max(codes) + 1, -1)
+            ours[position][codes] = range(len(codes))
+    recoded = [tree.recoded(np.arange(len(schema.features)), ours) for tree in trees]
+    result = booster.from_text(model_text.write(recoded, schema.safe_names, intercept, objective))
+    # So LightGBM refuses a frame with categories, and does not take their order for our codes.
+    result.pandas_categorical = []
+    return result
+
+
 def _entry(feature: Feature, name: str) -> dict[str, Any]:
     if feature.held is not None:
-        return {"name": name, "constant": None if isnan(feature.held) else feature.held}
-    levels = {} if feature.kind == "numeric" else {"levels": feature.levels}
-    return {"name": name, "column": feature.label, **levels}
+        (code,) = _exported(feature, np.array([feature.held])).tolist()
+        return {"name": name, "constant": None if isnan(code) else code}
+    entry = {"name": name, "column": feature.label}
+    if feature.kind == "numeric":
+        return entry
+    return entry | {"codes": dict(zip(feature.levels, _codes(feature), strict=True))}

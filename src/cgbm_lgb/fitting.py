@@ -1,20 +1,28 @@
 """A fit from end to end: bin the data, choose the stopping times, boost, and balance."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from cgbm_lgb import folds, frames, intercepts, locality, starting, stopping
+from cgbm_lgb import (
+    files,
+    finishing,
+    folds,
+    frames,
+    intercepts,
+    locality,
+    outliers,
+    starting,
+    stopping,
+)
 from cgbm_lgb.arrays import Mask
 from cgbm_lgb.booster import Bins
+from cgbm_lgb.checkpoints import Checkpoints
 from cgbm_lgb.cycle import Recipe, Run, Sample
-from cgbm_lgb.distributions import IDENTITY, Family
-from cgbm_lgb.likelihood import Likelihood
-from cgbm_lgb.messages import warn
+from cgbm_lgb.distributions import Family
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
 from cgbm_lgb.progress import progress
@@ -45,6 +53,7 @@ class Setup:
     train: Sample
     #: For each run that chooses the stopping times: its training rows, then its validation rows.
     runs: list[list[Sample]]
+    checkpoints: Checkpoints | None = None
 
     def recipe(self, family: Family) -> Recipe:
         known = {}
@@ -68,23 +77,46 @@ class Outcome(NamedTuple):
     history: pd.DataFrame
 
 
-#: Called with the runs before they start. It returns what ``stopping.watch`` calls after a round.
-Watcher = Callable[[Sequence[Run]], Callable[[int, Mapping[str, int]], bool]]
+#: Called with the runs before they start. It returns what to call after each round.
+Watcher = Callable[[Sequence[Run]], stopping.AfterRound]
 
 
 def fit(
-    task: Task, given: pd.DataFrame, held_out: Sequence[Table], init: Model | str | None, cv: Any
+    task: Task,
+    given: pd.DataFrame,
+    held_out: Sequence[Table],
+    init: Model | str | None,
+    cv: Any,
+    checkpoint: files.PathLike | None = None,
 ) -> Model:
     setup = prepare(task, given, held_out, init)
     if not held_out and any(plan.patience and plan.rounds for plan in setup.plans.values()):
         add_folds(setup, given, cv)
+    if checkpoint is not None:
+        setup.checkpoints = Checkpoints(checkpoint, _identity(setup, given, held_out))
     family = settle(setup)
     outcome = choose(setup, family)
     if setup.runs[0][0] is not setup.train:
         _, rounds, history = outcome
         del outcome, setup.runs  # The folds take several times the memory of the refit.
         outcome = Outcome([_refit(setup, family, rounds)], rounds, history)
-    return finish(setup, outcome.runs[0], outcome.rounds, outcome.history)
+    model = finish(setup, outcome.runs[0], outcome.rounds, outcome.history)
+    if setup.checkpoints:
+        setup.checkpoints.clear()
+    return model
+
+
+def _identity(setup: Setup, given: pd.DataFrame, held_out: Sequence[Table]) -> Iterator[object]:
+    """All that shapes the trees. A starting model is in the offsets."""
+    family, _, settings, _ = setup.task
+    schema = setup.train.bins.schema
+    yield from (version("cgbm-lgb"), family, settings.method, schema)
+    yield from (replace(p, trees={**p.trees, "num_threads": 0}) for p in setup.plans.values())
+    for frame, rows in [(given, setup.task.rows), *held_out]:
+        yield from (frame[schema.labels], rows.informative())
+    for rows, _, order in (setup.train, *(sample for run in setup.runs for sample in run)):
+        yield from (order, rows.y, rows.exposure, rows.weight)
+        yield from (part for pair in {**rows.offsets, **rows.bounds}.items() for part in pair)
 
 
 def describe(
@@ -103,6 +135,7 @@ def describe(
 def prepare(
     task: Task, given: pd.DataFrame, held_out: Sequence[Table], init: Model | str | None
 ) -> Setup:
+    task.roles.read_groups(given)
     frame, rows = informative(given, task.rows)
     exact = rows.uncensored()
     family = starting.inherited(task.family, init).for_data(exact.y, exact.weights)
@@ -112,14 +145,14 @@ def prepare(
     matrix = schema.encode(frame)
     order = locality.gather_similar_rows(matrix)
     rows = start.added_to(rows[order], matrix, task.settings.n_jobs)
-    train = Sample(rows, Bins.of(matrix, schema, plans), order)
+    train = Sample(outliers.tamed(family, rows), Bins.of(matrix, schema, plans), order)
 
     def validation(frame: pd.DataFrame, rows: Observations) -> Sample:
         frame, rows = informative(frame, rows)
         with frames.located("X_val or valid_sets"):
             matrix = schema.encode(frame)
         rows = start.added_to(rows, matrix, task.settings.n_jobs)
-        return Sample(rows, Bins.of(matrix, schema, plans, like=train.bins))
+        return Sample(outliers.tamed(family, rows), Bins.of(matrix, schema, plans, train.bins))
 
     return Setup(task, plans, start, train, [[train, *(validation(*own) for own in held_out)]])
 
@@ -137,74 +170,38 @@ def settle(setup: Setup) -> Family:
     family = setup.task.family
     if not (stand_in := family.pilot()):
         return family
-    (run, *_), rounds, history = choose(setup, stand_in)
+    (run, *_), rounds, _ = choose(setup, stand_in)
     if setup.runs[0][0] is not setup.train:
         run = _refit(setup, stand_in, rounds)
-    boosted = [name for name, trees in finish(setup, run, rounds, history).trees.items() if trees]
-    rows = run.train.rows
+    rows, boosted = run.train.rows, [name for name in rounds if rounds[name]]
     return family.after_pilot(rows.y, rows.weights, run.train.distribution(), boosted)
 
 
 def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outcome:
     """Boost the setup's runs in step until every parameter has stopped."""
-    recipe, settings = setup.recipe(family), setup.task.settings
-    runs = [Run(recipe, *samples) for samples in setup.runs]
+    recipe = setup.recipe(family)
+    watch = stopping.Watch([Run(recipe, *samples) for samples in setup.runs])
     stage = "Boosting" if setup.runs[0][0] is setup.train else "Choosing stopping times"
-    with progress(stage, settings.verbose) as show:
-        after_round = watcher and watcher(runs)
-        return Outcome(runs, *stopping.watch(runs, settings.method.stopping, show, after_round))
+    with progress(stage, setup.task.settings.verbose) as show:
+        watch.run(show, watcher and watcher(watch.runs), setup.checkpoints)
+    return Outcome(watch.runs, *watch.conclude())
 
 
 def _refit(setup: Setup, family: Family, rounds: Mapping[str, int]) -> Run:
     run, verbose = Run(setup.recipe(family), setup.train), setup.task.settings.verbose
     with progress("Refitting on all rows", verbose, max(rounds.values())) as show:
-        for k, j in run.cycle(rounds):
-            show(k, j)
+        stopping.Lockstep([run], rounds).run(show, checkpoints=setup.checkpoints)
     return run
 
 
 def finish(setup: Setup, run: Run, rounds: Mapping[str, int], history: pd.DataFrame) -> Model:
-    """Keep the chosen trees, and estimate the intercepts again."""
-    recipe, rows = run.recipe, run.train.rows
-    balance = recipe.method.balance
-    trees = {j: run.learners[j].trees(rounds[j]) if rounds[j] else [] for j in recipe.plans}
-    free = [j for j in recipe.free if balance or not trees[j]]
-    final = intercepts.reestimate(run.train, run.start, free, balance, run.floor.clear_rows())
-    ratio = balance_ratio(run.train)
-    if "mean" in setup.start.fits and "mean" not in recipe.free:
-        _warn_if_off_level(run.train, ratio)
-    if rows.bounds:
-        _warn_if_mostly_hidden(run.train)
-    schema, roles, earlier = setup.train.bins.schema, setup.task.roles, setup.start.fits
+    frozen = "mean" in setup.start.fits and "mean" not in run.recipe.free
+    trees, final, ratio = finishing.conclude(run, rounds, frozen)
+    family, roles, earlier = run.recipe.family, setup.task.roles, setup.start.fits
+    n_rows = len(run.train.rows)
     return Model(
-        recipe.family, schema, roles, run.start, final, earlier, trees, history, ratio, len(rows)
+        family, run.schema, roles, run.start, final, earlier, trees, history, ratio, n_rows
     )
-
-
-def balance_ratio(likelihood: Likelihood) -> float:
-    with suppress(NotImplementedError), np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.divide(*likelihood.totals()))
-    return np.nan
-
-
-def _warn_if_off_level(likelihood: Likelihood, ratio: float) -> None:
-    """A model of totals that is taken as one per unit, or the reverse, shows only in its level."""
-    if likelihood.family.links["mean"] is not IDENTITY and not 0.8 < ratio < 1.25:
-        warn(
-            f"The responses add up to {ratio:.3g} times what the frozen mean predicts. init_model "
-            "must predict for one unit of exposure, and its init_score must be an offset here."
-        )
-
-
-def _warn_if_mostly_hidden(likelihood: Likelihood) -> None:
-    """A family with too light a tail can explain the data as the far tail of tiny losses."""
-    ground_up = likelihood.distribution()
-    if (seen := np.median(ground_up.sf(likelihood.rows.bounds["truncation"]))) < 0.01:
-        warn(
-            f"By the fitted {ground_up.family.name!r}, only a share of {seen:.1g} of all losses "
-            "exceeds the truncation. Use it for losses above the truncation only: its ground-up "
-            "mean and quantiles are extrapolation. A family with a heavier tail may fit better."
-        )
 
 
 def informative(frame: pd.DataFrame, rows: Observations) -> Table:

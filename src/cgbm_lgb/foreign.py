@@ -4,7 +4,8 @@ LightGBM keeps names with their spaces replaced, levels as codes, and the catego
 frame without the names of their columns.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,20 +50,25 @@ def columns(model: LightGBMModel, frame: pd.DataFrame, free: Sequence[Label]) ->
 
 
 def features(
-    model: LightGBMModel, columns: Sequence[Label], text: Sequence[int]
+    model: LightGBMModel,
+    columns: Sequence[Label],
+    certain: Collection[int],
+    may_own: Callable[[int, list[Any]], bool] = lambda *_: True,
 ) -> list[tuple[Feature, Codes]]:
-    """Each feature as the model knows it. ``text`` are the ones known to hold no plain numbers."""
-    coded = _codes_in_use(model)
-    candidates = [
-        own for own in (text, sorted({*text, *coded})) if len(own) == len(model.categories)
-    ]
-    if not candidates:
+    """Each feature as the model knows it.
+
+    ``certain`` are the features known to have had the dtype ``category``, and ``may_own`` tells
+    whether another can have had these categories.
+    """
+    coded = codes_in_use(model)
+    owners = _owners(model, coded, len(columns), certain, may_own)
+    if owners is None:
         raise ValueError(
             f"it was trained with {len(model.categories)} columns of the dtype 'category', but "
-            f"here these hold levels: {[columns[position] for position in text]}. Give each column "
-            "the dtype that it had in training"
+            f"here these hold levels: {[columns[position] for position in certain]}. Give each "
+            "column the dtype that it had in training"
         )
-    declared = dict(zip(candidates[0], model.categories, strict=True))
+    declared = dict(zip(owners, model.categories, strict=True))
 
     def known(position: int, label: Label) -> tuple[Feature, Codes]:
         if position in declared:
@@ -76,7 +82,43 @@ def features(
     return [known(position, label) for position, label in enumerate(columns)]
 
 
-def _codes_in_use(model: LightGBMModel) -> dict[int, set[int]]:
+def _owners(
+    model: LightGBMModel,
+    coded: dict[int, set[int]],
+    width: int,
+    certain: Collection[int],
+    may_own: Callable[[int, list[Any]], bool],
+) -> Sequence[int] | None:
+    """The feature of each list of categories, or None unless one choice is clearly the best.
+
+    The lists are in column order. A feature's codes must lie within its list, and most likely
+    reach the end of it.
+    """
+    if len(certain) == len(model.categories):
+        return sorted(certain)
+    top: dict[int, float] = {position: max(codes, default=0) for position, codes in coded.items()}
+    for position, info in enumerate(model.header.get("feature_infos", "").split()):
+        if info.startswith("["):
+            low, high = map(float, info.strip("[]").split(":"))
+            top[position] = high if low >= 0 and low % 1 == high % 1 == 0 else np.inf
+
+    # For each number of lists given out so far: the two best choices, with their scores.
+    best: list[list[tuple[int, tuple[int, ...]]]] = [[(0, ())], *[[]] * len(model.categories)]
+    for position in range(width):
+        ahead = [[] if position in certain else list(choices) for choices in best]
+        for number, levels in enumerate(model.categories):
+            room = len(levels) - 1 - top.get(position, 0)
+            if position in certain or (room >= 0 and may_own(position, levels)):
+                fit = 2 * (room == 0) + (room > 0 and position in coded)
+                ahead[number + 1] += [
+                    (score + fit, (*own, position)) for score, own in best[number]
+                ]
+        best = [sorted(choices, reverse=True)[:2] for choices in ahead]
+    choices = best[-1]
+    return choices[0][1] if len({score for score, _ in choices}) == len(choices) > 0 else None
+
+
+def codes_in_use(model: LightGBMModel) -> dict[int, set[int]]:
     """The codes of each feature that LightGBM took as categorical."""
     infos = enumerate(model.header.get("feature_infos", "").split())
     coded = {

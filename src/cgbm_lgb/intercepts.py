@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import optimize
 
+from cgbm_lgb import ties
 from cgbm_lgb.arrays import Array, Mask
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.links import IDENTITY, LOG
@@ -49,7 +50,7 @@ def maximise(
 
     This is BFGS that starts from the information, so it is indifferent to the response's unit.
     Where the peak is at infinity, as for counts without overdispersion, it ends once the
-    likelihood is flat.
+    likelihood is flat. Where it is a spike, the spread stays as it was.
     """
     if not free:
         return dict(intercepts)
@@ -70,6 +71,9 @@ def maximise(
         while not (new_loss := loss_at(shift + step)) <= loss and -gradient @ step > _TOLERANCE:
             step /= 2
         shift, loss = shift + step, new_loss
+        if collapsed := _collapsed(likelihood, free, shift):
+            loss_at(np.zeros(len(free)))
+            return maximise(likelihood, intercepts, [name for name in free if name != collapsed])
         if not -gradient @ step > _TOLERANCE:
             break
         new_gradient, information = likelihood.derivatives(free)
@@ -80,7 +84,7 @@ def maximise(
         else:
             inverse = _inverse_of(information)
     if not np.isfinite(loss):
-        raise FloatingPointError(
+        raise ValueError(
             "The likelihood is not finite. Look for extreme values in y and the offsets. "
             "A family of your own may need a method guess() to start from."
         )
@@ -88,6 +92,17 @@ def maximise(
         name: intercepts[name] + change for name, change in zip(free, shift.tolist(), strict=True)
     }
     return {**intercepts, **moved}
+
+
+def _collapsed(likelihood: Likelihood, free: Sequence[str], shift: Array) -> str | None:
+    """A spread that is on its way to 0, around tied responses or around the only claim."""
+    for name, change in zip(free, shift, strict=True):
+        narrowing = -change * likelihood.family.spreads.get(name, 0.0)
+        if narrowing > np.log(1e5) and (
+            narrowing > np.log(1e15) or ties.tied_rows(likelihood).size
+        ):
+            return name
+    return None
 
 
 def _inverse_of(information: Array) -> Array:

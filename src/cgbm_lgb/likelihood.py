@@ -8,7 +8,7 @@ import numpy as np
 from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
 from cgbm_lgb.distributions import Family, PredictedDistribution, numerics
 from cgbm_lgb.distributions.incomplete import Incomplete
-from cgbm_lgb.distributions.links import LOG
+from cgbm_lgb.distributions.links import IDENTITY, LOG
 from cgbm_lgb.observations import Observations
 
 #: Rows that a family sees at once, so that its temporary arrays stay in the processor's cache.
@@ -59,7 +59,11 @@ class Likelihood:
 
     def subset(self, chosen: IntArray | Mask) -> "Likelihood":
         """Some of the rows, at their current scores."""
-        part = Likelihood(self.family, self.rows[chosen], dict.fromkeys(self.scores, 0.0))
+        return self.on(self.rows[chosen], chosen)
+
+    def on(self, rows: Observations, chosen: IntArray | Mask | slice) -> "Likelihood":
+        """Other observations, at the current scores of the chosen rows."""
+        part = Likelihood(self.family, rows, dict.fromkeys(self.scores, 0.0))
         for name, scores in self.scores.items():
             part.move(name, scores[chosen])
         return part
@@ -105,14 +109,21 @@ class Likelihood:
         penalties are then counted in average rows, whatever the unit of the response.
         """
         gradient, curvature = result = np.empty((2, len(self.rows)), dtype=np.float32)
-        total = 0.0
+        total = unit = 0.0
         for chunk, y, values in self._chunks():
-            gradient[chunk], curvature[chunk] = both = self._gradient(name, kind, chunk, y, values)
+            both = self._gradient(name, kind, chunk, y, values)
             total += both[1].sum()
-        result *= np.float32(len(self.rows) / total if total else 0.0)
+            # Until the mean is known, a rough one keeps the values within the range of float32.
+            unit = unit or (len(y) / total if total else 0.0)
+            for exact, rounded in zip(both, result, strict=True):
+                np.multiply(exact, unit or 1.0, out=rounded[chunk], casting="same_kind")
+        result *= np.float32(len(self.rows) / (total * unit) if total else 0.0)
+        if self.family.links[name] is not IDENTITY and not np.isfinite(gradient.sum() ** 2):
+            # Where the information vanishes, steps are far beyond their cap in any case.
+            gradient.clip(-1e9, 1e9, out=gradient)
         # LightGBM would take NaN or infinity for "no split", and go on without a word.
         if not np.isfinite(result).all():
-            raise FloatingPointError(
+            raise ValueError(
                 f"The gradient of {name!r} is not finite on {len(self.rows):,} rows. Look for "
                 "extreme values in y, the offsets and the weights, or lower learning_rate."
             )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import booster, catalogue, frames
+from cgbm_lgb import catalogue, frames
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import Family, PredictedDistribution
 from cgbm_lgb.frames import Label
@@ -141,13 +141,6 @@ class Model:
     def names(self) -> pd.Index:
         """The parameters' names. Making an Index takes longer than scoring a row."""
         return pd.Index(self.family.parameters)
-
-    @cached_property
-    def boosters(self) -> dict[str, list[booster.Booster]]:
-        return {
-            name: [booster.to_booster(trees, self.schema) for trees in fits or [[]]]
-            for name, fits in self.fits.items()
-        }
 
     @cached_property
     def _forest(self) -> Forest:

@@ -15,7 +15,7 @@ from cgbm_lgb import frames
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import suggestion
+from cgbm_lgb.messages import suggestion, warn
 
 #: The estimator's arguments that give a column a role.
 ROLES = ("exposure", "offset", "weight", "groups", "truncation", "censoring")
@@ -38,6 +38,8 @@ class Observations:
     weight: Array | None
     #: ``truncation`` and ``censoring``, infinite where there is none. Empty if no row has either.
     bounds: Mapping[str, Array]
+    #: The rows as they were given, if enormous responses or weights have been brought down.
+    given: Observations | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -49,6 +51,7 @@ class Observations:
             {name: offset[rows] for name, offset in self.offsets.items()},
             None if self.weight is None else self.weight[rows],
             {name: bound[rows] for name, bound in self.bounds.items()},
+            None if self.given is None else self.given[rows],
         )
 
     def informative(self) -> Mask:
@@ -93,6 +96,8 @@ class Roles:
     censoring: Label | float | None
     #: Whether y comes as an average per unit, with its exposure as the weight.
     averages: bool
+    #: Whether it was trained with an offset that has no column, and that predictions leave out.
+    init_score: bool = False
 
     @classmethod
     def from_arguments(
@@ -156,6 +161,11 @@ class Roles:
 
     def observe(self, family: Family, frame: pd.DataFrame, y: Any, weight: Any) -> Observations:
         """Read and check every row."""
+        if self.init_score:
+            warn(
+                "This model was trained with an init_score, which is left out here. To include it, "
+                "fit CGBMRegressor(family, offset=column, n_estimators=0) with it as init_model."
+            )
         responses = frames.beside(y, frame, "y", *family.response_shape)
         exposure, weight = self.read_exposure(frame), self._read_weight(frame, weight)
         if self.averages and weight is not None:

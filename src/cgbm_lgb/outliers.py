@@ -1,14 +1,16 @@
-"""Keeping one enormous claim from deciding a whole fit."""
+"""Keeping a few enormous claims, weights or exposures from deciding a whole fit."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import Family
-from cgbm_lgb.likelihood import Likelihood
+from cgbm_lgb.arrays import Array, Mask
+from cgbm_lgb.distributions import LOG, Family
+from cgbm_lgb.messages import count_rows, warn
 from cgbm_lgb.observations import Observations
+
+#: A response is enormous at this many times the fifth largest, among at least this many claims.
+_ENORMOUS, _LEAST_CLAIMS = 100, 30
 
 
 def fifth_largest(sizes: Array) -> float:
@@ -17,12 +19,48 @@ def fifth_largest(sizes: Array) -> float:
     return float(np.partition(sizes, rank)[rank])
 
 
-def validation_loss(family: Family, rows: Observations, start: Mapping[str, float]) -> Likelihood:
-    """The validation rows, with no weight on one that would decide every stopping time alone."""
-    likelihood = Likelihood(family, rows, start)
-    pull = np.abs(likelihood.gradient(family.parameters[0]))
-    ordinary = pull <= 100 * fifth_largest(pull)
-    # Among very few claims, any claim would count as enormous.
-    if ordinary.all() or np.count_nonzero(rows.y) < 100:
-        return likelihood
-    return Likelihood(family, replace(rows, weight=rows.weights * ordinary), start)
+def tamed(family: Family, rows: Observations) -> Observations:
+    """The rows as trees learn from them and are validated on them."""
+    volume, given = rows.weights * rows.units, rows
+    if (giants := overwhelming(volume)).any():
+        largest = volume[~giants].max()
+        warn(
+            f"Weight times exposure is up to {volume.max() / largest:.3g} times as large in "
+            f"{count_rows(int(giants.sum()))} as in any other, so nothing could be learnt from the "
+            "others. The fit gives those rows no more weight than the next largest."
+        )
+        rows = replace(
+            rows, weight=rows.weights * np.where(giants, largest / volume, 1.0), given=given
+        )
+    if family.heavy_tailed:
+        return rows
+    capped = np.apply_along_axis(_capped, 0, rows.y, family, rows)
+    return rows if np.array_equal(capped, rows.y) else replace(rows, y=capped, given=given)
+
+
+def overwhelming(volume: Array) -> Mask:
+    """Up to 1% of the rows that each outweigh any other 1,000 times, and together all 10 times."""
+    most = min(max(len(volume) // 100, 4), len(volume) // 2)
+    if volume.max() > 10 * volume.mean():
+        top = np.sort(np.partition(volume, -most - 1)[-most - 1 :])
+        for cut in top[:-1][(top[1:] > 1000 * top[:-1]) & (top[:-1] > 0)]:
+            if volume[volume > cut].sum() > 10 * volume[volume <= cut].sum():
+                return volume > cut
+    return np.zeros(len(volume), dtype=bool)
+
+
+def _capped(y: Array, family: Family, rows: Observations) -> Array:
+    """Enormous responses brought down to the fifth largest, in proportion for a larger row."""
+    centre = 0.0 if family.support.lower >= 0 else np.median(y)
+    distance = np.abs(y - centre)
+    limit = fifth_largest(distance)
+    if distance.max() <= _ENORMOUS * limit or np.count_nonzero(distance) < _LEAST_CLAIMS:
+        return y
+    first, size = family.parameters[0], rows.units
+    if first in rows.offsets and family.links[first] is LOG:
+        size = size * np.exp(rows.offsets[first] - rows.offsets[first].max())
+    with np.errstate(all="ignore"):
+        limits = limit * np.fmax(size / fifth_largest(size), 1.0)
+    lowered = centre + np.sign(y - centre) * (np.ceil(limits) if family.discrete else limits)
+    lowered = np.maximum(lowered, rows.bounds.get("truncation", -np.inf))
+    return np.where(distance > _ENORMOUS * limits, lowered, y)

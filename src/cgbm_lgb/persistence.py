@@ -6,7 +6,7 @@ A file is data only: nothing in it is imported, evaluated or handed to LightGBM 
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, get_args
 
 import numpy as np
@@ -117,6 +117,7 @@ def _model(document: Mapping[str, Any], family: Family) -> Model:
     named = document["roles"]
     arguments = named | {"offset": named["offsets"]}
     roles = Roles.from_arguments(family, columns, arguments, bool(named.get("averages")))
+    roles = replace(roles, init_score=bool(named.get("init_score")))
     if not {*roles.labels, *(feature.label for feature in schema.features)} <= set(columns):
         raise ValueError("a feature or a role is not among the columns")
     saved = {name: document["parameters"][name] for name in family.parameters}

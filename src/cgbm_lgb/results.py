@@ -131,9 +131,7 @@ class Results:
 
     def lightgbm_frame(self, X: Any) -> pd.DataFrame:
         """The features as our Boosters take them: floats, with levels as codes."""
-        model = self._fitted
-        frame = model.frame(X)
-        return pd.DataFrame(model.schema.encode(frame), frame.index, model.schema.safe_names)
+        return export.frame(self._fitted, self._fitted.frame(X))
 
     def lightgbm_recipe(self) -> str:
         """As JSON, how to build ``lightgbm_frame`` and use its scores without this package."""
@@ -165,7 +163,7 @@ class Results:
     @property
     def boosters_(self) -> dict[str, list[Booster]]:
         """Each parameter's trees, fit by fit and without its intercept, for ``lightgbm_frame``."""
-        return self._fitted.boosters
+        return export.boosters(self._fitted)
 
     @property
     def balance_ratio_(self) -> float:

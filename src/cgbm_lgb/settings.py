@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
@@ -60,6 +60,10 @@ class Plan:
     #: LightGBM settings for its Dataset, and for its Booster.
     binning: Mapping[str, Any]
     trees: Mapping[str, Any]
+
+    def reseeded(self, shift: int) -> Plan:
+        seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
+        return replace(self, trees={**self.trees, **seeds}) if shift else self
 
 
 class Settings:

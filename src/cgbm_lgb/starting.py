@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import isnan
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
-from cgbm_lgb.schema import Feature, Schema, levels_in
+from cgbm_lgb.schema import Feature, Schema, level_text, levels_in
 from cgbm_lgb.scoring import Forest
 from cgbm_lgb.trees import Tree
 
@@ -99,8 +101,12 @@ def read(
         for i, own in enumerate(columns)
         if own.dtype == "category" or not frames.holds_numbers(own)
     ]
+
+    def may_own(position: int, categories: list[Any]) -> bool:
+        return set(levels_in(columns[position])) <= set(map(level_text, categories))
+
     try:
-        features = foreign.features(model, labels, text)
+        features = foreign.features(model, labels, text, may_own)
         for tree in model.trees:
             tree.check([feature for feature, _ in features])
     except (LookupError, OverflowError, ValueError) as error:
@@ -157,8 +163,7 @@ def _ours(model: Model, family: Family, roles: Roles) -> Start:
     names = ["mean"]
     try:
         if model.family == family:
-            # A constant is estimated afresh, but a mean can be frozen even without trees.
-            names = [name for name, trees in model.all_trees.items() if trees or name == "mean"]
+            names = [name for name, level in model.intercepts.items() if not isnan(level)]
         elif "mean" in model.family.links:
             _check_link(model.family.links["mean"], f"its family {model.family.name!r}", family)
         else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb import intercepts
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.checkpoints import Checkpoints
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.messages import listing, warn
@@ -22,53 +24,99 @@ _LEAST_GAIN = 1e-10
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
 
 
-def watch(
-    runs: Sequence[Run],
-    rule: str,
-    progress: Callable[[int, str], None],
-    after_round: Callable[[int, Mapping[str, int]], bool] | None = None,
-) -> tuple[dict[str, int], pd.DataFrame]:
-    """Advance the runs in step, and return each parameter's stopping time, and the history.
+#: Gets the round that has ended and the rounds allowed so far. It ends the fit with True.
+AfterRound = Callable[[int, Mapping[str, int]], bool]
+
+
+class Lockstep:
+    """Runs that advance in step, each parameter for its number of ``rounds``."""
+
+    def __init__(self, runs: Sequence[Run], rounds: Mapping[str, int]) -> None:
+        self.runs = runs
+        self.rounds = {j: k if j in runs[0].learners else 0 for j, k in rounds.items()}
+
+    def run(
+        self,
+        progress: Callable[[int, str], None],
+        after_round: AfterRound | None = None,
+        checkpoints: Checkpoints | None = None,
+    ) -> None:
+        rounds, done = self.rounds, checkpoints.resume(self) if checkpoints else 0
+        for (k, j), *_ in zip(*(run.cycle(rounds, done) for run in self.runs), strict=True):
+            running = [name for name in rounds if k <= rounds[name]]
+            self._after_tree(k, j, running)
+            progress(k, j)
+            if j != running[-1]:
+                continue
+            if after_round and after_round(k, rounds):
+                rounds |= {name: min(rounds[name], k) for name in rounds}
+            if checkpoints:
+                checkpoints.after_round(self, k, last=k >= max(rounds.values()))
+
+    def state(self) -> tuple[Any, list[Array]]:
+        return None, []
+
+    def restore(self, known: Any, arrays: list[Array]) -> None:
+        pass
+
+    def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
+        pass
+
+
+class Watch(Lockstep):
+    """Records the loss change of every tree, and lowers ``rounds`` to the stopping times.
 
     A parameter stops at the minimum of the running sum of its own validation loss changes,
     once ``patience`` more trees have not gone below it. Those trees are then taken back, so
     that the other parameters go on from the model that will be kept. Under the rule ``"shared"``
     there is one such sum, over whole rounds, and all parameters stop together.
-
-    ``after_round`` gets the round and the rounds allowed so far. It ends the fit with True.
     """
-    plans = runs[0].recipe.plans
-    rounds = {j: plan.rounds if j in runs[0].learners else 0 for j, plan in plans.items()}
-    watched = [j for j in runs[0].learners if plans[j].patience]
-    teams = [watched] if rule == "shared" else [[j] for j in watched]
-    minima: dict[str, _Minimum] = {}
-    for team in teams:
-        minima |= dict.fromkeys(team, _Minimum(team, runs))
-    losses = _Losses(runs)
-    history = []
-    for (k, j), *_ in zip(*(run.cycle(rounds) for run in runs), strict=True):
-        running = [name for name in rounds if k <= rounds[name]]
-        train, validation = losses.changes([j])
-        history.append((k, j, train, validation))
-        progress(k, j)
-        if patience := plans[j].patience:
-            minimum = minima[j]
-            minimum.excess += validation
-            ends_round = j == [name for name in minimum.team if name in running][-1]
-            if ends_round and minimum.stops(
-                k, patience, max(map(rounds.__getitem__, minimum.team))
-            ):
-                rounds |= {member: min(rounds[member], minimum.round) for member in minimum.team}
-                minimum.go_back()
-                losses.changes(minimum.team)
-        if after_round and j == running[-1] and after_round(k, rounds):
-            rounds |= {name: min(rounds[name], k) for name in rounds}
-    # Under deductibles or limits, the other parameters' trees rest on the level of each one.
-    separable = rule == "individual" and not runs[0].train.rows.bounds
-    for j in watched:
-        if separable and rounds[j] and _drop_trees_that_only_shift(j, runs):
-            rounds[j] = 0
-    return rounds, pd.DataFrame(history, columns=list(HISTORY)).astype(HISTORY)
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._plans, self._rule = runs[0].recipe.plans, runs[0].recipe.method.stopping
+        super().__init__(runs, {j: plan.rounds for j, plan in self._plans.items()})
+        self._watched = [j for j in runs[0].learners if self._plans[j].patience]
+        teams = [self._watched] if self._rule == "shared" else [[j] for j in self._watched]
+        self._minima = [_Minimum(team, runs) for team in teams]
+        self._losses = _Losses(runs)
+        self._history: list[Any] = []
+
+    def conclude(self) -> tuple[dict[str, int], pd.DataFrame]:
+        """The stopping times, and the history."""
+        # Under deductibles or limits, the other parameters' trees rest on the level of each one.
+        separable = self._rule == "individual" and not self.runs[0].train.rows.bounds
+        for j in self._watched:
+            if separable and self.rounds[j] and _drop_trees_that_only_shift(j, self.runs):
+                self.rounds[j] = 0
+        return self.rounds, pd.DataFrame(self._history, columns=list(HISTORY)).astype(HISTORY)
+
+    def state(self) -> tuple[Any, list[Array]]:
+        minima = [(own.round, own.excess) for own in self._minima]
+        arrays = [scores for own in self._minima for _, _, scores in own.saved]
+        return (self.rounds, self._history, minima), arrays
+
+    def restore(self, known: Any, arrays: list[Array]) -> None:
+        rounds, self._history, minima = known
+        self.rounds |= rounds
+        for own, lowest in zip(self._minima, minima, strict=True):
+            own.round, own.excess = lowest
+            for _, _, scores in own.saved:
+                scores[:] = arrays.pop(0)
+        self._losses = _Losses(self.runs)
+
+    def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
+        train, validation = self._losses.changes([j])
+        self._history.append((k, j, train, validation))
+        if not (patience := self._plans[j].patience):
+            return
+        (minimum,) = (own for own in self._minima if j in own.team)
+        minimum.excess += validation
+        rounds = {name: self.rounds[name] for name in minimum.team}
+        ends_round = j == [name for name in minimum.team if name in running][-1]
+        if ends_round and minimum.stops(k, patience, max(rounds.values())):
+            self.rounds |= {name: min(most, minimum.round) for name, most in rounds.items()}
+            minimum.go_back()
+            self._losses.changes(minimum.team)
 
 
 def validation_loss(runs: Sequence[Run]) -> float:
@@ -107,13 +155,13 @@ class _Minimum:
         self.round = 0
         #: How far the running sum of their loss changes is above its minimum.
         self.excess = 0.0
-        self._saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
+        self.saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
     def stops(self, k: int, patience: int, last_round: int) -> bool:
         """Record the end of round ``k``, and tell whether it was these parameters' last."""
         if self.excess < -_LEAST_GAIN:
             self.round, self.excess = k, 0.0
-            for part, j, scores in self._saved:
+            for part, j, scores in self.saved:
                 scores[:] = part.scores[j]
         if k == last_round and k - self.round < min(k, patience) / 2:
             warn(
@@ -124,7 +172,7 @@ class _Minimum:
         return k == last_round or k - self.round >= patience
 
     def go_back(self) -> None:
-        for part, j, scores in self._saved:
+        for part, j, scores in self.saved:
             part.move(j, scores)
 
 

@@ -17,20 +17,25 @@ NARROWEST = 30.0
 _LEAST_TIES = 5
 
 
+def tied_rows(likelihood: Likelihood) -> IntArray:
+    """The rows whose response many others have too, if the family has a spread to collapse."""
+    if not likelihood.family.spreads:
+        return np.empty(0, dtype=np.intp)
+    rates = likelihood.rows.y.T / likelihood.rows.units
+    ordered = np.sort(rates, axis=None)
+    later, earlier = ordered[_LEAST_TIES - 1 :], ordered[: 1 - _LEAST_TIES]
+    # Where a family has a mass of its own, ties are what it expects.
+    common = np.setdiff1d(later[later == earlier], likelihood.family.atoms)
+    return np.flatnonzero(np.atleast_2d(np.isin(rates, common)).any(axis=0))
+
+
 class Floor:
     """Watches the spread of the tied training rows."""
 
     def __init__(self, likelihood: Likelihood, start: Mapping[str, float]) -> None:
         self._likelihood = likelihood
-        self._tied = np.empty(0, dtype=np.intp)
-        if spreads := likelihood.family.spreads:
-            rates = likelihood.rows.y.T / likelihood.rows.units
-            ordered = np.sort(rates, axis=None)
-            later, earlier = ordered[_LEAST_TIES - 1 :], ordered[: 1 - _LEAST_TIES]
-            # Where a family has a mass of its own, ties are what it expects.
-            common = np.setdiff1d(later[later == earlier], likelihood.family.atoms)
-            self._tied = np.flatnonzero(np.atleast_2d(np.isin(rates, common)).any(axis=0))
-        names = spreads if self._tied.size else ()
+        self._tied = tied_rows(likelihood)
+        names = likelihood.family.spreads if self._tied.size else ()
         self._starts = {name: likelihood.without_trees(name, start[name]) for name in names}
 
     def hold(self, name: str, gradient: Float32Array | Array) -> None:

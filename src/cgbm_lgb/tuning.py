@@ -66,20 +66,25 @@ def tune(
     if timeout is not None:
         catalogue.POSITIVE.check("timeout", timeout)
     deadline = time.monotonic() + (timeout or np.inf)
+    splits: list[Any] = []
 
     def set_up(settings: Mapping[str, Any]) -> fitting.Setup:
         own = clone(estimator).set_params(**settings)
         task, frame, held_out, init = own._inputs(X, y, sample_weight, **fit_arguments)
         setup = fitting.prepare(task, frame, held_out, init)
         if not held_out:
-            fitting.add_folds(setup, frame, estimator.cv)
+            if hasattr(cv := estimator.cv, "get_n_splits") and not splits:
+                # A splitter without a seed would give every trial other rows.
+                splits.extend(cv.split(frame, task.rows.y, task.roles.read_groups(frame)))
+            fitting.add_folds(setup, frame, splits or cv)
         return setup
 
     def attempt(trial: Any) -> float:
         if not trial.number:
             return _loss(baseline, family, trial, None)
         setup = set_up({name: _suggest(trial, name, own) for name, own in choices.items()})
-        return _loss(setup, family, trial, _pruner(optuna, trial, study.best_value, deadline))
+        own = family if setup.task.family == baseline.task.family else fitting.settle(setup)
+        return _loss(setup, own, trial, _pruner(optuna, trial, study.best_value, deadline))
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)

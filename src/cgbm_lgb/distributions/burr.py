@@ -21,6 +21,7 @@ class Burr(Family):
     name = "burr"
     links = {"scale": LOG, "shape": LOG, "tail": LOG}
     spreads = {"shape": -1}
+    heavy_tailed = True
     support = POSITIVE
 
     def logpdf(self, y: Array, scale: Array, shape: Array, tail: Array) -> Array:

@@ -20,6 +20,7 @@ class GeneralizedPareto(Family):
     name = "generalized_pareto"
     links = {"scale": LOG, "shape": LOG}
     spreads = {"scale": 1}
+    heavy_tailed = True
     support = NON_NEGATIVE
 
     def logpdf(self, y: Array, scale: Array, shape: Array) -> Array:

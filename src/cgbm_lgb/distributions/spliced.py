@@ -30,6 +30,7 @@ class Spliced(Family):
 
     name = "spliced"
     support = POSITIVE
+    heavy_tailed = True
 
     def __init__(self, body: str = "lognormal", threshold: float | None = None) -> None:
         if body not in _BODIES:

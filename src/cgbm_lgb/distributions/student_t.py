@@ -18,6 +18,7 @@ class StudentT(Family):
     name = "student_t"
     links = {"location": IDENTITY, "scale": LOG, "df": LOG}
     spreads = {"scale": 1}
+    heavy_tailed = True
 
     def logpdf(self, y: Array, location: Array, scale: Array, df: Array) -> Array:
         square = ((y - location) / scale) ** 2

@@ -13,27 +13,63 @@ from cgbm_lgb.arrays import IntArray
 from cgbm_lgb.booster import can_split
 from cgbm_lgb.fitting import Task
 from cgbm_lgb.model import Model
+from cgbm_lgb.observations import finite
 from cgbm_lgb.schema import Schema
 from cgbm_lgb.settings import Plan
 from cgbm_lgb.training.params import Request, by_main_name
 from cgbm_lgb.trees import NAN_IS_MISSING
 
-_AFRESH = "Make the Dataset afresh from its table, or with free_raw_data=False."
+AFRESH = "Make the Dataset afresh from its table, or with free_raw_data=False."
+_DEFAULTS = {"max_bin": 255, "min_data_in_bin": 3, "bin_construct_sample_cnt": 200_000}
 
 
-def describe(dataset: lgb.Dataset) -> tuple[Schema, dict[int, IntArray]]:
+def constructed(dataset: lgb.Dataset) -> list[int] | None:
+    """Construct a Dataset, and tell which columns are of the dtype ``category``, if it shows.
+
+    LightGBM turns a NaN in a label or a weight into 0, so those are checked first.
+    """
+    root, rows = (
+        _root(dataset),
+        slice(None) if dataset.used_indices is None else dataset.used_indices,
+    )
+    if root is dataset or root is dataset.reference:
+        fields = {name: getattr(root, name) for name in ("weight", "init_score", "label")}
+        counts: Any = slice(None)
+        for name, values in fields.items():
+            if values is not None:
+                own = pd.Series(np.ravel(values)).iloc[rows][counts]
+                checked = finite(own, f"The Dataset's {name}")
+                counts = checked != 0 if name == "weight" else counts
+    table = root.data
+    dataset.construct()
+    if not isinstance(table, pd.DataFrame):
+        return None
+    return np.flatnonzero([dtype == "category" for dtype in table.dtypes]).tolist()
+
+
+def _root(dataset: lgb.Dataset) -> lgb.Dataset:
+    """The Dataset of which this one is a subset, or itself."""
+    parent = dataset.reference
+    return dataset if dataset.used_indices is None or parent is None else _root(parent)
+
+
+def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, dict[int, IntArray]]:
     """The features and their levels' codes, from the header of a model without trees."""
-    if dataset.construct()._predictor is not None or not can_split(dataset):
-        raise ValueError(f"This Dataset has gone on from a model, or has no feature. {_AFRESH}")
+    if dataset._predictor is not None or not can_split(dataset):
+        raise ValueError(f"This Dataset has gone on from a model, or has no feature. {AFRESH}")
     probe = lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
-    header = model_text.parse(probe.model_to_string())
+    header, root = model_text.parse(probe.model_to_string()), _root(dataset)
+    header = replace(header, categories=root.pandas_categorical or [])
     labels = foreign.labels(dataset.get_feature_name())
+    if certain is None:
+        automatic = root.categorical_feature == "auto" and header.categories
+        certain = sorted(foreign.codes_in_use(header)) if automatic else []
     try:
-        known = foreign.features(header, labels, [])
+        known = foreign.features(header, labels, certain)
     except ValueError:
         raise ValueError(
             "This Dataset has freed its table, and no longer tells which of its columns had which "
-            f"categories. {_AFRESH}"
+            f"categories. {AFRESH}"
         ) from None
     # Only the trees will tell which features had missing values.
     features = tuple(replace(feature, had_missing=True) for feature, _ in known)
@@ -59,10 +95,10 @@ def check_bins_suffice(
     frozen = by_main_name(dataset.get_params())
     own = map(by_main_name, (request.arguments["per_parameter"] or {}).values())
     needs = {
-        name: value != frozen.get(name)
+        name: value != frozen.get(name, _DEFAULTS.get(name))
         for given in (request.keywords, *own)
         for name, value in given.items()
-        if name in catalogue.BINNING or name == "categorical_feature"
+        if name in catalogue.BINNING - {"feature_pre_filter"} or name == "categorical_feature"
     }
     widths = [len(plan.features) for plan in plans.values() if plan.rounds]
     needs |= {
@@ -72,7 +108,7 @@ def check_bins_suffice(
         "A column with a role": bool(task.roles.labels),
     }
     for name in filter(needs.get, needs):
-        raise ValueError(f"{name} needs the raw data, which this Dataset has freed. {_AFRESH}")
+        raise ValueError(f"{name} needs a table, and this Dataset has only bins. {AFRESH}")
 
 
 def with_missing_values_learnt(model: Model) -> Model:

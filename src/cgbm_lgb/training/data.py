@@ -9,13 +9,14 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import fitting, frames
+from cgbm_lgb import fitting, frames, outliers
 from cgbm_lgb.arrays import Mask
 from cgbm_lgb.booster import Bins
 from cgbm_lgb.cycle import Sample
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.estimator import starting_model, task_of
 from cgbm_lgb.fitting import Setup, Table, Task
+from cgbm_lgb.messages import warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import WEIGHT_IS, Observations, finite, read_sample_weight
 from cgbm_lgb.settings import Settings
@@ -41,7 +42,11 @@ def prepare(
     if has_table:
         frame, categorical = tables.training_table(train_set)
     else:
-        frame, categorical = binned.blank_table(train_set.construct()), []
+        categories = binned.constructed(train_set)
+        frame, categorical = binned.blank_table(train_set), []
+    # LightGBM overwrites init_score with the scores of an init_model, and only this tells.
+    if init is None and any(own._predictor for own in (train_set, *valid_sets)):
+        raise ValueError("LightGBM has gone on from a model on this Dataset. Make it afresh.")
     unclear = request.weight_is is None and _weights_matter(request, train_set, frame)
     if unclear and not request.objective:
         raise ValueError(WEIGHT_IS)
@@ -54,9 +59,17 @@ def prepare(
     if has_table:
         setup = _binned_as_by_lightgbm(task, train_set, frame, init)
     else:
-        setup = _on_own_bins(request, task, train_set, init)
+        setup = _on_own_bins(request, task, train_set, categories, init)
     for dataset, table in zip(valid_sets, held_out, strict=True):
         setup.runs[0].append(_validation_sample(request, setup, dataset, table))
+    if not request.objective:
+        tamed = [own._replace(rows=outliers.tamed(task.family, own.rows)) for own in setup.runs[0]]
+        setup.train, setup.runs = tamed[0], [tamed]
+    elif outliers.overwhelming(task.rows.weights * task.rows.units).any():
+        warn(
+            "A few weights are so large that LightGBM learns next to nothing from the other rows. "
+            "Cap them, or give 'distribution' in place of 'objective'."
+        )
     return Prepared(setup, frame, has_table, unclear)
 
 
@@ -90,7 +103,8 @@ def _validation_table(
         if tables.has_table(dataset):
             frame = tables.validation_table(dataset, like)
         else:
-            frame = binned.blank_table(dataset.set_reference(train_set).construct())
+            binned.constructed(dataset.set_reference(train_set))
+            frame = binned.blank_table(dataset)
         rows = task.roles.observe(task.family, frame, dataset.label, dataset.weight)
         return frame, _with_init_score(rows, task, dataset, frame)
 
@@ -98,7 +112,6 @@ def _validation_table(
 def _with_init_score(
     rows: Observations, task: Task, dataset: lgb.Dataset, frame: pd.DataFrame
 ) -> Observations:
-    # LightGBM overwrites init_score with the scores of an init_model, and only this tells.
     if dataset.init_score is None or dataset._predictor is not None:
         return rows
     first = task.family.parameters[0]
@@ -118,8 +131,10 @@ def _binned_as_by_lightgbm(
     return Setup(task, plans, start, train, [[train]])
 
 
-def _on_own_bins(request: Request, task: Task, dataset: lgb.Dataset, init: Any) -> Setup:
-    schema, codes = binned.describe(dataset)
+def _on_own_bins(
+    request: Request, task: Task, dataset: lgb.Dataset, categories: list[int] | None, init: Any
+) -> Setup:
+    schema, codes = binned.describe(dataset, categories)
     plans = task.settings.plans(schema, [])
     binned.check_bins_suffice(dataset, request, task, plans, init)
     datasets = {name: dataset for name, plan in plans.items() if plan.rounds}
@@ -147,9 +162,12 @@ def _validation_sample(
 
 def _labelled(bins: Bins, dataset: lgb.Dataset, frame: pd.DataFrame) -> Bins:
     """Give the bins the label and the weight, for LightGBM's objective and metrics."""
-    label = np.nan_to_num(frames.numbers(frames.beside(dataset.label, frame, "y")[0], "y"))
+    label = frames.numbers(frames.beside(dataset.label, frame, "y")[0], "y")
+    if (weight := read_sample_weight(frame, dataset.weight)) is not None:
+        # An average over nothing is 0 / 0. LightGBM checks such a label, though it does not count.
+        label = np.where((weight == 0) & ~(label > 0), 1.0, label)
     for own in bins.datasets.values():
-        own.set_label(label).set_weight(read_sample_weight(frame, dataset.weight))
+        own.set_label(label).set_weight(weight)
     return bins
 
 

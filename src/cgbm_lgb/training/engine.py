@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-from cgbm_lgb import fitting
+from cgbm_lgb import fitting, stopping
 from cgbm_lgb.model import Model
 from cgbm_lgb.progress import progress
 from cgbm_lgb.training.binned import with_missing_values_learnt
@@ -51,12 +51,8 @@ def _objective(
     setup = data.setup
     runs = [ObjectiveRun(setup, samples) for samples in setup.runs]
     rounds = {"mean": setup.plans["mean"].rounds if runs[0].learners else 0}
-    after_round = callbacks(runs)
     with progress("Boosting", setup.task.settings.verbose, rounds["mean"]) as show:
-        for (k, j), *_ in zip(*(run.cycle(rounds) for run in runs), strict=True):
-            show(k, j)
-            if after_round(k, rounds):
-                break
+        stopping.Lockstep(runs, rounds).run(show, callbacks(runs))
     if callbacks.best:
         rounds["mean"] = callbacks.best
         for run in runs:

@@ -170,15 +170,18 @@ class TrainedRegressor(CGBMRegressor):
         keywords: dict[str, Any] = request.keywords | {
             "n_estimators": max(finished.rounds.values())
         }
-        if declared := [f.label for f in model.schema.features if f.kind == "categorical"]:
-            keywords["categorical_feature"] = declared
-        if not request.objective:
-            own = keywords.get("per_parameter", {})
-            keywords["per_parameter"] = {
-                name: by_main_name(own.get(name, {}))
-                | {"n_estimators": rounds, "early_stopping_rounds": None}
-                for name, rounds in finished.rounds.items()
-            }
+        kinds = {feature.label: feature.kind for feature in model.schema.features}
+        if set(kinds.values()) != {"numeric"}:
+            keywords["categorical_feature"] = [c for c in kinds if kinds[c] == "categorical"]
+        own = {k: by_main_name(v) for k, v in keywords.get("per_parameter", {}).items()}
+        for name, rounds in finished.rounds.items():
+            own.get(name, {}).pop("early_stopping_rounds", None)
+            if own.get(name, {}).get("n_estimators", keywords["n_estimators"]) != rounds:
+                own[name] = own.get(name, {}) | {"n_estimators": rounds}
+        keywords["per_parameter"] = own or None
+        model = replace(
+            model, roles=replace(model.roles, init_score=dataset.init_score is not None)
+        )
         if isinstance(dataset.data, np.ndarray):
             model = replace(model, schema=replace(model.schema, renamed=True))
         trained = cls(**keywords)._keep(model)
@@ -197,8 +200,9 @@ class TrainedRegressor(CGBMRegressor):
         y_val: Any = None,
         sample_weight_val: Any = None,
         init_model: Any = None,
+        init_score: Any = None,
     ) -> Self:
-        """``train`` again, on a Dataset of these rows."""
+        """``train`` again, on a Dataset of these rows and without callbacks."""
         unchanged = CGBMRegressor(None).get_params()  # type: ignore[arg-type]
         params = {
             name: value
@@ -207,7 +211,10 @@ class TrainedRegressor(CGBMRegressor):
         }
         if "objective" in params and params["distribution"] == family_of(self.objective, params):
             del params["distribution"]
-        dataset = lgb.Dataset(frames.as_frame(X), y, weight=sample_weight)
+        fields = {"categorical_feature": params.pop("categorical_feature", "auto")}
+        dataset = lgb.Dataset(
+            frames.as_frame(X), y, None, sample_weight, None, init_score, **fields
+        )
         valid = None if X_val is None else lgb.Dataset(X_val, y_val, weight=sample_weight_val)
         trained = train(params, dataset, valid_sets=valid, init_model=init_model)
         self.best_iteration, self.best_score = trained.best_iteration, trained.best_score
@@ -225,13 +232,11 @@ class TrainedRegressor(CGBMRegressor):
         """The expected response. The last three arguments are those of ``Booster.predict``."""
         model = self._fitted
         first = model.parameter(None)
-        if num_iteration is not None and 0 < num_iteration < max(
-            map(len, model.all_trees.values())
-        ):
-            n_trees = {
-                name: min(num_iteration - len(model.all_trees[name]), 0) + len(trees)
-                for name, trees in model.trees.items()
-            }
+        if num_iteration is not None and num_iteration > 0:
+            if (new := num_iteration - len(model.all_trees[first]) + len(model.trees[first])) < 0:
+                raise ValueError("num_iteration lies within init_model. Predict with that model.")
+            if new < max(self.n_trees_.values()):
+                n_trees = {name: min(new, count) for name, count in self.n_trees_.items()}
         if pred_contrib:
             if n_trees is not None:
                 raise ValueError("pred_contrib explains the whole model, not an earlier stage.")

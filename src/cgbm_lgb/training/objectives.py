@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import fitting, intercepts
+from cgbm_lgb import finishing, intercepts
 from cgbm_lgb.booster import Learner
 from cgbm_lgb.cycle import Recipe, Run, Sample
 from cgbm_lgb.fitting import Setup
@@ -93,7 +93,7 @@ class ObjectiveRun(Run):
             rows = replace(rows, offsets={"mean": scores - start["mean"]})
         rows = rows if (kept := rows.informative()).all() else rows[kept]
         likelihood, others = Likelihood(family, rows, start), family.parameters[1:]
-        ratio = fitting.balance_ratio(likelihood)
+        ratio = finishing.balance_ratio(likelihood)
         if unclear:
             start |= dict.fromkeys(others, np.nan)
         else:

@@ -81,13 +81,14 @@ def read(
     given: dict[str, Any] = {"n_estimators": rounds} | binning | by_main_name(params)
     for name in [name for name in _WITHOUT_EFFECT if name in given]:
         warn(f"{name}={given.pop(name)!r} has no effect, as in lightgbm.train.")
-    for name in {"cv", "groups"}.intersection(given):
-        raise ValueError(f"{name} is for CGBMRegressor. Here, give valid_sets, or folds in cv().")
+    for name in {"checkpoint", "cv", "groups"}.intersection(given):
+        raise ValueError(f"{name} is for CGBMRegressor, and not for train or cv.")
     patience = given.pop("early_stopping_rounds", 0)
     catalogue.whole(-1).check("early_stopping_rounds", patience)
     native = {name: given.pop(name) for name in _NATIVE if name in given}
     if (weight_is := given.pop("weight_is", None)) is not None:
         catalogue.one_of("exposure", "sample_weight").check("weight_is", weight_is)
+    catalogue.FLAG.check("boost_from_average", native.get("boost_from_average", True))
     stop_at = native.pop("first_metric_only", False), native.pop("early_stopping_min_delta", 0.0)
     callbacks = list(callbacks or [])
     if patience > 0:

@@ -42,7 +42,9 @@ class Callbacks:
         self.best: int | None = None
 
     def __call__(self, runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
-        live = [learner.booster for run in runs for learner in run.learners.values()]
+        live: list[lgb.Booster] = [
+            learner.booster for run in runs for learner in run.learners.values()
+        ]
         self._model: Any = lgb.CVBooster()
         self._model.boosters = live
         if self._request.objective and live and not self._folds:
