@@ -131,6 +131,10 @@ class Family(ABC):
         """This family, given the pilot's predictions and which of its parameters got trees."""
         return self
 
+    def rescaled(self, factor: float) -> tuple[Family, tuple[str, ...]]:
+        """For amounts ``factor`` times as large: the family, and the parameters that grow so."""
+        return self, self.parameters[:1]
+
     # For predictions. Arguments lie within the range of the support.
 
     def scipy(self, *args: Any, **kwargs: Any) -> Any:
@@ -188,6 +192,19 @@ class Family(ABC):
         if self.support.lower > -np.inf:
             return result
         return np.where(self._tail_indices(values)[0] > 1, result, -np.inf)
+
+    def limited_square(self, x: Array, *args: Any, **values: Any) -> Array:
+        """``E[min(Y, x)^2]`` for a continuous amount."""
+        survival = self.sf(x, **values)
+
+        def integrand(v: Array) -> Array:
+            return np.exp(-v) * np.minimum(self.ppf(-np.expm1(-v), **values), x) ** 2
+
+        return numerics.integral(integrand, -np.log(survival.clip(1e-16))) + x * x * survival
+
+    def log_laplace(self, s: Any, *args: Any, **values: Any) -> Any:
+        """``log E[exp(-s Y)]`` for complex ``s``. With it, a sum of claims needs no quadrature."""
+        raise NotImplementedError
 
     def excess(self, x: Array, *args: Any, **values: Any) -> Array:
         """``E[max(Y - x, 0)]``."""

@@ -75,6 +75,12 @@ class Gamma(Family):
     def limited_mean(self, x: Array, **values: Array) -> Array:
         return np.exp(self.log_moment_below(x, 1, **values)) + x * self.sf(x, **values)
 
+    def limited_square(self, x: Array, **values: Array) -> Array:
+        return np.exp(self.log_moment_below(x, 2, **values)) + x * x * self.sf(x, **values)
+
+    def log_laplace(self, s: Any, mean: Array, dispersion: Array) -> Any:
+        return -special.log1p(mean * dispersion * s) / dispersion
+
     def excess(self, x: Array, mean: Array, dispersion: Array) -> Array:
         shape, scaled = 1 / dispersion, x / (mean * dispersion)
         return mean * special.gammaincc(shape + 1, scaled) - x * special.gammaincc(shape, scaled)

@@ -50,6 +50,13 @@ class GeneralizedPareto(Family):
         hazard = -self.logsf(x, scale, shape)
         return scale * hazard * special.exprel((shape - 1) * hazard)
 
+    def limited_square(self, x: Array, scale: Array, shape: Array) -> Array:
+        # Two forms of one integral, which lose their digits at the shapes 1/2 and 0.
+        hazard, first = -self.logsf(x, scale, shape), self.limited_mean(x, scale, shape)
+        light = (scale * first - x * (scale + shape * x) * np.exp(-hazard)) / (1 - 2 * shape)
+        heavy = scale * (scale * hazard * special.exprel((2 * shape - 1) * hazard) - first) / shape
+        return 2 * np.where(shape < 0.25, light, heavy)
+
     def excess(self, x: Array, scale: Array, shape: Array) -> Array:
         return self.mean(scale, shape) * np.exp((1 - shape) * self.logsf(x, scale, shape))
 

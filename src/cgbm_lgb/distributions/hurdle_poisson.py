@@ -4,11 +4,10 @@ import numpy as np
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.base import Gradient, unit_moments
-from cgbm_lgb.distributions.counts import CountFamily
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.distributions.poisson import Poisson
 from cgbm_lgb.distributions.zero_modified import (
-    ZeroModified,
+    ZeroModifiedCount,
     claim_rate_gradient,
     guess_claim_rate,
     log_any_claim,
@@ -16,7 +15,7 @@ from cgbm_lgb.distributions.zero_modified import (
 )
 
 
-class HurdlePoisson(ZeroModified, CountFamily):
+class HurdlePoisson(ZeroModifiedCount):
     """A claim with chance ``1 - exp(-w claim_rate)``, and then a Poisson count given it is not 0.
 
     With both rates equal, this is the Poisson.

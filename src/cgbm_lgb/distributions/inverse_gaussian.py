@@ -66,15 +66,25 @@ class InverseGaussian(Family):
         correction = (mean + x) * reflected * np.exp(-z * z / 2)
         return mean * special.ndtr(z) + x * special.ndtr(-z) - correction
 
+    def limited_square(self, x: Array, mean: Array, dispersion: Array) -> Array:
+        survival = self.sf(x, mean, dispersion)
+        first = self.limited_mean(x, mean, dispersion) - x * survival
+        edge = 2 * x * x * np.exp(self.logpdf(x, mean, dispersion))
+        below = mean**2 * (self.cdf(x, mean, dispersion) + dispersion * (first - edge))
+        return below + x * x * survival
+
+    def log_laplace(self, s: Any, mean: Array, dispersion: Array) -> Any:
+        return -2 * mean * s / (1 + np.sqrt(1 + 2 * dispersion * mean**2 * s))
+
     def excess(self, x: Array, mean: Array, dispersion: Array) -> Array:
         z, reflected = _terms(x, mean, dispersion)
         return (mean - x) * special.ndtr(-z) + (mean + x) * reflected * np.exp(-z * z / 2)
 
     def mean_of_minimum(self, mean: Array, dispersion: Array) -> Array:
-        def log_cf(t: Array) -> Any:
-            return 2j * mean * t / (1 + np.sqrt(1 - 2j * dispersion * mean**2 * t))
-
-        return mean - half_mean_difference(log_cf, np.sqrt(self.var(mean, dispersion)))
+        return mean - half_mean_difference(
+            lambda t: self.log_laplace(-1j * t, mean, dispersion),
+            np.sqrt(self.var(mean, dispersion)),
+        )
 
 
 def _terms(y: Array, mean: Array, dispersion: Array) -> tuple[Array, Array]:

@@ -60,6 +60,9 @@ class LogNormal(Family):
     def limited_mean(self, x: Array, **values: Array) -> Array:
         return np.exp(self.log_moment_below(x, 1, **values)) + x * np.exp(self.logsf(x, **values))
 
+    def limited_square(self, x: Array, **values: Array) -> Array:
+        return np.exp(self.log_moment_below(x, 2, **values)) + x * x * self.sf(x, **values)
+
     def excess(self, x: Array, median: Array, sigma: Array) -> Array:
         z = np.log(x / median) / sigma
         return self.mean(median, sigma) * special.ndtr(sigma - z) - x * special.ndtr(-z)

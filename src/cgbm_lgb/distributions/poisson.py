@@ -1,5 +1,7 @@
 """The Poisson family."""
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -53,6 +55,9 @@ class Poisson(CountFamily):
 
     def excess(self, x: Array, mean: Array) -> Array:
         return mean * np.where(x < 1, 1, self.sf(x - 1, mean)) - x * self.sf(x, mean)
+
+    def log_pgf(self, d: Any, mean: Array) -> Any:
+        return -mean * d
 
     def mean_of_minimum(self, mean: Array) -> Array:
         closed_form = mean * (1 - special.i0e(2 * mean) - special.i1e(2 * mean))

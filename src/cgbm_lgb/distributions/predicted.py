@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cgbm_lgb.arrays import Array, Mask
+from cgbm_lgb.messages import suggestion
 
 if TYPE_CHECKING:
     from cgbm_lgb.distributions.base import Family
@@ -136,6 +137,29 @@ class PredictedDistribution:
         quantile = self.ppf(inner)
         result = quantile + self.layer(quantile, np.inf) / (1 - inner)
         return np.select([q == 0, q == 1], [self.mean(), self.ppf(1)], result)
+
+    def premium(self, principle: str, loading: ArrayLike) -> Array:
+        """A premium with a risk load.
+
+        ``"expected_value"``, ``"variance"`` and ``"standard_deviation"`` add ``loading`` times
+        that moment to the mean. For ``"quantile"`` and ``"tvar"``, ``loading`` is the level.
+        """
+        levels = {"quantile": self.ppf, "tvar": self.tvar}
+        moments = {
+            "expected_value": self.mean,
+            "variance": self.var,
+            "standard_deviation": self.std,
+        }
+        if principle in levels:
+            return levels[principle](_probability(f"For {principle!r}, loading", loading))
+        if principle not in moments:
+            hint = suggestion(principle, moments | levels)
+            raise ValueError(f"There is no premium principle {principle!r}. {hint}")
+        loading = self._broadcast(loading)
+        if (bad := loading[~((loading >= 0) & (loading < np.inf))]).size:
+            raise ValueError(f"loading must be finite, and 0 or more, but got {bad[0]:g}.")
+        # No load on an infinite moment is no load.
+        return self.mean() + loading * np.where(loading > 0, moments[principle](), 0.0)
 
     def crps(self, y: ArrayLike) -> Array:
         """The continuous ranked probability score: the integral of ``(cdf(x) - [x >= y])^2``."""

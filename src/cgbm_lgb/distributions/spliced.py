@@ -86,6 +86,9 @@ class Spliced(Family):
         values = *body.values(), share(large, weight), *tail.values()
         return dict(zip(self.links, values, strict=True))
 
+    def rescaled(self, factor: float) -> tuple[Family, tuple[str, ...]]:
+        return Spliced(self.body, factor * self._cut), (self.parameters[0], "tail_scale")
+
     def mean(self, **values: Array) -> Array:
         cut, p, body, tail = self._parts(values)
         return (1 - p) * self._body_moment(1, cut, cut, body) + p * (cut + _TAIL.mean(**tail))
@@ -122,6 +125,13 @@ class Spliced(Family):
         low = np.minimum(x, cut)
         ordinary = (1 - p) * self._body_moment(1, low, cut, body) + low * self.sf(low, **values)
         return ordinary + p * _TAIL.limited_mean(x - low, **tail)
+
+    def limited_square(self, x: Array, **values: Array) -> Array:
+        cut, p, body, tail = self._parts(values)
+        low = np.minimum(x, cut)
+        ordinary = (1 - p) * self._body_moment(2, low, cut, body) + low**2 * self.sf(low, **values)
+        beyond = 2 * cut * _TAIL.limited_mean(x - low, **tail)
+        return ordinary + p * (beyond + _TAIL.limited_square(x - low, **tail))
 
     def excess(self, x: Array, **values: Array) -> Array:
         cut, p, _, tail = self._parts(values)

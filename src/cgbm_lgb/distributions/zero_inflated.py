@@ -5,15 +5,14 @@ import numpy as np
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Gradient, share
-from cgbm_lgb.distributions.counts import CountFamily
 from cgbm_lgb.distributions.links import LOG, LOGIT
 from cgbm_lgb.distributions.negative_binomial import NegativeBinomial
 from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.poisson import Poisson
-from cgbm_lgb.distributions.zero_modified import ZeroModified
+from cgbm_lgb.distributions.zero_modified import ZeroModifiedCount
 
 
-class ZeroInflated(ZeroModified, CountFamily):
+class ZeroInflated(ZeroModifiedCount):
     """0 with ``zero_probability``, and otherwise a count from the base family.
 
     ``mean`` is that of the whole response. The exposure scales the count part.

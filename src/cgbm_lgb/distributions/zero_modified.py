@@ -4,9 +4,11 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.distributions.base import Family, Gradient, share
+from cgbm_lgb.distributions.counts import CountFamily
 
 
 class ZeroModified(Family):
@@ -44,6 +46,18 @@ class ZeroModified(Family):
     def mean_of_minimum(self, *args: Any, **values: Any) -> Array:
         factor, base = self.parts(**values)
         return factor**2 * self.base.mean_of_minimum(**base)
+
+
+class ZeroModifiedCount(ZeroModified, CountFamily):
+    """The same for counts."""
+
+    base: CountFamily
+
+    def log_pgf(self, d: Any, *args: Any, **values: Any) -> Any:
+        factor, base = self.parts(**values)
+        change = factor * special.expm1(self.base.log_pgf(d, **base))
+        # Where a claim is certain, this can round to -1.
+        return special.log1p(np.where(change == -1, -1 + 2e-16, change))
 
 
 def log_any_claim(rate: Array) -> Array:

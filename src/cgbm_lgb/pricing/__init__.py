@@ -1,0 +1,6 @@
+"""From distributions to prices: totals of claims, portfolios, and what drives a premium."""
+
+from cgbm_lgb.pricing.frequency_severity import FrequencySeverity
+from cgbm_lgb.pricing.totals import Compound, Portfolio
+
+__all__ = ["Compound", "FrequencySeverity", "Portfolio"]

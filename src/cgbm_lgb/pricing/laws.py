@@ -1,0 +1,335 @@
+"""The mathematics of a total of claims, in the form that a predicted distribution asks for."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.distributions import NON_NEGATIVE, Family
+from cgbm_lgb.pricing import mixture
+from cgbm_lgb.pricing.policies import Policies, blocks
+from cgbm_lgb.pricing.window import (
+    DENSITY,
+    LIMITED_MEAN,
+    MASS,
+    SF,
+    Window,
+    integral_of_square,
+    series_grid,
+)
+
+#: Two grids in a row must agree to this share of the result, or else to the floor.
+_TOLERANCE = 1e-4
+#: The rounding error of a series, as a share of the chance of a payment.
+_FLOOR = 1e-9
+#: On the finest grid, this many times the floor is accepted.
+_LAST_RESORT = 1e4
+
+
+class Total(Family):
+    """Some totals of claims. In place of parameters, methods get the ``row`` of each argument."""
+
+    links = {}
+    support = NON_NEGATIVE
+    atoms = (0.0,)
+    #: How often a grid may be refined.
+    levels: int
+
+    #: For each total: the log of the chance that it is 0, its expected number of payments,
+    #: a typical size if it is not 0, and its greatest value.
+    log_zero: Array
+    payments: Array
+    typical: Array
+    greatest: Array
+    #: The largest payment, if all policies in a total have the same, and else inf.
+    width: Array
+
+    @abstractmethod
+    def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
+        """The four rows of a window, for ``x > 0``."""
+
+    @abstractmethod
+    def square_on_grid(self, row: IntArray, level: int) -> Array:
+        """The integral of the squared survival function."""
+
+    def logpdf(self, y: Array, row: IntArray) -> Array:
+        result, above = self.log_zero[row], y > 0
+        found = self.evaluate(y[above], row[above], DENSITY)
+        result[above] = np.log(np.where(found[MASS] > 0, found[MASS], found[DENSITY]))
+        return result
+
+    def sf(self, y: Array, row: IntArray) -> Array:
+        result, above = self._any_payment(row), y > 0
+        result[above] = self.evaluate(y[above], row[above], SF)[SF].clip(0, result[above])
+        return result
+
+    def cdf(self, y: Array, row: IntArray) -> Array:
+        return np.where(y > 0, 1 - self.sf(y, row), np.exp(self.log_zero[row]))
+
+    def limited_mean(self, x: Array, row: IntArray) -> Array:
+        result, above = np.zeros(len(x)), x > 0
+        result[above] = self.evaluate(x[above], row[above], LIMITED_MEAN)[LIMITED_MEAN]
+        return np.minimum(result, np.minimum(x, self.mean(row=row)))
+
+    def excess(self, x: Array, row: IntArray) -> Array:
+        return self.mean(row=row) - self.limited_mean(x, row)
+
+    def layer(self, x: Array, top: Array, row: IntArray) -> Array:
+        return (self.limited_mean(top, row) - self.limited_mean(x, row)).clip(0, top - x)
+
+    def mean_of_minimum(self, row: IntArray) -> Array:
+        rows, place = np.unique(row, return_inverse=True)
+        found = self._refine(
+            lambda open_, level: self.square_on_grid(rows[open_], level)[None],
+            lambda _, values: (_TOLERANCE * values[0], _FLOOR * 100 * values[0]),
+            len(rows),
+            0,
+            "CRPS",
+        )
+        return found[0, place]
+
+    def ppf(self, q: Array, row: IntArray) -> Array:
+        result = np.where(q < 1, 0.0, self.greatest[row])
+        above = (q > np.exp(self.log_zero[row])) & (q < 1)
+        result[above] = self._isf(1 - q[above], row[above])
+        return result
+
+    def evaluate(self, x: Array, row: IntArray, wanted: int) -> Array:
+        """The four rows of a window, on a grid that is fine enough for the ``wanted`` one."""
+        chance = self._any_payment(row)
+        # With a limit, this takes more claims than any family of counts makes likely.
+        x = np.minimum(x, self.width[row] * self.most_payments(row))
+
+        def tolerance(open_: IntArray, values: Array) -> tuple[Array, Array]:
+            value, floor = values[wanted], _FLOOR * chance[open_]
+            if wanted == DENSITY:
+                return 10 * _TOLERANCE * value + values[MASS] * 1e300, 100 * floor / x[open_]
+            if wanted == SF:
+                return _TOLERANCE * np.minimum(value, 1 - value), floor
+            return _TOLERANCE * np.minimum(value, self.mean(row=row[open_]) - value), _FLOOR * value
+
+        return self._refine(
+            lambda open_, level: self.on_grid(x[open_], row[open_], level),
+            tolerance,
+            len(x),
+            wanted,
+            "distribution",
+        )
+
+    def most_payments(self, row: IntArray) -> Array:
+        return np.full(len(row), np.inf)
+
+    def first_guess(self, tail: Array, row: IntArray) -> Array:
+        """Where to start the search for the amount that is exceeded with probability ``tail``."""
+        return self.typical[row]
+
+    def least_tail(self, row: IntArray) -> Array:
+        return 10 * _FLOOR * self._any_payment(row)
+
+    def _any_payment(self, row: IntArray) -> Array:
+        return -np.expm1(self.log_zero[row])
+
+    def _refine(
+        self,
+        compute: Callable[[IntArray, int], Array],
+        tolerance: Callable[[IntArray, Array], tuple[Array, Array]],
+        count: int,
+        wanted: int,
+        what: str,
+    ) -> Array:
+        """Refine the grid of each result until two in a row agree."""
+        open_ = np.arange(count)
+        result = compute(open_, 0)
+        for level in range(1, self.levels + 1):
+            finer = compute(open_, level)
+            allowed, floor = tolerance(open_, finer)
+            floor = floor * (_LAST_RESORT if level == self.levels else 1)
+            settled = np.abs(finer[wanted] - result[wanted, open_]) <= np.maximum(allowed, floor)
+            result[:, open_] = finer
+            if not (open_ := open_[~settled]).size:
+                return result
+        raise ValueError(
+            f"The {what} of total claims does not settle on the finest grid, for {open_.size:,} of "
+            "the values asked for. The tail may be too heavy, or the payments nearly all equal. "
+            "Set a limit= on each claim, or use sample()."
+        )
+
+    def _isf(self, tail: Array, row: IntArray) -> Array:
+        """Newton's method on the log-odds of the tail against the log amount, within a bracket."""
+        if (tail < self.least_tail(row)).any():
+            raise ValueError(
+                f"The level 1 - {tail.min():.3g} is too far in the tail: the probabilities of this "
+                f"total are good to about {_FLOOR:g}."
+            )
+        chance, widths = self._any_payment(row), self.width[row]
+        target = np.log(tail / np.maximum(chance - tail, 1e-300))
+        result = self.first_guess(tail, row).copy()
+        low, high = np.zeros(len(row)), np.full(len(row), np.inf)
+        open_ = np.arange(len(row))
+        for attempt in range(400):
+            if not open_.size:
+                return result
+            x, whole, width = result[open_], chance[open_], widths[open_]
+            sf, density, _, mass = self.evaluate(x, row[open_], SF)
+            reached = sf <= tail[open_]
+            below = low[open_] = np.where(reached, low[open_], x)
+            above = high[open_] = np.where(reached, x, high[open_])
+
+            miss = np.log(sf / (whole - sf)) - target[open_]
+            reach = 0.7 * 1.5 ** min(attempt, 12)
+            step = (miss * sf * (whole - sf) / (x * density * whole)).clip(-2 * reach, 2 * reach)
+            trial = x * np.exp(step)
+            newton = (trial >= below) & (trial <= above) & ((attempt < 12) | (attempt % 2 == 1))
+            outwards = x * np.exp(np.where(reached, -reach, reach))
+            bracketed = (below > 0) & (above < np.inf)
+            middle = np.where(bracketed, np.sqrt(below) * np.sqrt(above), outwards)
+            trial = np.where(newton, trial, middle)
+            # A multiple of the largest payment has a mass, so it is tried before it is passed.
+            multiple = width * np.where(reached, np.ceil(trial / width), np.floor(trial / width))
+            passing = (multiple > below) & (multiple < above)
+
+            exact = (reached & (sf + mass > tail[open_])) | (above <= below * (1 + 1e-13))
+            exact |= above < 1e-290
+            result[open_] = np.select([exact, passing], [above, multiple], trial)
+            open_ = open_[~(exact | (newton & ~passing & (np.abs(miss) < 1e-5)))]
+        raise ValueError("A quantile of total claims is beyond the range of a float.")
+
+
+def series_terms(payments: Array, wide: Array | bool) -> IntArray:
+    """How many terms a first series needs: a power of two, and twice that for a ``wide`` window.
+
+    Many claims make a narrow peak, and claims of nearly one size make a ripple for each.
+    """
+    needed = 24 + np.minimum(8 * payments, 256) + 6 * np.sqrt(payments)
+    return 2 ** (np.ceil(np.log2(needed)).astype(np.intp) + wide)
+
+
+def crowding(payments: Array) -> IntArray:
+    return 2 ** np.round(np.log2(1 + payments) / 2).astype(np.intp)
+
+
+class PolicyTotal(Total):
+    """The total of each policy on its own."""
+
+    levels = 8
+
+    def __init__(self, policies: Policies) -> None:
+        self.policies = policies
+        self.name = f"{policies.frequency.name} with {policies.severity.name}"
+        self.width = policies.width
+        self._closed = mixture.applies(policies)
+
+    @cached_property
+    def log_zero(self) -> Array:  # type: ignore[override]
+        return self.policies.log_no_payment
+
+    @cached_property
+    def payments(self) -> Array:  # type: ignore[override]
+        return self.policies.expected_claims * self.policies.paid
+
+    @cached_property
+    def typical(self) -> Array:  # type: ignore[override]
+        return self.policies.typical_payment * self.payments / -np.expm1(self.log_zero)
+
+    @cached_property
+    def greatest(self) -> Array:  # type: ignore[override]
+        policies = self.policies
+        return self.width * policies.frequency.ppf(np.ones(len(policies)), **policies.counts)
+
+    def mean(self, row: IntArray) -> Array:
+        return self.policies.mean()[row]
+
+    def var(self, row: IntArray) -> Array:
+        return self.policies.var()[row]
+
+    def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
+        return self.policies.sample(rng, row)
+
+    def excess(self, x: Array, row: IntArray) -> Array:
+        result, closed = np.empty(len(x)), self._closed[row]
+        result[~closed] = super().excess(x[~closed], row[~closed])
+        result[closed] = self._mean_of(self.policies.severity.excess, x[closed], row[closed])
+        return result
+
+    def evaluate(self, x: Array, row: IntArray, wanted: int) -> Array:
+        result, closed = np.zeros((4, len(x))), self._closed[row]
+        if not closed.all():
+            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted)
+        severity, x, row = self.policies.severity, x[closed], row[closed]
+        if wanted == LIMITED_MEAN:
+            result[wanted, closed] = self._mean_of(severity.limited_mean, x, row)
+            return result
+
+        def per_log_amount(x: Array, **values: Array) -> Array:
+            return np.exp(severity.logpdf(x, **values) + np.log(x))
+
+        if wanted == SF:
+            sf, density = mixture.mix(self.policies[row], x, severity.sf, per_log_amount)
+            result[SF, closed] = sf
+        else:
+            (density,) = mixture.mix(self.policies[row], x, per_log_amount)
+        result[DENSITY, closed] = density / x
+        return result
+
+    def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
+        width = self.width[row]
+        # Below the largest payment, a limit changes nothing.
+        limited = x * (1 + 1e-12) >= width
+        steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 1).astype(np.intp)
+        period = np.where(limited, steps * width, 2 * x)
+        terms = series_terms(self.payments[row], limited) << level
+        result = np.empty((4, len(x)))
+        for key in np.unique(keys := steps * 2**32 + terms):
+            alike, (n_steps, n_terms) = np.flatnonzero(keys == key), divmod(int(key), 2**32)
+            grid = series_grid(n_terms, level)
+            for part in blocks(len(alike), max(grid.size, n_steps)):
+                own = self.policies[row[chosen := alike[part]]]
+                own = own if n_steps > 1 else own.without_limit()
+                result[:, chosen] = Window(own, None, period[chosen], n_steps, grid).at(x[chosen])
+        return result
+
+    def square_on_grid(self, row: IntArray, level: int) -> Array:
+        result, crowds = np.empty(len(row)), crowding(self.payments[row])
+        for crowd in np.unique(crowds).tolist():
+            alike = np.flatnonzero(crowds == crowd)
+            for part in blocks(len(alike), 128 * crowd << level):
+                own = row[alike[part]]
+                integral = partial(integral_of_square, self.policies[own], None, self.typical[own])
+                result[alike[part]] = integral(crowd, level)
+        return result
+
+    def most_payments(self, row: IntArray) -> Array:
+        return most_payments(self.policies)[row]
+
+    def first_guess(self, tail: Array, row: IntArray) -> Array:
+        result = self.typical[row]
+        # With few claims, one of them makes the total. That saves steps where they are costly.
+        if (few := np.flatnonzero(~self._closed[row] & (self.payments[row] < 1))).size:
+            share = tail[few] / self.payments[row[few]]
+            one = self.policies[row[few]].payment_isf(share) * (1 + share * self.payments[row[few]])
+            result[few] = np.where(one > 0, np.minimum(one, self.width[row[few]]), result[few])
+        return result
+
+    def least_tail(self, row: IntArray) -> Array:
+        return np.where(self._closed[row], 0.0, super().least_tail(row))
+
+    def _mean_of(self, amount: Callable[..., Array], x: Array, row: IntArray) -> Array:
+        """Mix an amount that is at most the mean."""
+        own = self.policies[row]
+
+        def share(x: Array, **values: Array) -> Array:
+            return amount(x, **values) / own.severity.mean(**values)
+
+        return mixture.mix(own, x, share, amount)[1]
+
+
+def most_payments(policies: Policies) -> Array:
+    """A number of payments that each policy exceeds with a chance far below the floor."""
+    mean = policies.expected_claims * policies.paid
+    # The variance over the mean is the scale on which the longest tails of counts decay.
+    scale = 1 + policies.paid * np.maximum(
+        policies.count_variance / policies.expected_claims - 1, 0
+    )
+    return np.ceil(mean + 12 * np.sqrt(mean * scale) + 60 * scale)

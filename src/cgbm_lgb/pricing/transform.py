@@ -1,0 +1,91 @@
+"""The Laplace transform of a payment, on a grid that serves every policy in its own unit.
+
+A total is the inverse of ``pgf(1 - shortfall(s))``, where ``shortfall(s) = 1 - E[exp(-s payment)]``
+is ``s`` times the transform of the payment's survival function. That function is taken as a cubic
+on each of some cells, which grow in proportion to the amount, and is integrated exactly. So a few
+dozen limited means cover many orders of magnitude, and the mean of a payment is never changed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions import Family
+from cgbm_lgb.pricing.policies import Policies, blocks
+
+#: Where in a cell the limited mean is taken: at the Gauss-Lobatto points.
+_NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])) / 2
+_POWERS = np.arange(1, 5)
+#: From the rises of the limited mean between those points, to the coefficients of its slope.
+_SLOPE = _POWERS[:, None] * np.linalg.inv(np.diff(_NODES[:, None] ** _POWERS, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Arguments ``s``, and cells that cover the amounts from 0 to 1."""
+
+    s: Any
+    octaves: int
+    cells_per_octave: int
+
+    def shortfalls(self, policies: Policies, unit: Array) -> Iterator[tuple[slice, Any]]:
+        """The shortfall of each policy at ``s / unit``, for some of the arguments at a time."""
+        parts = blocks(len(self.s), len(policies))
+        severity = policies.severity
+        if type(severity).log_laplace is not Family.log_laplace and policies.ground_up.all():
+            values = {name: value[:, None] for name, value in policies.amounts.items()}
+            for part in parts:
+                s = self.s[part] / unit[:, None]
+                yield part, -special.expm1(severity.log_laplace(s, **values))
+            return
+        limited = policies.limited_payment(unit[:, None] * self._points)
+        rises = np.diff(limited, prepend=0.0) / unit[:, None]
+        for part in parts:
+            # Real times complex, as one real product.
+            weights = self._weights if len(parts) == 1 else self._weights_at(self.s[part])
+            yield part, (rises @ weights.view(float)).view(complex)
+
+    @property
+    def size(self) -> int:
+        return max(len(self.s), len(self._points))
+
+    @cached_property
+    def _edges(self) -> Array:
+        steps = np.arange(-self.octaves * self.cells_per_octave, 1)
+        return np.append(0, 2.0 ** (steps / self.cells_per_octave))
+
+    @cached_property
+    def _points(self) -> Array:
+        return (self._edges[:-1, None] + np.diff(self._edges)[:, None] * _NODES[1:]).ravel()
+
+    @cached_property
+    def _weights(self) -> Any:
+        return self._weights_at(self.s)
+
+    def _weights_at(self, s: Any) -> Any:
+        """What each rise of the limited mean adds to the shortfall at each argument."""
+        moments = _power_moments(np.diff(self._edges)[:, None] * s)
+        moments *= s * np.exp(-self._edges[:-1, None] * s)
+        weights = np.tensordot(_SLOPE, moments, (0, 0)).transpose(1, 0, 2)
+        return np.ascontiguousarray(weights).reshape(-1, len(s))
+
+
+def _power_moments(z: Any) -> Any:
+    """The integrals of ``u^n exp(-z u)`` from 0 to 1, for n from 0 to 3."""
+    decay, small = np.exp(-z), np.abs(z) < 1
+    moments = np.empty((4, *z.shape), dtype=complex)
+    moments[0] = (1 - decay) / z
+    for n in (1, 2, 3):
+        moments[n] = (n * moments[n - 1] - decay) / z
+    # That recurrence loses digits at a small z, where it is stable downwards.
+    z, decay, moment = z[small], decay[small], 0
+    for n in range(20, 0, -1):
+        moment = (z * moment + decay) / n
+        if n <= 4:
+            moments[n - 1][small] = moment
+    return moments

@@ -1,0 +1,180 @@
+"""Totals on a window of amounts, as a damped Fourier series.
+
+The chance that a total is at most x depends only on claims up to x. So the series needs to cover
+only a ``period`` of two to four times x, however heavy the tail. What lies beyond would wrap
+around, but the damping has shrunk it by ``exp(-24)``.
+
+A series is slow to follow a jump or a kink. Those come from the outcomes in which at most one
+payment is below its limit. These *simple* outcomes are taken out, and added back in closed form.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import fft, interpolate, special
+
+from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.pricing.policies import Policies, blocks
+from cgbm_lgb.pricing.transform import Grid
+
+#: The rows of what a window gives. The last is the mass at x itself.
+SF, DENSITY, LIMITED_MEAN, MASS = range(4)
+
+_DAMPING = 24.0
+#: The relative step of a difference quotient. It only decides what is taken out and added back.
+_STEP = 1e-5
+
+
+@lru_cache(maxsize=8)
+def series_grid(n_terms: int, level: int) -> Grid:
+    s = _DAMPING + 2j * np.pi * np.arange(n_terms)
+    return Grid(s, n_terms.bit_length() + 3 + 2 * level, 2 ** min(level, 5))
+
+
+class Window:
+    """Each policy's own total or, given ``copies`` of each, the one total of them all.
+
+    The ``period`` is ``steps`` times a largest payment that is common to a total's policies. With
+    one step, limits get no special care.
+    """
+
+    def __init__(
+        self, policies: Policies, copies: Array | None, period: Array, steps: int, grid: Grid
+    ) -> None:
+        self._policies, self._copies, self._period, self._steps = policies, copies, period, steps
+        self._capped = (policies.capped * (steps > 1))[:, None]
+        # Each payment at the limit multiplies the transform by one of these, in turn.
+        turns = np.exp(-(_DAMPING + 2j * np.pi * np.arange(steps)) / steps)
+        free, log_none, one = self._simple(turns)
+        all_free, log_all_none, all_one = self._simple(np.ones(1))
+        self._beyond_none = -special.expm1(log_all_none[:, 0])
+        self._all_one = self._pool(all_one * all_free)[:, 0]
+
+        transform = np.empty((len(period), len(grid.s)), dtype=complex)
+        for part, shortfall in grid.shortfalls(policies, period):
+            turn = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
+            transform[:, part] = (
+                special.expm1(log_none[:, turn])
+                + self._pool(one[:, turn] * (free[:, turn] - shortfall))
+                - special.expm1(self._pool(policies.log_pgf(shortfall)))
+            )
+        self._rest = self._beyond_none - self._all_one
+        survival = (transform + self._rest[:, None]) / grid.s
+        terms = [survival, self._rest[:, None] - grid.s * survival, survival / grid.s]
+        self._terms = np.array(terms) * _taper(len(grid.s))
+
+        # By the number of payments at the limit: the chance of no other (less 1, for none at all),
+        # and each policy's factor for exactly one other.
+        growth = np.exp(_DAMPING * np.arange(steps) / steps)
+        self._none = fft.ifft(special.expm1(log_none)).real * growth
+        self._one = fft.ifft(one).real * growth
+        self._free = all_free
+
+    def at(self, x: Array) -> Array:
+        """The four rows, at one amount for each policy, or at many for one total of them all."""
+        position = x / self._period
+        if self._copies is None:
+            turns = np.ones(self._terms.shape[1:], dtype=complex)
+            turns[:, 1:] = np.exp(2j * np.pi * position)[:, None]
+            series = 2 * np.einsum("qrk,rk->qr", self._terms, turns.cumprod(axis=1)).real
+            series -= self._terms[..., 0].real
+        else:
+            series = self._table(position)
+        series = np.maximum(series * np.exp(_DAMPING * position), 0)
+        result = np.array([series[0], series[1] / self._period, series[2] * self._period, 0 * x])
+        if self._copies is None:
+            result += self._of_simple(x[:, None])[..., 0]
+        elif self._rest[0] < 1 - 1e-15:
+            for part in blocks(len(x), len(self._policies)):
+                result[:, part] += self._of_simple(x[None, part])[:, 0]
+        return result
+
+    @cached_property
+    def _table(self) -> Callable[[Array], Array]:
+        """The series at every point of a fine grid, by FFT, and a spline between them."""
+        size = min(32 * self._terms.shape[-1], 2**19)
+        values = fft.irfft(self._terms[:, 0], size, norm="forward")
+        kept = np.arange(size // 4 - 16, size // 2 + 16)
+        return interpolate.CubicSpline(kept / size, values[:, kept], axis=1)
+
+    def _pool(self, values: Any) -> Any:
+        return values if self._copies is None else (self._copies @ values)[None]
+
+    def _simple(self, turns: Any) -> tuple[Any, Any, Any]:
+        """The chance that is left for other payments, and the transforms of none and of one."""
+        policies = self._policies
+        free = policies.paid[:, None] - self._capped * turns
+        own = policies.log_pgf(free)
+        step = (
+            _STEP * policies.paid[:, None] / (1 + policies.expected_claims * policies.paid)[:, None]
+        )
+        log_none = self._pool(own)
+        return (
+            free,
+            log_none,
+            np.exp(log_none) * special.expm1(policies.log_pgf(free - step) - own) / step,
+        )
+
+    def _of_simple(self, x: Array) -> Array:
+        policies, width = self._policies, (self._period / self._steps)[:, None]
+        # So many payments at the limit fit into x, with something left over.
+        fit = np.floor(x / width * (1 + 1e-12)).astype(np.intp)
+        left = np.where(x - fit * width > 1e-12 * x, x - fit * width, 0.0)
+
+        def pick(values: Array) -> Array:
+            return _along(values, fit)
+
+        masses = self._none + self._pool(self._one * self._free)
+        beyond = (self._all_one - self._beyond_none)[:, None] - pick(masses.cumsum(axis=1))
+        beyond = np.maximum(beyond, 0) * (self._steps > 1)
+        one, left = pick(self._one), np.broadcast_to(left, (len(policies), x.shape[1]))
+        sf = beyond + self._pool(one * (policies.payment_sf(left) - self._capped))
+        limited = self._pool(one * (policies.limited_payment(left) - self._capped * left))
+        if self._steps == 1:
+            mass = self._pool(one * policies.capped[:, None] * (x == policies.width[:, None]))
+        else:
+            whole = policies.limited_payment(width) - self._capped * width
+            limited += self._pool(whole * (pick(self._one.cumsum(axis=1)) - one))
+            limited += x * beyond + width * pick((masses * np.arange(self._steps)).cumsum(axis=1))
+            mass = pick(self._none) * (left[: len(x)] == 0)
+        return np.array([sf, self._pool(one * policies.payment_pdf(left)), limited, mass])
+
+
+def _along(values: Array, columns: IntArray) -> Array:
+    return np.take_along_axis(values, columns, axis=1)
+
+
+def _taper(n_terms: int) -> Array:
+    """Weights that fall smoothly to 0, which keeps the ripples of a jump close to it."""
+    spread = min(n_terms / 13, max(n_terms / 24, 5))
+    return special.ndtr((n_terms - np.arange(n_terms)) / spread - 6.5)
+
+
+def integral_of_square(
+    policies: Policies, copies: Array | None, unit: Array, crowding: int, level: int
+) -> Array:
+    """The integral of ``sf(x)^2``, which by Parseval is that of ``|1 - cf(t)|^2 / (pi t^2)``.
+
+    The trapezoid rule in ``log t`` converges fast, and beyond both ends its terms are geometric.
+    ``unit`` is a typical total, and ``crowding`` about the root of the number of claims.
+    """
+    grid, weights, top = _parseval_grid(crowding, level)
+    total = np.zeros(len(unit))
+    for part, shortfall in grid.shortfalls(policies, unit * top):
+        log_cf = policies.log_pgf(shortfall)
+        change = special.expm1(log_cf if copies is None else (copies @ log_cf)[None])
+        total += (change.real**2 + change.imag**2) @ weights[part]
+    return total * unit
+
+
+@lru_cache(maxsize=8)
+def _parseval_grid(crowding: int, level: int) -> tuple[Grid, Array, float]:
+    above, below = 10 + 6 * level, 8 + 2 * level
+    step = 0.7 / 2**level / crowding
+    t = np.exp(np.arange(-above * np.log(2), below * np.log(2), step))
+    weights = step / (np.pi * t)
+    weights[[0, -1]] /= -np.expm1(-step)
+    octaves = above + below - 2 + 2 * crowding.bit_length()
+    return Grid(1j * t * 2.0**above, octaves, 2 ** min(level, 4)), weights, 2.0**above
