@@ -13,6 +13,7 @@ from cgbm_lgb.distributions.special import (
     HALF_LOG_2PI,
     digamma_gap,
     gamma_information,
+    log1p,
     stirling_error,
 )
 from cgbm_lgb.distributions.support import POSITIVE
@@ -59,6 +60,9 @@ class Gamma(Family):
     def var(self, mean: Array, dispersion: Array) -> Array:
         return mean**2 * dispersion
 
+    def sf(self, y: Array, mean: Array, dispersion: Array) -> Array:
+        return special.gammaincc(1 / dispersion, y / (mean * dispersion))
+
     def logsf(self, y: Array, mean: Array, dispersion: Array) -> Array:
         return log_gamma_tail(1 / dispersion, y / (mean * dispersion), True)
 
@@ -73,13 +77,13 @@ class Gamma(Family):
         return np.maximum(rng.gamma(1 / dispersion, mean * dispersion), np.finfo(float).tiny)
 
     def limited_mean(self, x: Array, **values: Array) -> Array:
-        return np.exp(self.log_moment_below(x, 1, **values)) + x * self.sf(x, **values)
+        return np.exp(self.log_moment_below(x, 1, **values)) + x * np.exp(self.logsf(x, **values))
 
     def limited_square(self, x: Array, **values: Array) -> Array:
         return np.exp(self.log_moment_below(x, 2, **values)) + x * x * self.sf(x, **values)
 
     def log_laplace(self, s: Any, mean: Array, dispersion: Array) -> Any:
-        return -special.log1p(mean * dispersion * s) / dispersion
+        return -log1p(mean * dispersion * s) / dispersion
 
     def excess(self, x: Array, mean: Array, dispersion: Array) -> Array:
         shape, scaled = 1 / dispersion, x / (mean * dispersion)

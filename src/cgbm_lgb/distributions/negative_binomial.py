@@ -8,7 +8,7 @@ from scipy import special
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
 from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, stirling_error
+from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, log1p, stirling_error
 
 
 class NegativeBinomial(CountFamily):
@@ -77,7 +77,7 @@ class NegativeBinomial(CountFamily):
         return mean * beyond - x * self.sf(x, mean, size)
 
     def log_pgf(self, d: Any, mean: Array, size: Array) -> Any:
-        return -size * special.log1p(mean / size * d)
+        return -size * log1p(mean / size * d)
 
 
 def _size_terms(mean: Array, size: Array) -> tuple[Array, Array, Array]:

@@ -6,6 +6,8 @@ moved up by six with the recurrence of the gamma function, and the asymptotic se
 there, which is good to about 1e-11.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import special
 
@@ -66,6 +68,16 @@ def gamma_information(x: Array) -> Array:
 def softplus(x: Array) -> Array:
     """``log(1 + exp(x))``, several times as fast as ``np.logaddexp``."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def log1p(z: Any) -> Any:
+    """``log(1 + z)`` for real or complex ``z``. NumPy's loses digits, and SciPy's is slower."""
+    if not np.iscomplexobj(z):
+        return np.log1p(z)
+    x, y, result = z.real, z.imag, np.empty_like(z)
+    result.real = 0.5 * np.log1p(np.maximum(x * (2 + x) + y * y, -1 + 2e-16))
+    result.imag = np.arctan2(y, 1 + x)
+    return result
 
 
 def beta_cdf(a: Array, b: Array, part: Array, rest: Array) -> Array:

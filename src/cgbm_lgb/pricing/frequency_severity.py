@@ -344,7 +344,7 @@ def _naming(part: str) -> Iterator[None]:
 def _term(frame: pd.DataFrame, term: Term, name: str) -> ArrayLike | None:
     if isinstance(term, str):
         return frames.numbers(frames.column(frame, term, f"the {name}"), f"The {name} {term!r}")
-    if np.ndim(term) == 0:
+    if term is None or np.ndim(term) == 0:
         return term
     return frames.numbers(frames.beside(term, frame, name)[0], name)
 

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.distributions import NON_NEGATIVE, Family
+from cgbm_lgb.arrays import Array, IntArray, Mask
+from cgbm_lgb.distributions import NON_NEGATIVE, Family, Spliced
 from cgbm_lgb.pricing import mixture
 from cgbm_lgb.pricing.policies import Policies, blocks
 from cgbm_lgb.pricing.window import (
@@ -24,6 +24,8 @@ from cgbm_lgb.pricing.window import (
 _TOLERANCE = 1e-4
 #: The rounding error of a series, as a share of the chance of a payment.
 _FLOOR = 1e-9
+#: How often a grid may be refined.
+_LEVELS = 7
 #: On the finest grid, this many times the floor is accepted.
 _LAST_RESORT = 1e4
 
@@ -34,8 +36,6 @@ class Total(Family):
     links = {}
     support = NON_NEGATIVE
     atoms = (0.0,)
-    #: How often a grid may be refined.
-    levels: int
 
     #: For each total: the log of the chance that it is 0, its expected number of payments,
     #: a typical size if it is not 0, and its greatest value.
@@ -83,7 +83,7 @@ class Total(Family):
         rows, place = np.unique(row, return_inverse=True)
         found = self._refine(
             lambda open_, level: self.square_on_grid(rows[open_], level)[None],
-            lambda _, values: (_TOLERANCE * values[0], _FLOOR * 100 * values[0]),
+            lambda _, values: (_TOLERANCE * values[0], 1e-3 / _LAST_RESORT * values[0]),
             len(rows),
             0,
             "CRPS",
@@ -96,18 +96,21 @@ class Total(Family):
         result[above] = self._isf(1 - q[above], row[above])
         return result
 
-    def evaluate(self, x: Array, row: IntArray, wanted: int) -> Array:
-        """The four rows of a window, on a grid that is fine enough for the ``wanted`` one."""
+    def evaluate(self, x: Array, row: IntArray, wanted: int, aim: Array | None = None) -> Array:
+        """The four rows of a window, on a grid that is fine enough for the ``wanted`` one.
+
+        A probability that is far from its ``aim`` needs to be right only about its side.
+        """
         chance = self._any_payment(row)
-        # With a limit, this takes more claims than any family of counts makes likely.
-        x = np.minimum(x, self.width[row] * self.most_payments(row))
+        x = self._within_reach(x, row)
 
         def tolerance(open_: IntArray, values: Array) -> tuple[Array, Array]:
             value, floor = values[wanted], _FLOOR * chance[open_]
             if wanted == DENSITY:
                 return 10 * _TOLERANCE * value + values[MASS] * 1e300, 100 * floor / x[open_]
             if wanted == SF:
-                return _TOLERANCE * np.minimum(value, 1 - value), floor
+                slack = 0 if aim is None else np.abs(value - aim[open_]) / 20
+                return _TOLERANCE * np.minimum(value, 1 - value) + slack, floor
             return _TOLERANCE * np.minimum(value, self.mean(row=row[open_]) - value), _FLOOR * value
 
         return self._refine(
@@ -122,11 +125,22 @@ class Total(Family):
         return np.full(len(row), np.inf)
 
     def first_guess(self, tail: Array, row: IntArray) -> Array:
-        """Where to start the search for the amount that is exceeded with probability ``tail``."""
-        return self.typical[row]
+        """Near the amount that is exceeded with probability ``tail``, by the coarsest grid."""
+        return self._approach(tail, row, self.typical[row])
 
     def least_tail(self, row: IntArray) -> Array:
         return 10 * _FLOOR * self._any_payment(row)
+
+    def n_terms(self, x: Array, row: IntArray, shared: Mask | bool) -> IntArray:
+        """The length of a first series: a power of two, doubled if a window is ``shared``."""
+        # Many claims make a narrow peak, and claims of nearly one size make a ripple for each.
+        payments, width = self.payments[row], self.width[row]
+        needed = 24 + np.minimum(3 * payments, 512) + 6 * np.sqrt(payments)
+        # The other claims pile up just beyond each multiple of a high limit.
+        beyond = np.abs(x - width * np.round(x / width))
+        sharpness = np.where(x > width * (1 + 1e-12), x / np.maximum(beyond, self.typical[row]), 0)
+        needed = np.maximum(needed, np.minimum(2 * sharpness, 512))
+        return 2 ** (np.ceil(np.log2(needed)).astype(np.intp) + shared)
 
     def _any_payment(self, row: IntArray) -> Array:
         return -np.expm1(self.log_zero[row])
@@ -142,10 +156,10 @@ class Total(Family):
         """Refine the grid of each result until two in a row agree."""
         open_ = np.arange(count)
         result = compute(open_, 0)
-        for level in range(1, self.levels + 1):
+        for level in range(1, _LEVELS + 1):
             finer = compute(open_, level)
             allowed, floor = tolerance(open_, finer)
-            floor = floor * (_LAST_RESORT if level == self.levels else 1)
+            floor = floor * (_LAST_RESORT if level == _LEVELS else 1)
             settled = np.abs(finer[wanted] - result[wanted, open_]) <= np.maximum(allowed, floor)
             result[:, open_] = finer
             if not (open_ := open_[~settled]).size:
@@ -156,23 +170,51 @@ class Total(Family):
             "Set a limit= on each claim, or use sample()."
         )
 
+    def _approach(self, tail: Array, row: IntArray, start: Array) -> Array:
+        def roughly(x: Array, open_: IntArray) -> Array:
+            return self.on_grid(self._within_reach(x, row[open_]), row[open_], 0)
+
+        return self._search(roughly, tail, row, start, 12, 0.03)[0]
+
+    def _within_reach(self, x: Array, row: IntArray) -> Array:
+        """With a limit, going further takes more claims than any family of counts makes likely."""
+        return np.minimum(x, self.width[row] * self.most_payments(row))
+
     def _isf(self, tail: Array, row: IntArray) -> Array:
-        """Newton's method on the log-odds of the tail against the log amount, within a bracket."""
         if (tail < self.least_tail(row)).any():
             raise ValueError(
                 f"The level 1 - {tail.min():.3g} is too far in the tail: the probabilities of this "
                 f"total are good to about {_FLOOR:g}."
             )
+
+        def exactly(x: Array, open_: IntArray) -> Array:
+            return self.evaluate(x, row[open_], SF, tail[open_])
+
+        result, found = self._search(exactly, tail, row, self.first_guess(tail, row), 400, 1e-3)
+        if not found:
+            raise ValueError("A quantile of total claims is beyond the range of a float.")
+        return result
+
+    def _search(
+        self,
+        evaluate: Callable[[Array, IntArray], Array],
+        tail: Array,
+        row: IntArray,
+        start: Array,
+        attempts: int,
+        last_step: float,
+    ) -> tuple[Array, bool]:
+        """Newton's method on the log-odds of the tail against the log amount, within a bracket."""
         chance, widths = self._any_payment(row), self.width[row]
         target = np.log(tail / np.maximum(chance - tail, 1e-300))
-        result = self.first_guess(tail, row).copy()
+        result = start.copy()
         low, high = np.zeros(len(row)), np.full(len(row), np.inf)
         open_ = np.arange(len(row))
-        for attempt in range(400):
+        for attempt in range(attempts):
             if not open_.size:
-                return result
+                break
             x, whole, width = result[open_], chance[open_], widths[open_]
-            sf, density, _, mass = self.evaluate(x, row[open_], SF)
+            sf, density, _, mass = evaluate(x, open_)
             reached = sf <= tail[open_]
             below = low[open_] = np.where(reached, low[open_], x)
             above = high[open_] = np.where(reached, x, high[open_])
@@ -193,17 +235,14 @@ class Total(Family):
             exact = (reached & (sf + mass > tail[open_])) | (above <= below * (1 + 1e-13))
             exact |= above < 1e-290
             result[open_] = np.select([exact, passing], [above, multiple], trial)
-            open_ = open_[~(exact | (newton & ~passing & (np.abs(miss) < 1e-5)))]
-        raise ValueError("A quantile of total claims is beyond the range of a float.")
+            open_ = open_[~(exact | (newton & ~passing & (np.abs(miss) < last_step)))]
+        return result, not open_.size
 
 
-def series_terms(payments: Array, wide: Array | bool) -> IntArray:
-    """How many terms a first series needs: a power of two, and twice that for a ``wide`` window.
-
-    Many claims make a narrow peak, and claims of nearly one size make a ripple for each.
-    """
-    needed = 24 + np.minimum(8 * payments, 256) + 6 * np.sqrt(payments)
-    return 2 ** (np.ceil(np.log2(needed)).astype(np.intp) + wide)
+def aligned(size: Array, corner: Array) -> Array:
+    """About ``size``, but such that a cell ends at any ``corner`` of the survival function."""
+    near = corner * 2.0 ** np.round(np.log2(size / corner))
+    return np.where(near > 0, near, size)
 
 
 def crowding(payments: Array) -> IntArray:
@@ -212,8 +251,6 @@ def crowding(payments: Array) -> IntArray:
 
 class PolicyTotal(Total):
     """The total of each policy on its own."""
-
-    levels = 8
 
     def __init__(self, policies: Policies) -> None:
         self.policies = policies
@@ -239,10 +276,10 @@ class PolicyTotal(Total):
         return self.width * policies.frequency.ppf(np.ones(len(policies)), **policies.counts)
 
     def mean(self, row: IntArray) -> Array:
-        return self.policies.mean()[row]
+        return self.policies.mean[row]
 
     def var(self, row: IntArray) -> Array:
-        return self.policies.var()[row]
+        return self.policies.var[row]
 
     def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
         return self.policies.sample(rng, row)
@@ -253,20 +290,24 @@ class PolicyTotal(Total):
         result[closed] = self._mean_of(self.policies.severity.excess, x[closed], row[closed])
         return result
 
-    def evaluate(self, x: Array, row: IntArray, wanted: int) -> Array:
+    def evaluate(self, x: Array, row: IntArray, wanted: int, aim: Array | None = None) -> Array:
         result, closed = np.zeros((4, len(x))), self._closed[row]
         if not closed.all():
-            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted)
+            aim = None if aim is None else aim[~closed]
+            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted, aim)
         severity, x, row = self.policies.severity, x[closed], row[closed]
         if wanted == LIMITED_MEAN:
             result[wanted, closed] = self._mean_of(severity.limited_mean, x, row)
             return result
 
+        def beyond(x: Array, **values: Array) -> Array:
+            return np.exp(severity.logsf(x, **values))  # For the gamma, it is quicker than sf.
+
         def per_log_amount(x: Array, **values: Array) -> Array:
             return np.exp(severity.logpdf(x, **values) + np.log(x))
 
         if wanted == SF:
-            sf, density = mixture.mix(self.policies[row], x, severity.sf, per_log_amount)
+            sf, density = mixture.mix(self.policies[row], x, beyond, per_log_amount)
             result[SF, closed] = sf
         else:
             (density,) = mixture.mix(self.policies[row], x, per_log_amount)
@@ -275,33 +316,38 @@ class PolicyTotal(Total):
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         width = self.width[row]
-        # Below the largest payment, a limit changes nothing.
-        limited = x * (1 + 1e-12) >= width
-        steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 1).astype(np.intp)
+        limited = x > width * (1 + 1e-12)
+        steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 0).astype(np.intp)
         period = np.where(limited, steps * width, 2 * x)
-        terms = series_terms(self.payments[row], limited) << level
+        terms = self.n_terms(x, row, limited) << level
         result = np.empty((4, len(x)))
         for key in np.unique(keys := steps * 2**32 + terms):
             alike, (n_steps, n_terms) = np.flatnonzero(keys == key), divmod(int(key), 2**32)
             grid = series_grid(n_terms, level)
             for part in blocks(len(alike), max(grid.size, n_steps)):
                 own = self.policies[row[chosen := alike[part]]]
-                own = own if n_steps > 1 else own.without_limit()
                 result[:, chosen] = Window(own, None, period[chosen], n_steps, grid).at(x[chosen])
         return result
 
     def square_on_grid(self, row: IntArray, level: int) -> Array:
         result, crowds = np.empty(len(row)), crowding(self.payments[row])
+        severity, corner = self.policies.severity, self.width
+        if isinstance(severity, Spliced):
+            corner = np.where(
+                corner < np.inf, corner, severity.threshold - self.policies.deductible
+            )
         for crowd in np.unique(crowds).tolist():
             alike = np.flatnonzero(crowds == crowd)
             for part in blocks(len(alike), 128 * crowd << level):
                 own = row[alike[part]]
-                integral = partial(integral_of_square, self.policies[own], None, self.typical[own])
-                result[alike[part]] = integral(crowd, level)
+                unit = aligned(self.typical[own], corner[own])
+                result[alike[part]] = integral_of_square(
+                    self.policies[own], None, unit, crowd, level
+                )
         return result
 
     def most_payments(self, row: IntArray) -> Array:
-        return most_payments(self.policies)[row]
+        return self.policies.most_payments[row]
 
     def first_guess(self, tail: Array, row: IntArray) -> Array:
         result = self.typical[row]
@@ -310,6 +356,8 @@ class PolicyTotal(Total):
             share = tail[few] / self.payments[row[few]]
             one = self.policies[row[few]].payment_isf(share) * (1 + share * self.payments[row[few]])
             result[few] = np.where(one > 0, np.minimum(one, self.width[row[few]]), result[few])
+        costly = ~self._closed[row]
+        result[costly] = self._approach(tail[costly], row[costly], result[costly])
         return result
 
     def least_tail(self, row: IntArray) -> Array:
@@ -323,13 +371,3 @@ class PolicyTotal(Total):
             return amount(x, **values) / own.severity.mean(**values)
 
         return mixture.mix(own, x, share, amount)[1]
-
-
-def most_payments(policies: Policies) -> Array:
-    """A number of payments that each policy exceeds with a chance far below the floor."""
-    mean = policies.expected_claims * policies.paid
-    # The variance over the mean is the scale on which the longest tails of counts decay.
-    scale = 1 + policies.paid * np.maximum(
-        policies.count_variance / policies.expected_claims - 1, 0
-    )
-    return np.ceil(mean + 12 * np.sqrt(mean * scale) + 60 * scale)

@@ -12,14 +12,7 @@ from sklearn.base import clone
 
 from cgbm_lgb import frames, persistence
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import (
-    LOG,
-    NegativeBinomial,
-    Poisson,
-    PoissonInverseGaussian,
-    PredictedDistribution,
-    get_family,
-)
+from cgbm_lgb.distributions import LOG, PredictedDistribution, get_family
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.distributions.zero_inflated import ZeroInflated
 from cgbm_lgb.estimator import CGBMRegressor
@@ -27,12 +20,12 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import count_rows, warn
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
-from cgbm_lgb.pricing.policies import closed_under_sums
+from cgbm_lgb.pricing.policies import MIXED_POISSON, closed_under_sums
 
 #: A column of our own: the count's offset, with the log of the share of claims that are seen.
 _SEEN = "offset for hidden claims"
 #: Hiding each claim with some chance changes only the mean of these.
-_THINNED = (Poisson, NegativeBinomial, PoissonInverseGaussian, ZeroInflated)
+_THINNED = (*MIXED_POISSON, ZeroInflated)
 
 
 class View(NamedTuple):
@@ -87,7 +80,7 @@ def amounts_view(severity: CGBMRegressor, experience: Experience, cap: float | N
                 f"A sum of {family.name!r} claims is not of that family, so it cannot be fitted "
                 f"to totals. Use 'gamma' or 'inverse_gaussian'. {_GIVE_CLAIMS.replace('G', 'Or g')}"
             )
-        if roles.exposure in claims.columns:
+        if roles.exposure is not None and roles.exposure in claims.columns:
             named = frames.column(claims, roles.exposure, "the exposure")
             frames.refuse_rows(
                 frames.numbers(named, "The exposure") != claims[NUMBER].to_numpy(),
@@ -145,14 +138,15 @@ def rescale(
             "balanced. Price with a limit=, or keep the tail's parameter constant."
         )
         return severity, 1.0
-    factor = target / (claims @ means)
+    factor = target / float(claims @ means)
     family, names = model.family.rescaled(factor)
 
     def surplus(shift: float) -> float:
         moved = {
             name: family.links[name].shifted(amounts.parameters[name], shift) for name in names
         }
-        return np.log(claims @ family.distribution(**amounts.parameters | moved).mean() / target)
+        cost = claims @ family.distribution(**amounts.parameters | moved).mean()
+        return float(np.log(cost / target))
 
     shift = float(np.log(factor))
     # The first parameter of a ratio, or of a user's family, need not be a scale.

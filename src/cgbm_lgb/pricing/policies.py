@@ -11,12 +11,20 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb.arrays import Array, IntArray, Mask
-from cgbm_lgb.distributions import CountFamily, Family
+from cgbm_lgb.distributions import (
+    CountFamily,
+    Family,
+    NegativeBinomial,
+    Poisson,
+    PoissonInverseGaussian,
+)
 from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.zero_modified import ZeroModified
 
 #: The most numbers in one temporary array.
-BLOCK = 2**17
+BLOCK = 2**16
+#: Poisson counts with a random rate, whose every fraction is again such a count.
+MIXED_POISSON = (Poisson, NegativeBinomial, PoissonInverseGaussian)
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,9 +154,11 @@ class Policies:
 
     # A policy's total.
 
+    @cached_property
     def mean(self) -> Array:
         return self.expected_claims * self.payment_mean
 
+    @cached_property
     def var(self) -> Array:
         of_counts = self.count_variance * self.payment_mean**2
         return self.expected_claims * self.payment_variance + of_counts
@@ -158,6 +168,14 @@ class Policies:
         if (self.paid == 1).all():
             return self.frequency.logpdf(np.zeros(len(self)), **self.counts)
         return self.log_pgf(self.paid[:, None])[:, 0]
+
+    @cached_property
+    def most_payments(self) -> Array:
+        """A number of payments that is exceeded with a chance too small to show in any result."""
+        mean = self.expected_claims * self.paid
+        # The variance over the mean is the scale on which the longest tails of counts decay.
+        scale = 1 + self.paid * np.maximum(self.count_variance / self.expected_claims - 1, 0)
+        return np.ceil(mean + 12 * np.sqrt(mean * scale) + 60 * scale)
 
     def sample(self, rng: np.random.Generator, rows: IntArray) -> Array:
         """One total for each of these rows."""

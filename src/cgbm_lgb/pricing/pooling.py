@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.pricing.laws import PolicyTotal, Total, crowding, most_payments, series_terms
+from cgbm_lgb.pricing.laws import PolicyTotal, Total, aligned, crowding
 from cgbm_lgb.pricing.policies import Policies, blocks
 from cgbm_lgb.pricing.representatives import Representatives
 from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
@@ -16,8 +16,6 @@ _SIMULATED = 20_000_000
 
 class PooledTotal(Total):
     """A total for each segment. Its windows are kept, so only the first question is costly."""
-
-    levels = 6
 
     @np.errstate(all="ignore")
     def __init__(self, policies: Policies, segment: IntArray, count: int) -> None:
@@ -48,18 +46,24 @@ class PooledTotal(Total):
 
     @cached_property
     def _means(self) -> Array:
-        return self._add(self._each.policies.mean())
+        return self._add(self._each.policies.mean)
+
+    @cached_property
+    def _most_payments(self) -> Array:
+        each, longest = self._each.policies.most_payments, np.zeros(self._count)
+        np.maximum.at(longest, self._segment, each)
+        return np.ceil(
+            self.payments + 12 * np.sqrt(self._add(self._each.payments * each)) + longest
+        )
 
     def mean(self, row: IntArray) -> Array:
         return self._means[row]
 
     def var(self, row: IntArray) -> Array:
-        return self._add(self._each.policies.var())[row]
+        return self._add(self._each.policies.var)[row]
 
     def most_payments(self, row: IntArray) -> Array:
-        return np.array([self._of(k).most_payments for k in range(self._count) if k in row])[
-            np.unique(row, return_inverse=True)[1]
-        ]
+        return self._most_payments[row]
 
     def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
         result = np.empty(len(row))
@@ -77,63 +81,55 @@ class PooledTotal(Total):
         return result
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
-        result = np.empty((4, len(x)))
+        result, terms = np.empty((4, len(x))), self.n_terms(x, row, True)
         for k in np.unique(row).tolist():
-            result[:, row == k] = self._of(k).at(x[row == k], level)
+            own = row == k
+            result[:, own] = self._of(k).at(x[own], terms[own], level)
         return result
 
     def square_on_grid(self, row: IntArray, level: int) -> Array:
-        crowds = crowding(self.payments).tolist()
+        crowds, units = crowding(self.payments).tolist(), aligned(self.typical, self.width)
         return np.array(
             [
-                integral_of_square(*self._of(k).draw(level), self.typical[[k]], crowds[k], level)[0]
+                integral_of_square(*self._of(k).draw(level), units[[k]], crowds[k], level)[0]
                 for k in row.tolist()
             ]
         )
 
     def _add(self, values: Array) -> Array:
-        return np.bincount(self._segment, values, self._count)
+        return np.bincount(self._segment, values, self._count).astype(float)
 
     def _of(self, k: int) -> "_Segment":
         if k not in self._segments:
             policies = self._each.policies
             policies = policies if self._count == 1 else policies[self._segment == k]
-            self._segments[k] = _Segment(policies, self.payments[k], self.typical[k], self.width[k])
+            self._segments[k] = _Segment(policies, self.typical[k], self.width[k])
         return self._segments[k]
 
 
 class _Segment:
     """One total, and the windows that have been laid over it so far."""
 
-    def __init__(self, policies: Policies, payments: float, typical: float, width: float) -> None:
+    def __init__(self, policies: Policies, typical: float, width: float) -> None:
         self.policies, self._width = policies, width
-        self._terms = int(series_terms(np.array(payments), True))
         self._least_width = policies.width.min()
         # Without a limit, the usual questions about a large portfolio fall into one window.
         self._unit = width if width < np.inf else 1.3 * typical
         self._draws: dict[int, tuple[Policies, Array]] = {}
-        self._windows: dict[tuple[int, bool, int], Window] = {}
-
-    @cached_property
-    def most_payments(self) -> float:
-        each, mean = (
-            most_payments(self.policies),
-            self.policies.expected_claims * self.policies.paid,
-        )
-        return float(np.ceil(mean.sum() + 12 * np.sqrt((mean * each).sum()) + each.max()))
+        self._windows: dict[tuple[int, ...], Window] = {}
 
     def draw(self, level: int) -> tuple[Policies, Array]:
         if level not in self._draws:
             self._draws[level] = self._representatives.at(level)
         return self._draws[level]
 
-    def at(self, x: Array, level: int) -> Array:
+    def at(self, x: Array, terms: IntArray, level: int) -> Array:
         octave = np.ceil(np.log2(2 * x / self._unit) - 1e-9).astype(np.intp)
-        # Below the largest payment, a limit changes nothing.
-        keys = 2 * octave + (x * (1 + 1e-12) >= self._least_width)
+        keys = np.column_stack([octave, x > self._least_width * (1 + 1e-12), terms])
         result = np.empty((4, len(x)))
-        for key in np.unique(keys).tolist():
-            result[:, keys == key] = self._window(key // 2, key % 2 == 1, level).at(x[keys == key])
+        for key in np.unique(keys, axis=0):
+            own = (keys == key).all(axis=1)
+            result[:, own] = self._window(level, *key.tolist()).at(x[own])
         return result
 
     @cached_property
@@ -158,14 +154,13 @@ class _Segment:
             )
         return False
 
-    def _window(self, octave: int, limited: bool, level: int) -> Window:
-        if (key := (octave, limited, level)) not in self._windows:
-            policies, copies = self.draw(level)
-            self._windows[key] = Window(
-                policies if limited else policies.without_limit(),
-                copies,
+    def _window(self, level: int, octave: int, limited: int, n_terms: int) -> Window:
+        if (key := (level, octave, limited, n_terms)) not in self._windows:
+            steps = 2**octave if limited and self._lumpy else limited
+            period, grid = (
                 np.array([self._unit * 2.0**octave]),
-                2**octave if limited and self._lumpy else 1,
-                series_grid(self._terms << level, level),
+                series_grid(n_terms << level, level),
             )
+            alive = self._window(0, octave, limited, n_terms).alive if level else None
+            self._windows[key] = Window(*self.draw(level), period, steps, grid, alive)
         return self._windows[key]

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.pricing.policies import Policies, closed_under_sums
+from cgbm_lgb.pricing.policies import MIXED_POISSON, Policies, blocks
 
 _FIRST_DRAW = 256
 _LAYERS = 12
@@ -41,41 +41,44 @@ class Representatives:
     @cached_property
     def _traits(self) -> tuple[Array, Array]:
         """Each trait by policy, as a share of its total, and each policy's claim to be drawn."""
-        policies, claims = self.policies, self.policies.expected_claims
-        examples, kind = policies.distinct(counts_too=False)
-        kinds, payments = policies[examples], self.copies * claims * policies.paid
-        typical = np.exp(np.average(np.log(kinds.typical_payment)[kind], weights=payments))
-        tops = typical * np.geomspace(1 / 8, 30 * max(payments.sum(), 30), _LAYERS)
-        limited = kinds.limited_payment(np.broadcast_to(tops, (len(kinds), _LAYERS)))
-        layers = [kinds.paid, *np.diff(limited, prepend=0.0).T, kinds.payment_variance]
-        size, paid = limited[kind, -1], policies.paid
-
-        traits = np.empty((len(layers) + 6, len(claims)))
-        for trait, layer in zip(traits, layers, strict=False):
-            trait[:] = claims * layer[kind] if np.isfinite(layer).all() else 0.0
-        traits[-6] = claims * size**2
-        traits[-5] = policies.count_variance * size**2
-        for trait, scale in zip(traits[-4:], (0, 1, 8, 64), strict=True):
-            shortfall = paid * size / (size + scale * typical * paid)
-            trait[:] = policies.log_pgf(shortfall[:, None])[:, 0]
+        policies = self.policies
+        payments = self.copies * policies.expected_claims * policies.paid
+        traits = _traits_of(policies, payments)
         traits *= self.copies
-        totals = np.abs(traits).sum(axis=1, keepdims=True)
-        # A layer that a light tail does not reach holds only rounding errors.
-        traits /= np.maximum(
-            totals, 1e-6 * totals[1 : _LAYERS + 1].sum() * _is_layer(len(traits)) + 1e-300
-        )
-
+        traits /= np.abs(traits).sum(axis=1, keepdims=True)
         values, vectors = np.linalg.eigh(traits @ traits.T)
         kept = values > 1e-12 * values[-1]
-        leverage = np.zeros(len(claims))
-        for direction in (vectors[:, kept] / np.sqrt(values[kept])).T:
-            leverage += (direction @ traits) ** 2
+        whitening = (vectors[:, kept] / np.sqrt(values[kept])).T
+        parts = blocks(len(payments), len(traits))
+        leverage = np.concatenate([((whitening @ traits[:, p]) ** 2).sum(axis=0) for p in parts])
         leverage = (leverage / leverage.sum() + payments / payments.sum()) / 2
-        if not (closed_under_sums(policies.frequency) and policies.frequency.name != "binomial"):
-            # Such a transform can circle 0, and then has no fractional power.
+        if not isinstance(policies.frequency, MIXED_POISSON):
+            # Where a claim is likely, such a transform can circle 0 and has no fractional power.
             leverage[policies.log_no_payment < np.log(0.55)] = 1
         return traits, leverage
 
 
-def _is_layer(n_traits: int) -> Array:
-    return ((np.arange(n_traits) >= 1) & (np.arange(n_traits) <= _LAYERS))[:, None] * 1.0
+def _traits_of(policies: Policies, payments: Array) -> Array:
+    claims, paid = policies.expected_claims, policies.paid
+    examples, kind = policies.distinct(counts_too=False)
+    kinds = policies[examples]
+    typical = np.exp(np.average(np.log(kinds.typical_payment)[kind], weights=payments))
+    per_claim, below = [kinds.paid], np.zeros(len(kinds))
+    for top in typical * np.geomspace(1 / 8, 30 * max(payments.sum(), 30), _LAYERS):
+        # A layer that a light tail does not reach would hold only rounding errors.
+        if not (open_ := below < (1 - 1e-11) * kinds.payment_mean).any():
+            break
+        limited = below.copy()
+        limited[open_] = kinds[open_].limited_payment(np.full((open_.sum(), 1), top))[:, 0]
+        per_claim.append(np.maximum(limited - below, 0))
+        below = limited
+    per_claim += [kinds.payment_variance, below**2]
+    traits = [claims * each[kind] for each in per_claim if 0 < each.sum() < np.inf]
+
+    size = below[kind]
+    traits += [policies.count_variance * size**2]
+    # These shortfalls would be exact for exponential claims.
+    for scale in (0, 1, 8, 64):
+        shortfall = paid * size / (size + scale * typical * paid)
+        traits.append(policies.log_pgf(shortfall[:, None])[:, 0])
+    return np.array(traits)

@@ -23,6 +23,9 @@ _NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])) / 2
 _POWERS = np.arange(1, 5)
 #: From the rises of the limited mean between those points, to the coefficients of its slope.
 _SLOPE = _POWERS[:, None] * np.linalg.inv(np.diff(_NODES[:, None] ** _POWERS, axis=0))
+_SQUARE = _SLOPE.T @ (1 / (_POWERS[:, None] + _POWERS - 1)) @ _SLOPE
+#: A grid keeps up to this many weights.
+_KEPT = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +36,33 @@ class Grid:
     octaves: int
     cells_per_octave: int
 
-    def shortfalls(self, policies: Policies, unit: Array) -> Iterator[tuple[slice, Any]]:
-        """The shortfall of each policy at ``s / unit``, for some of the arguments at a time."""
-        parts = blocks(len(self.s), len(policies))
-        severity = policies.severity
-        if type(severity).log_laplace is not Family.log_laplace and policies.ground_up.all():
-            values = {name: value[:, None] for name, value in policies.amounts.items()}
-            for part in parts:
-                s = self.s[part] / unit[:, None]
-                yield part, -special.expm1(severity.log_laplace(s, **values))
-            return
+    def rises(self, policies: Policies, unit: Array) -> Array | None:
+        """How each payment's limited mean grows from point to point, unless it is not needed."""
+        closed_form = type(policies.severity).log_laplace is not Family.log_laplace
+        if closed_form and policies.ground_up.all():
+            return None
         limited = policies.limited_payment(unit[:, None] * self._points)
-        rises = np.diff(limited, prepend=0.0) / unit[:, None]
-        for part in parts:
-            # Real times complex, as one real product.
-            weights = self._weights if len(parts) == 1 else self._weights_at(self.s[part])
-            yield part, (rises @ weights.view(float)).view(complex)
+        return np.diff(limited, prepend=0.0) / unit[:, None]
+
+    def shortfalls(
+        self, policies: Policies, unit: Array, rises: Array | None, count: int | None = None
+    ) -> Iterator[tuple[slice, Any]]:
+        """Each policy's shortfall at the first ``count`` of ``s / unit``, some at a time."""
+        values = {name: value[:, None] for name, value in policies.amounts.items()}
+        for part in blocks(len(self.s[:count]), max(len(policies), len(self._edges) // 8)):
+            if rises is None:
+                log_transform = policies.severity.log_laplace(
+                    self.s[part] / unit[:, None], **values
+                )
+                yield part, -special.expm1(log_transform)
+            else:
+                # Real times complex, as one real product.
+                yield part, (rises @ self._weights_of(part).view(float)).view(complex)
+
+    def integral_of_square(self, rises: Array) -> Array:
+        """That of the survival function, as the cubics describe it."""
+        cells = rises.reshape(len(rises), -1, 4)
+        return ((cells @ _SQUARE) * cells).sum(axis=2) @ (1 / np.diff(self._edges))
 
     @property
     def size(self) -> int:
@@ -67,6 +81,10 @@ class Grid:
     def _weights(self) -> Any:
         return self._weights_at(self.s)
 
+    def _weights_of(self, part: slice) -> Any:
+        small = len(self.s) * len(self._points) <= _KEPT
+        return self._weights[:, part] if small else self._weights_at(self.s[part])
+
     def _weights_at(self, s: Any) -> Any:
         """What each rise of the limited mean adds to the shortfall at each argument."""
         moments = _power_moments(np.diff(self._edges)[:, None] * s)
@@ -84,7 +102,7 @@ def _power_moments(z: Any) -> Any:
         moments[n] = (n * moments[n - 1] - decay) / z
     # That recurrence loses digits at a small z, where it is stable downwards.
     z, decay, moment = z[small], decay[small], 0
-    for n in range(20, 0, -1):
+    for n in range(18, 0, -1):
         moment = (z * moment + decay) / n
         if n <= 4:
             moments[n - 1][small] = moment

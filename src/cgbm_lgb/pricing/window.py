@@ -9,13 +9,13 @@ payment is below its limit. These *simple* outcomes are taken out, and added bac
 """
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
 from scipy import fft, interpolate, special
 
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.arrays import Array
 from cgbm_lgb.pricing.policies import Policies, blocks
 from cgbm_lgb.pricing.transform import Grid
 
@@ -23,6 +23,8 @@ from cgbm_lgb.pricing.transform import Grid
 SF, DENSITY, LIMITED_MEAN, MASS = range(4)
 
 _DAMPING = 24.0
+#: The log of a term that is too small to matter, even once the damping is undone.
+_DEAD = -36.0
 #: The relative step of a difference quotient. It only decides what is taken out and added back.
 _STEP = 1e-5
 
@@ -30,19 +32,32 @@ _STEP = 1e-5
 @lru_cache(maxsize=8)
 def series_grid(n_terms: int, level: int) -> Grid:
     s = _DAMPING + 2j * np.pi * np.arange(n_terms)
-    return Grid(s, n_terms.bit_length() + 3 + 2 * level, 2 ** min(level, 5))
+    return Grid(s, n_terms.bit_length() + 3 + level, max(2 * level, 1))
 
 
 class Window:
     """Each policy's own total or, given ``copies`` of each, the one total of them all.
 
     The ``period`` is ``steps`` times a largest payment that is common to a total's policies. With
-    one step, limits get no special care.
+    one step, limits get no special care. With none, the window is for amounts up to the least of
+    the largest payments, where a limit only gathers the tail into one mass.
+
+    The transform of many claims dies away. ``alive`` is the number of terms before it has, if
+    a coarser window has found that.
     """
 
     def __init__(
-        self, policies: Policies, copies: Array | None, period: Array, steps: int, grid: Grid
+        self,
+        policies: Policies,
+        copies: Array | None,
+        period: Array,
+        steps: int,
+        grid: Grid,
+        alive: int | None = None,
     ) -> None:
+        self._limited, self._lifted = policies, steps == 0
+        if self._lifted:
+            policies, steps = policies.without_limit(), 1
         self._policies, self._copies, self._period, self._steps = policies, copies, period, steps
         self._capped = (policies.capped * (steps > 1))[:, None]
         # Each payment at the limit multiplies the transform by one of these, in turn.
@@ -52,17 +67,22 @@ class Window:
         self._beyond_none = -special.expm1(log_all_none[:, 0])
         self._all_one = self._pool(all_one * all_free)[:, 0]
 
-        transform = np.empty((len(period), len(grid.s)), dtype=complex)
-        for part, shortfall in grid.shortfalls(policies, period):
+        transform = np.zeros((len(period), len(grid.s)), dtype=complex)
+        largest = np.full(len(grid.s), -np.inf)
+        for part, shortfall in grid.shortfalls(
+            policies, period, grid.rises(policies, period), alive
+        ):
             turn = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
-            transform[:, part] = (
-                special.expm1(log_none[:, turn])
-                + self._pool(one[:, turn] * (free[:, turn] - shortfall))
-                - special.expm1(self._pool(policies.log_pgf(shortfall)))
-            )
+            log_total = self._pool(policies.log_pgf(shortfall))
+            simple = self._pool(one[:, turn] * (free[:, turn] - shortfall))
+            transform[:, part] = special.expm1(log_none[:, turn]) - special.expm1(log_total)
+            transform[:, part] += simple
+            largest[part] = log_total[0].real
+        needed = 8 + 5 * np.flatnonzero(largest > _DEAD).max(initial=0) // 4
+        self.alive = needed if needed < len(grid.s) else None
         self._rest = self._beyond_none - self._all_one
         survival = (transform + self._rest[:, None]) / grid.s
-        terms = [survival, self._rest[:, None] - grid.s * survival, survival / grid.s]
+        terms = [survival, -transform, survival / grid.s]
         self._terms = np.array(terms) * _taper(len(grid.s))
 
         # By the number of payments at the limit: the chance of no other (less 1, for none at all),
@@ -94,7 +114,7 @@ class Window:
     @cached_property
     def _table(self) -> Callable[[Array], Array]:
         """The series at every point of a fine grid, by FFT, and a spline between them."""
-        size = min(32 * self._terms.shape[-1], 2**19)
+        size = max(8 * self._terms.shape[-1], 2**13)
         values = fft.irfft(self._terms[:, 0], size, norm="forward")
         kept = np.arange(size // 4 - 16, size // 2 + 16)
         return interpolate.CubicSpline(kept / size, values[:, kept], axis=1)
@@ -123,8 +143,7 @@ class Window:
         fit = np.floor(x / width * (1 + 1e-12)).astype(np.intp)
         left = np.where(x - fit * width > 1e-12 * x, x - fit * width, 0.0)
 
-        def pick(values: Array) -> Array:
-            return _along(values, fit)
+        pick = partial(np.take_along_axis, indices=fit, axis=1)
 
         masses = self._none + self._pool(self._one * self._free)
         beyond = (self._all_one - self._beyond_none)[:, None] - pick(masses.cumsum(axis=1))
@@ -133,17 +152,15 @@ class Window:
         sf = beyond + self._pool(one * (policies.payment_sf(left) - self._capped))
         limited = self._pool(one * (policies.limited_payment(left) - self._capped * left))
         if self._steps == 1:
-            mass = self._pool(one * policies.capped[:, None] * (x == policies.width[:, None]))
+            at_limit = np.abs(x - self._limited.width[:, None]) <= 1e-12 * x
+            mass = self._pool(one * self._limited.capped[:, None] * at_limit)
+            sf -= mass * self._lifted
         else:
             whole = policies.limited_payment(width) - self._capped * width
             limited += self._pool(whole * (pick(self._one.cumsum(axis=1)) - one))
             limited += x * beyond + width * pick((masses * np.arange(self._steps)).cumsum(axis=1))
             mass = pick(self._none) * (left[: len(x)] == 0)
         return np.array([sf, self._pool(one * policies.payment_pdf(left)), limited, mass])
-
-
-def _along(values: Array, columns: IntArray) -> Array:
-    return np.take_along_axis(values, columns, axis=1)
 
 
 def _taper(n_terms: int) -> Array:
@@ -161,20 +178,27 @@ def integral_of_square(
     ``unit`` is a typical total, and ``crowding`` about the root of the number of claims.
     """
     grid, weights, top = _parseval_grid(crowding, level)
-    total = np.zeros(len(unit))
-    for part, shortfall in grid.shortfalls(policies, unit * top):
+    total, rises = np.zeros(len(unit)), grid.rises(policies, unit * top)
+    share = np.zeros(len(unit))
+    if rises is not None and copies is None:
+        # A jump or a kink makes the integrand wave. Most of that is one claim's, so this much of
+        # one claim's integral is taken over the amounts instead.
+        log_zero = policies.log_no_payment
+        share = log_zero * np.expm1(log_zero) * np.exp(log_zero) / policies.paid**2
+        total += share * top * grid.integral_of_square(rises)
+    for part, shortfall in grid.shortfalls(policies, unit * top, rises):
         log_cf = policies.log_pgf(shortfall)
         change = special.expm1(log_cf if copies is None else (copies @ log_cf)[None])
-        total += (change.real**2 + change.imag**2) @ weights[part]
+        total += (np.abs(change) ** 2 - share[:, None] * np.abs(shortfall) ** 2) @ weights[part]
     return total * unit
 
 
 @lru_cache(maxsize=8)
 def _parseval_grid(crowding: int, level: int) -> tuple[Grid, Array, float]:
-    above, below = 10 + 6 * level, 8 + 2 * level
-    step = 0.7 / 2**level / crowding
+    above, below = 12 + 4 * level, 7 + level
+    step = 0.55 / 2**level / crowding
     t = np.exp(np.arange(-above * np.log(2), below * np.log(2), step))
     weights = step / (np.pi * t)
     weights[[0, -1]] /= -np.expm1(-step)
     octaves = above + below - 2 + 2 * crowding.bit_length()
-    return Grid(1j * t * 2.0**above, octaves, 2 ** min(level, 4)), weights, 2.0**above
+    return Grid(1j * t * 2.0**above, octaves, max(2 * level, 1)), weights, 2.0**above
