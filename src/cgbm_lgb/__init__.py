@@ -2,17 +2,25 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, distributions
+from cgbm_lgb import datasets, distributions, scorers, tuning
 from cgbm_lgb.comparison import compare_families
-from cgbm_lgb.estimator import CGBMRegressor, load
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.loading import load
+from cgbm_lgb.out_of_fold import cross_val_params
 from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.training import cv, train
 
 __all__ = [
     "CGBMRegressor",
     "FrequencySeverity",
     "compare_families",
+    "cross_val_params",
+    "cv",
     "datasets",
     "distributions",
     "load",
+    "scorers",
+    "train",
+    "tuning",
 ]
 __version__ = version("cgbm-lgb")

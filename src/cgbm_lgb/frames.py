@@ -1,6 +1,7 @@
 """Reading tables and columns as users pass them, with errors that say where the fault is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import narwhals as nw
@@ -44,6 +45,10 @@ def labels_of(frame: pd.DataFrame) -> list[Label]:
     return labels
 
 
+def lightgbm_name(label: Label) -> str:
+    return str(label).replace(" ", "_")
+
+
 def align(frame: pd.DataFrame, fitted: Sequence[Label]) -> pd.DataFrame:
     """Give a frame the fitted labels where only positions can match it to them."""
     labels = frame.columns.tolist()
@@ -60,6 +65,15 @@ def align(frame: pd.DataFrame, fitted: Sequence[Label]) -> pd.DataFrame:
     had = "had column names, but X has none" if fitted_named else "had no column names"
     warn(f"The training data {had}, so the columns are matched by position.")
     return frame.set_axis(fitted, axis=1)
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Say in which of several tables a fault was found."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"In {where}: {error}") from None
 
 
 def column(frame: pd.DataFrame, label: Label, role: str) -> pd.Series:
@@ -112,6 +126,8 @@ def numbers(values: pd.Series, name: str) -> Array:
     """A column as floats, with NaN where a value is missing."""
     if isinstance(array := values.values, np.ndarray) and array.dtype.kind in "biuf":
         return array.astype(float, copy=False)
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, as in {name}.")
     if not holds_numbers(values):
         present = values.dropna()
         unreadable = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
