@@ -1,10 +1,7 @@
 """The estimator of total claims: a model of their number, and one of their amounts."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from copy import copy
 from numbers import Real
 from typing import Any, Self
 
@@ -14,33 +11,25 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb import catalogue, frames
+from cgbm_lgb import catalogue, files, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import Binomial, PredictedDistribution, get_family
+from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.frames import Label
-from cgbm_lgb.observations import Roles
-from cgbm_lgb.pricing import experience as reading
-from cgbm_lgb.pricing import parts, tables
-from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
-from cgbm_lgb.pricing.policies import check_families, closed_under_sums
-from cgbm_lgb.pricing.recalibration import fixed_parameters
+from cgbm_lgb.pricing import experience, learning, tables, views
+from cgbm_lgb.pricing.explaining import Explaining
+from cgbm_lgb.pricing.pair import Pair
+from cgbm_lgb.pricing.policies import check_families
 from cgbm_lgb.pricing.totals import Compound, Portfolio
 
 #: A deductible or a limit: a column of X, one amount, or one for each row.
 Term = str | ArrayLike | None
 
-
-@dataclass(frozen=True)
-class _Fitted:
-    frequency: CGBMRegressor
-    severity: CGBMRegressor
-    large_loss_load: float
-    balance_factor: float
-    balance_ratio: float
+_SETTINGS = ("balance", "cap", "amount", "key")
+_FIGURES = ("large_loss_load", "balance_factor", "balance_ratio")
 
 
-class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Total claims as a number of claims, each with an independent amount.
 
     Parameters
@@ -84,9 +73,10 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         its features, a Series of amounts under X's index labels, or a pair (features, amounts).
         """
         self._check_arguments()
-        frame, given = frames.as_frame(X), (clone(self.frequency), clone(self.severity))
-        experience = self._read(*given, frame, y, sample_weight, claims)
-        self._state = self._learn(*_with_features(*given, experience), experience, parts.fit)
+        frequency, severity = clone(self.frequency), clone(self.severity)
+        seen = self._read(frequency, severity, frames.as_frame(X), y, sample_weight, claims)
+        self._pair = learning.fit(frequency, severity, seen, self.balance, self.cap)
+        self._fitted_with = {name: getattr(self, name) for name in _SETTINGS}
         return self
 
     def predict(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Array:
@@ -99,20 +89,15 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid. Both are ground-up
         amounts: the name of a column of X, one amount, or one for each row. NaN means none.
         """
-        frame = self._frame(X)
+        frame = self._fitted.frame(X)
         terms = _term(frame, deductible, "deductible"), _term(frame, limit, "limit")
-        return Compound(*self._predict_parts(frame), *terms)
+        return Compound(*self._fitted.predict(frame), *terms)
 
     def predict_params(self, X: Any) -> pd.DataFrame:
         """A column for each parameter, such as ``frequency__mean``, per year and per claim."""
-        frame = self._frame(X)
-        return pd.concat(
-            [
-                part.predict_params(frame).add_prefix(f"{name}__")
-                for name, part in self._parts.items()
-            ],
-            axis=1,
-        )
+        frame = self._fitted.frame(X)
+        totals = Compound(*self._fitted.predict(frame, per_unit=True))
+        return pd.DataFrame(totals.parameters, frame.index)
 
     def portfolio(
         self, X: Any, by: Any = None, *, deductible: Term = None, limit: Term = None
@@ -122,7 +107,7 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         ``by`` is a column of X, a list of columns, or a label for each row. The policies are
         taken as independent, and their parameters as known.
         """
-        frame = self._frame(X)
+        frame = self._fitted.frame(X)
         policies = self.predict_dist(frame, deductible=deductible, limit=limit)
         return policies.total(None if by is None else _segments(frame, by))
 
@@ -133,30 +118,56 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
         By default the basic limit is the first.
         """
-        return tables.increased_limit_factors(*self._predict_parts(self._frame(X)), limits, basic)
+        return tables.increased_limit_factors(
+            *self._fitted.predict(self._fitted.frame(X)), limits, basic
+        )
 
     def deductible_credits(
         self, X: Any, deductibles: ArrayLike, limit: float | None = None
     ) -> pd.DataFrame:
         """For each deductible on a claim: these policies' premium, and the share that it saves."""
-        return tables.deductible_credits(*self._predict_parts(self._frame(X)), deductibles, limit)
+        return tables.deductible_credits(
+            *self._fitted.predict(self._fitted.frame(X)), deductibles, limit
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
         """The weighted mean log-likelihood per policy, of its count and its amounts as observed."""
-        frequency, severity = self.frequency_, self.severity_
-        seen = self._read(frequency, severity, self._frame(X), y, sample_weight, claims)
-        counts = parts.counts_view(frequency, severity, seen)
-        total, weight = _log_likelihood(frequency, counts)
-        if (weights := seen.claims[WEIGHT].to_numpy()).any():
-            roles = severity._fitted.roles
-            bounded = roles.truncation is not None or roles.censoring is not None
-            if seen.single or bounded or closed_under_sums(severity.family_):
-                total += _log_likelihood(severity, parts.amounts_view(severity, seen, None))[0]
-            else:
-                exactly = Binomial().distribution(mean=1 - 1e-15, exposure=seen.claims[NUMBER])
-                sums = Compound(exactly, parts.one_claim(severity, seen.claims))
-                total += weights[weights > 0] @ sums.logpdf(seen.amounts)[weights > 0]
-        return float(total / weight)
+        frame = self._fitted.frame(X)
+        seen = self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
+        return learning.log_likelihood(self._fitted, seen)
+
+    def hold(self, values: Mapping[Label, Any]) -> Self:
+        """A copy that scores all rows at one value of some features or offset columns."""
+        held = copy(self)
+        held._pair = self._fitted.hold(values)
+        return held
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
+        pair = self._fitted
+        document = {role: part._to_document() for role, part in pair.parts.items()}
+        figures = {name: getattr(pair, name) for name in _FIGURES}
+        arguments = {name: np.asarray(value).item() for name, value in self._fitted_with.items()}
+        files.write(
+            path, {"kind": "FrequencySeverity", "arguments": arguments, **document, **figures}
+        )
+
+    @classmethod
+    def _from_document(cls, document: Any, own: Family | tuple[Family, Family] | None) -> Self:
+        """``own`` is the family that is not built in, or both."""
+        parts = []
+        for k, saved in enumerate((document["frequency"], document["severity"])):
+            family = own[k] if isinstance(own, tuple) else own
+            parts.append(
+                CGBMRegressor._from_document(saved, None if saved["family"]["built_in"] else family)
+            )
+        arguments = {name: document["arguments"][name] for name in _SETTINGS}
+        frequency, severity = parts
+        model = cls(clone(frequency), clone(severity), **arguments)
+        model._check_arguments()
+        model._pair = Pair(frequency, severity, *(float(document[name]) for name in _FIGURES))
+        model._fitted_with = arguments
+        return model
 
     @property
     def frequency_(self) -> CGBMRegressor:
@@ -186,11 +197,7 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def n_trees_(self) -> dict[str, int]:
         """The number of trees kept for each parameter, such as ``frequency__mean``."""
-        return {
-            f"{name}__{parameter}": count
-            for name, part in self._parts.items()
-            for parameter, count in part.n_trees_.items()
-        }
+        return {key: part.n_trees_[name] for key, (part, name) in self._fitted.parameters.items()}
 
     @property
     def n_features_in_(self) -> int:
@@ -201,22 +208,10 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self.frequency_.feature_names_in_
 
     @property
-    def _fitted(self) -> _Fitted:
+    def _fitted(self) -> Pair:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return self._state
-
-    @property
-    def _parts(self) -> dict[str, CGBMRegressor]:
-        return {"frequency": self.frequency_, "severity": self.severity_}
-
-    def _frame(self, X: Any) -> pd.DataFrame:
-        return self.frequency_._fitted.frame(X)
-
-    def _predict_parts(
-        self, frame: pd.DataFrame
-    ) -> tuple[PredictedDistribution, PredictedDistribution]:
-        return self.frequency_.predict_dist(frame), parts.one_claim(self.severity_, frame)
+        return self._pair
 
     def _check_arguments(self) -> None:
         for name in ("frequency", "severity"):
@@ -242,8 +237,8 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         y: Any,
         sample_weight: Any,
         claims: Any,
-    ) -> Experience:
-        own, other = (parts.roles_of(part, frame.columns) for part in (frequency, severity))
+    ) -> experience.Experience:
+        own, other = (views.roles_of(part, frame) for part in (frequency, severity))
         if other.weight not in (None, own.weight):
             raise ValueError(
                 f"The severity has weight={other.weight!r}, and the frequency {own.weight!r}. A "
@@ -253,92 +248,16 @@ class FrequencySeverity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         given = own._read_weight(frame, sample_weight)
         weight = pd.Series(1.0 if given is None else given, frame.index, name=own.weight)
         if claims is None:
-            return reading.from_totals(frame, y, weight)
-        return reading.from_claims(frame, y, weight, claims, self.amount, self.key, other.labels)
-
-    def _learn(
-        self,
-        frequency: CGBMRegressor,
-        severity: CGBMRegressor,
-        experience: Experience,
-        learn: parts.Learn,
-    ) -> _Fitted:
-        """Learn the severity, then the counts that it lets be seen, and balance their product."""
-        frame, weights = experience.policies, experience.claims[WEIGHT].to_numpy()
-        if not weights.any():
-            raise ValueError(f"There is no claim to learn from among n_samples={len(frame)}.")
-        roles = [parts.roles_of(part, frame.columns) for part in (frequency, severity)]
-        amounts = parts.amounts_view(severity, experience, self.cap)
-        with _naming("severity"):
-            severity = parts.seeing(learn(severity, amounts), frame, roles[1])
-        counts = parts.counts_view(frequency, severity, experience)
-        with _naming("frequency"):
-            frequency = learn(frequency, counts)
-        counted = parts.seeing(frequency, counts.frame, counts.roles)
-        seen = experience.weight.to_numpy() * counted.predict(counts.frame)
-        frame, seen = frame[seen > 0], seen[seen > 0]
-
-        observed = float(weights @ experience.amounts)
-        load, factor = observed / float(weights @ amounts.y) - 1, 1.0
-        claim = parts.one_claim(severity, frame)
-        if self.balance and _is_free(severity, amounts):
-            severity, factor = parts.rescale(severity, claim, seen, observed)
-            factor /= 1 + load
-        elif load > 0:
-            severity = parts.rescale(severity, claim, seen, (1 + load) * seen @ claim.mean())[0]
-        ratio = parts.observed_over_expected(
-            severity, parts.one_claim(severity, frame), seen, replace(experience, policies=frame)
-        )
-        return _Fitted(parts.seeing(frequency, frame, roles[0]), severity, load, factor, ratio)
+            return experience.from_totals(frame, y, weight)
+        return experience.from_claims(frame, y, weight, claims, self.amount, self.key, other.labels)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_state")
+        return hasattr(self, "_pair")
 
     def __sklearn_tags__(self) -> Any:
         tags = CGBMRegressor().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-def _with_features(
-    frequency: CGBMRegressor, severity: CGBMRegressor, experience: Experience
-) -> tuple[CGBMRegressor, CGBMRegressor]:
-    """Spell out the default features, so that neither model learns from the other's roles."""
-    columns = frames.labels_of(experience.policies)
-    roles: list[Roles] = [parts.roles_of(part, columns) for part in (frequency, severity)]
-    taken = {*roles[0].labels, *roles[1].labels, *experience.reserved}
-    free = [label for label in columns if label not in taken]
-    if frequency.features is None:
-        frequency.features = free
-    if severity.features is None:
-        severity.features = [label for label in free if label in experience.claims.columns]
-    if severity.groups is None and frequency.groups in experience.claims.columns:
-        severity.groups = frequency.groups
-    if experience.single:
-        severity.exposure = None
-    return frequency, severity
-
-
-def _is_free(severity: CGBMRegressor, view: parts.View) -> bool:
-    """Whether the amounts are complete, and their level is the fit's to choose."""
-    family = severity.family_
-    complete = not view.roles.observe(family, view.frame, view.y, None).bounds
-    return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
-
-
-def _log_likelihood(estimator: CGBMRegressor, view: parts.View) -> tuple[float, float]:
-    """The weighted sum over the rows that count, and their total weight."""
-    seeing = parts.seeing(estimator, view.frame, view.roles)
-    likelihood = seeing._likelihood(view.frame, view.y, None)
-    return -likelihood.loss() * likelihood.rows.total_weight, likelihood.rows.total_weight
-
-
-@contextmanager
-def _naming(part: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"In the {part}: {error}") from error
 
 
 def _term(frame: pd.DataFrame, term: Term, name: str) -> ArrayLike | None:

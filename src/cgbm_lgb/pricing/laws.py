@@ -332,7 +332,7 @@ class PolicyTotal(Total):
     def square_on_grid(self, row: IntArray, level: int) -> Array:
         result, crowds = np.empty(len(row)), crowding(self.payments[row])
         severity, corner = self.policies.severity, self.width
-        if isinstance(severity, Spliced):
+        if isinstance(severity, Spliced) and severity.threshold:
             corner = np.where(
                 corner < np.inf, corner, severity.threshold - self.policies.deductible
             )

@@ -138,11 +138,15 @@ class Summary(pd.DataFrame):  # type: ignore[misc]
     """A frame that shows, beneath its figures, what they assume."""
 
     def __repr__(self) -> str:
-        return f"{super().__repr__()}\n{_ASSUMPTIONS}"
+        return f"{self.to_string(float_format=_figure)}\n{_ASSUMPTIONS}"
 
     def _repr_html_(self) -> str:
-        table = self.to_html(float_format="{:,.0f}".format if self["mean"].min() > 100 else None)
+        table = self.to_html(float_format=_figure)
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_ASSUMPTIONS}</p></div>'
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
 
 
 def _term(name: str, given: ArrayLike | None, none: float, n_rows: int) -> Array:

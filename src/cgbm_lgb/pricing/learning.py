@@ -1,0 +1,184 @@
+"""Learning from experience: the severity, the counts that it lets be seen, and the balance."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize
+from sklearn.base import clone
+
+from cgbm_lgb import frames
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions import LOG, Binomial, PredictedDistribution
+from cgbm_lgb.distributions.incomplete import Incomplete
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import count_rows, warn
+from cgbm_lgb.pricing import views
+from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
+from cgbm_lgb.pricing.pair import Pair, one_claim
+from cgbm_lgb.pricing.policies import closed_under_sums
+from cgbm_lgb.pricing.totals import Compound
+from cgbm_lgb.pricing.views import View, with_model
+
+#: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
+Step = Callable[[CGBMRegressor, View], CGBMRegressor]
+
+
+def fit(
+    frequency: CGBMRegressor,
+    severity: CGBMRegressor,
+    experience: Experience,
+    balance: bool,
+    cap: float | None,
+) -> Pair:
+    """Fit these two estimators, whose arguments are completed on the way."""
+    policies, claims = experience.policies, experience.claims
+    columns = frames.labels_of(policies)
+    taken = {
+        label for part in (frequency, severity) for label in views.roles_of(part, policies).labels
+    }
+    free = [label for label in columns if label not in {*taken, *experience.reserved}]
+    if frequency.features is None:
+        frequency.features = free
+    if severity.features is None:
+        severity.features = [label for label in free if label in claims.columns]
+    if severity.groups is None and frequency.groups in claims.columns:
+        severity.groups = frequency.groups
+    if experience.single:
+        severity.exposure = None
+
+    def step(estimator: CGBMRegressor, view: View) -> CGBMRegressor:
+        roles = {"exposure": view.roles.exposure, "offset": view.roles.offsets, "weight": WEIGHT}
+        model = clone(estimator).set_params(**roles).fit(view.frame, view.y)._fitted
+        # From here on it reads X as the user described it, without the columns of our own.
+        own = views.roles_of(estimator, policies)
+        known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
+        schema = replace(model.schema, columns=tuple(known if estimator is severity else columns))
+        return clone(estimator)._keep(replace(model, roles=own, schema=schema))
+
+    return learn(frequency, severity, experience, balance, cap, step)
+
+
+def learn(
+    frequency: CGBMRegressor,
+    severity: CGBMRegressor,
+    experience: Experience,
+    balance: bool,
+    cap: float | None,
+    step: Step,
+) -> Pair:
+    weights = experience.claims[WEIGHT].to_numpy()
+    if not weights.any():
+        raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
+    amounts = views.of_amounts(severity, experience, cap)
+    with frames.located("the severity"):
+        severity = step(severity, amounts)
+    counts = views.of_counts(frequency, severity, experience)
+    with frames.located("the frequency"):
+        frequency = step(frequency, counts)
+
+    counted = counts.roles.observe(frequency.family_, counts.frame, counts.y, None).informative()
+    frame = counts.frame[counted]
+    seen = frame[WEIGHT].to_numpy() * counts.seen_by(frequency).predict(frame)
+    observed, claim = float(weights @ experience.amounts), one_claim(severity, frame)
+    load, factor = observed / float(weights @ amounts.y) - 1, 1.0
+    if balance and _is_free(severity, amounts):
+        severity, factor = _rescale(severity, claim, seen, observed)
+        factor /= 1 + load
+    elif load > 0:
+        severity = _rescale(severity, claim, seen, (1 + load) * float(seen @ claim.mean()))[0]
+    ratio = _observed_over_expected(severity, seen, replace(experience, policies=frame))
+    return Pair(frequency, severity, load, factor, ratio)
+
+
+def log_likelihood(pair: Pair, experience: Experience) -> float:
+    """The weighted mean per policy, for its count and its amounts as they were observed."""
+    severity, claims = pair.severity, experience.claims
+    total, weight = _summed(pair.frequency, views.of_counts(pair.frequency, severity, experience))
+    if not (weights := claims[WEIGHT].to_numpy()).any():
+        return total / weight
+    roles = severity._fitted.roles
+    bounded = roles.truncation is not None or roles.censoring is not None
+    if experience.single or bounded or closed_under_sums(severity.family_):
+        return (total + _summed(severity, views.of_amounts(severity, experience, None))[0]) / weight
+    exactly = Binomial().distribution(mean=1 - 1e-15, exposure=claims[NUMBER])
+    sums = Compound(exactly, one_claim(severity, claims)).logpdf(experience.amounts)
+    return float(total + weights[weights > 0] @ sums[weights > 0]) / weight
+
+
+def fixed_parameters(estimator: CGBMRegressor) -> set[str]:
+    """The parameters that the fit was told to hold at a value."""
+    arguments = estimator._fitted_with
+    own = arguments.get("per_parameter") or {}
+    return {
+        name
+        for name in estimator.family_.parameters
+        if own.get(name, {}).get("fixed", arguments.get("fixed")) is not None
+    }
+
+
+def _summed(estimator: CGBMRegressor, view: View) -> tuple[float, float]:
+    """The weighted log-likelihood of the rows that count, and their total weight."""
+    likelihood = view.seen_by(estimator)._likelihood(view.frame, view.y, None)
+    return -likelihood.loss() * likelihood.rows.total_weight, likelihood.rows.total_weight
+
+
+def _is_free(severity: CGBMRegressor, view: View) -> bool:
+    """Whether the amounts are complete, and their level is the fit's to choose."""
+    family = severity.family_
+    complete = not view.roles.observe(family, view.frame, view.y, None).bounds
+    return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
+
+
+def _rescale(
+    severity: CGBMRegressor, amounts: PredictedDistribution, claims: Array, target: float
+) -> tuple[CGBMRegressor, float]:
+    """Scale all amounts, so that these expected numbers of ``claims`` cost ``target`` in total."""
+    model, means = severity._fitted, amounts.mean()
+    if (infinite := int(np.isinf(means).sum())) > 0:
+        warn(
+            f"The mean claim is infinite in {count_rows(infinite)}, so the premium is not "
+            "balanced. Price with a limit=, or keep the tail's parameter constant."
+        )
+        return severity, 1.0
+    factor = target / float(claims @ means)
+    family, names = model.family.rescaled(factor)
+
+    def surplus(shift: float) -> float:
+        moved = {
+            name: family.links[name].shifted(amounts.parameters[name], shift) for name in names
+        }
+        cost = claims @ family.distribution(**amounts.parameters | moved).mean()
+        return float(np.log(cost / target))
+
+    shift = float(np.log(factor))
+    # The first parameter of a ratio, or of a user's family, need not be a scale.
+    if family.links[names[0]] is not LOG or abs(surplus(shift)) > 1e-12:
+        found = optimize.root_scalar(surplus, x0=0.0, x1=1e-3, xtol=1e-13)
+        if not found.converged:
+            raise ValueError(
+                f"No shift of {names[0]!r} in {family.name!r} balances the premium. "
+                "Use FrequencySeverity(..., balance=False)."
+            )
+        shift = float(found.root)
+    intercepts = {**model.intercepts, **{name: model.intercepts[name] + shift for name in names}}
+    ratio = model.balance_ratio / factor
+    return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio), factor
+
+
+def _observed_over_expected(severity: CGBMRegressor, seen: Array, experience: Experience) -> float:
+    """The balance of the losses as they were observed, given the weighted claims to be ``seen``."""
+    roles, frame, claims = severity._fitted.roles, experience.policies, experience.claims
+    if isinstance(roles.censoring, Label) and roles.censoring not in frame.columns:
+        return np.nan
+    low = views.bound(frame, roles.truncation, "the truncation", -np.inf)
+    high = views.bound(frame, roles.censoring, "the censoring", np.inf)
+    limits = views.bound(claims, roles.censoring, "the censoring", np.inf)
+    observed = claims[WEIGHT].to_numpy() @ np.minimum(experience.amounts, limits)
+    with np.errstate(all="ignore"):
+        parameters = one_claim(severity, frame).parameters
+        means = Incomplete(severity.family_).mean(
+            np.where(low > 0, low, -np.inf), high, **parameters
+        )
+    return float(observed / (seen @ means))
