@@ -195,12 +195,14 @@ class Family(ABC):
 
     def limited_square(self, x: Array, *args: Any, **values: Any) -> Array:
         """``E[min(Y, x)^2]`` for a continuous amount."""
-        survival = self.sf(x, **values)
+        positive, survival = self.sf(0 * x, **values), self.sf(x, **values)
 
         def integrand(v: Array) -> Array:
-            return np.exp(-v) * np.minimum(self.ppf(-np.expm1(-v), **values), x) ** 2
+            tail = positive * np.exp(-v)
+            return tail * np.minimum(self.ppf(1 - tail, **values), x) ** 2
 
-        return numerics.integral(integrand, -np.log(survival.clip(1e-16))) + x * x * survival
+        end = np.log(positive / survival.clip(1e-16))
+        return numerics.integral(integrand, end) + x * x * survival
 
     def log_laplace(self, s: Any, *args: Any, **values: Any) -> Any:
         """``log E[exp(-s Y)]`` for complex ``s``. With it, a sum of claims needs no quadrature."""

@@ -318,7 +318,8 @@ class PolicyTotal(Total):
         width = self.width[row]
         limited = x > width * (1 + 1e-12)
         steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 0).astype(np.intp)
-        period = np.where(limited, steps * width, 2 * x)
+        # At exactly 2 x, two corners of cells would add up to x, and spoil the density there.
+        period = np.where(limited, steps * width, 2.03 * x)
         terms = self.n_terms(x, row, limited) << level
         result = np.empty((4, len(x)))
         for key in np.unique(keys := steps * 2**32 + terms):

@@ -142,11 +142,15 @@ class _Segment:
         policies = self.policies
         log_none = policies.log_no_payment.sum()
         none_below = np.exp(policies.log_pgf((policies.paid - policies.capped)[:, None]).sum())
-        if self._width < np.inf:
+        if self._width < np.inf or none_below < 1e-14:
             return bool(none_below > 1e-14)
         step = 1e-6 * policies.capped
         log_rise = policies.log_pgf((policies.paid - step)[:, None]).sum() - log_none
-        if (several := none_below - np.exp(log_none) * (1 + 1e6 * log_rise)) > 1e-5:
+        several = none_below - np.exp(log_none) * (1 + 1e6 * log_rise)
+        # That is spread over many amounts. None has more than the commonest limit's share of it.
+        at_limit = policies.expected_claims * policies.capped
+        by_width = np.bincount(np.unique(policies.width, return_inverse=True)[1], at_limit)
+        if several * by_width.max() > 1e-4 * by_width.sum() > 0:
             raise ValueError(
                 f"With a chance of {several:.1g}, this total is a sum of several limits, and they "
                 "differ between its policies. Take policies with one deductible and limit at a "

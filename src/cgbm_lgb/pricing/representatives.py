@@ -72,7 +72,9 @@ def _traits_of(policies: Policies, payments: Array) -> Array:
         limited[open_] = kinds[open_].limited_payment(np.full((open_.sum(), 1), top))[:, 0]
         per_claim.append(np.maximum(limited - below, 0))
         below = limited
+    at_limit = np.where(kinds.capped > 0, kinds.width / typical, 0.0)
     per_claim += [kinds.payment_variance, below**2]
+    per_claim += [kinds.capped * at_limit**power for power in (3, 4)]
     traits = [claims * each[kind] for each in per_claim if 0 < each.sum() < np.inf]
 
     size = below[kind]

@@ -41,7 +41,10 @@ class Grid:
         closed_form = type(policies.severity).log_laplace is not Family.log_laplace
         if closed_form and policies.ground_up.all():
             return None
-        limited = policies.limited_payment(unit[:, None] * self._points)
+        x = unit[:, None] * self._points
+        limited = policies.limited_payment(x)
+        if (stray := _stray_mass(policies, unit)).any():
+            limited -= stray * np.minimum(x, policies.width[:, None])
         return np.diff(limited, prepend=0.0) / unit[:, None]
 
     def shortfalls(
@@ -49,15 +52,19 @@ class Grid:
     ) -> Iterator[tuple[slice, Any]]:
         """Each policy's shortfall at the first ``count`` of ``s / unit``, some at a time."""
         values = {name: value[:, None] for name, value in policies.amounts.items()}
+        stray, end = _stray_mass(policies, unit), np.minimum(policies.width / unit, 1)[:, None]
         for part in blocks(len(self.s[:count]), max(len(policies), len(self._edges) // 8)):
             if rises is None:
                 log_transform = policies.severity.log_laplace(
                     self.s[part] / unit[:, None], **values
                 )
                 yield part, -special.expm1(log_transform)
-            else:
-                # Real times complex, as one real product.
-                yield part, (rises @ self._weights_of(part).view(float)).view(complex)
+                continue
+            # Real times complex, as one real product.
+            shortfall = (rises @ self._weights_of(part).view(float)).view(complex)
+            if stray.any():
+                shortfall -= stray * special.expm1(-end * self.s[part])
+            yield part, shortfall
 
     def integral_of_square(self, rises: Array) -> Array:
         """That of the survival function, as the cubics describe it."""
@@ -91,6 +98,12 @@ class Grid:
         moments *= s * np.exp(-self._edges[:-1, None] * s)
         weights = np.tensordot(_SLOPE, moments, (0, 0)).transpose(1, 0, 2)
         return np.ascontiguousarray(weights).reshape(-1, len(s))
+
+
+def _stray_mass(policies: Policies, unit: Array) -> Array:
+    """The mass at a limit that lies within a cell, where no cubic could follow the jump."""
+    octaves = np.log2(policies.width / unit)
+    return np.where(np.abs(octaves - np.round(octaves)) > 1e-9, policies.capped, 0.0)[:, None]
 
 
 def _power_moments(z: Any) -> Any:

@@ -26,7 +26,7 @@ _DAMPING = 24.0
 #: The log of a term that is too small to matter, even once the damping is undone.
 _DEAD = -36.0
 #: The relative step of a difference quotient. It only decides what is taken out and added back.
-_STEP = 1e-5
+_STEP = 1e-3
 
 
 @lru_cache(maxsize=8)
@@ -127,15 +127,14 @@ class Window:
         policies = self._policies
         free = policies.paid[:, None] - self._capped * turns
         own = policies.log_pgf(free)
-        step = (
-            _STEP * policies.paid[:, None] / (1 + policies.expected_claims * policies.paid)[:, None]
-        )
         log_none = self._pool(own)
-        return (
-            free,
-            log_none,
-            np.exp(log_none) * special.expm1(policies.log_pgf(free - step) - own) / step,
+        # The derivative of the pgf, by a step that keeps most digits and stays off its real zeros.
+        step = (
+            1j * _STEP * (policies.paid / (1 + policies.expected_claims * policies.paid))[:, None]
         )
+        up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
+        one = np.exp(log_none - own + down) * special.expm1(up - down) / (2 * step)
+        return free, log_none, one if np.iscomplexobj(turns) else one.real
 
     def _of_simple(self, x: Array) -> Array:
         policies, width = self._policies, (self._period / self._steps)[:, None]
