@@ -2,9 +2,20 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, distributions
+from cgbm_lgb import datasets, diagnostics, distributions, plots, scorers
 from cgbm_lgb.comparison import compare_families
 from cgbm_lgb.estimator import CGBMRegressor, load
+from cgbm_lgb.reporting import report
 
-__all__ = ["CGBMRegressor", "compare_families", "datasets", "distributions", "load"]
+__all__ = [
+    "CGBMRegressor",
+    "compare_families",
+    "datasets",
+    "diagnostics",
+    "distributions",
+    "load",
+    "plots",
+    "report",
+    "scorers",
+]
 __version__ = version("cgbm-lgb")

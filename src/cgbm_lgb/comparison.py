@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cgbm_lgb import folds, frames
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.messages import suggestion
@@ -73,7 +74,7 @@ def compare_families(
     }
     scored = np.concatenate([held_out for _, held_out in splits])
     units = scored if groups is None else groups[kept][scored]
-    return _ranked(logpdfs, rows.weights[scored], np.unique(units, return_inverse=True)[1])
+    return _ranked(logpdfs, rows.weights[scored], units)
 
 
 def _models(
@@ -103,15 +104,29 @@ def _labelled(families: Any) -> dict[str, Family]:
     return {f if isinstance(f, str) else repr(f): get_family(f) for f in families}
 
 
+def masses(family: Family, y: Array) -> Mask:
+    """The rows whose likelihood is a probability. A density changes with the unit of y."""
+    return family.discrete | np.isin(y, family.atoms)
+
+
+def mean_and_error(values: Array, weight: Array, units: IntArray | None) -> tuple[float, float]:
+    """A weighted mean and its standard error. Rows of one unit count as one observation."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        mean = float(np.average(values, weights=weight))
+        errors = weight * (values - mean) / weight.sum()
+        if units is not None:
+            errors = np.bincount(np.unique(units, return_inverse=True)[1], errors)
+        return mean, float(np.sqrt(np.sum(errors**2) * len(errors) / (len(errors) - 1)))
+
+
 def _refuse_mass_against_density(candidates: Mapping[str, tuple[Family, Observations]]) -> None:
-    """A density changes with the unit of y and a probability does not, so they cannot be ranked."""
-    masses = {
-        label: family.discrete | np.isin(rows.y[rows.informative()], family.atoms)
+    kinds = {
+        label: masses(family, rows.y[rows.informative()])
         for label, (family, rows) in candidates.items()
     }
-    first, *others = masses
+    first, *others = kinds
     for other in others:
-        if not np.array_equal(masses[first], masses[other]):
+        if not np.array_equal(kinds[first], kinds[other]):
             raise ValueError(
                 f"{first!r} and {other!r} cannot be compared: on some rows one of them gives a "
                 "probability, and the other a density."
@@ -119,12 +134,7 @@ def _refuse_mass_against_density(candidates: Mapping[str, tuple[Family, Observat
 
 
 def _ranked(logpdfs: Mapping[str, Array], weight: Array, units: IntArray) -> pd.DataFrame:
-    def estimate(values: Array) -> tuple[float, float]:
-        mean = float(np.average(values, weights=weight))
-        with np.errstate(invalid="ignore", divide="ignore"):
-            errors = np.bincount(units, weight * (values - mean)) / weight.sum()
-            return mean, float(np.sqrt(len(errors) * errors.var(ddof=1)))
-
+    estimate = partial(mean_and_error, weight=weight, units=units)
     order = sorted(logpdfs, key=lambda label: -estimate(logpdfs[label])[0])
     return pd.DataFrame(
         [

@@ -11,26 +11,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from cgbm_lgb import fitting
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb import fitting, frames
+from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import Binomial, PredictedDistribution, numerics
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.estimator import CGBMRegressor
-from cgbm_lgb.observations import Observations
+from cgbm_lgb.messages import count_rows
+from cgbm_lgb.observations import Observations, Roles
 
 #: The power of the deviance for amounts with zeros, unless the user chose one.
 _TWEEDIE_POWER = 1.5
+#: A given distribution brings its exposure, and has no other role.
+_GIVEN = Roles("exposure", {}, None, None, None, None)
 
 
 @dataclass(frozen=True)
 class Evaluation:
     """The rows with an exposure and a weight, and what was predicted for them."""
 
-    frame: pd.DataFrame
+    #: X as it was given, and which of its rows count. All else is for those rows only.
+    given: pd.DataFrame
+    kept: Mask
     rows: Observations
     ground_up: PredictedDistribution
+    #: The model's features, which a Pipeline may have derived from X.
+    features: pd.DataFrame
+    groups: IntArray | None = None
     #: A Tweedie power that the user chose. An estimated one would differ from fold to fold.
     power: float | None = None
 
@@ -86,29 +95,97 @@ class Evaluation:
 
 
 def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
-    """Check the rows and predict them, with a fitted model or a Pipeline that ends in one."""
-    estimator, X = unwrap(estimator, X)
+    """Check the rows and predict them: by a model, a Pipeline, or a given distribution."""
+    if isinstance(estimator, PredictedDistribution):
+        return _evaluate_given(estimator, X, y, sample_weight)
+    estimator, inner = unwrap(estimator, X)
     model = estimator._fitted
-    frame = model.frame(X)
+    frame = model.frame(inner)
     rows = model.roles.observe(model.family, frame, y, sample_weight)
+    given = frame if inner is X else frames.as_frame(X)
+    kept, groups = rows.informative(), model.roles.read_groups(frame)
     frame, rows = fitting.informative(frame, rows)
     values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
-    ground_up = model.family.distribution(exposure=rows.exposure, **dict(values))
-    return Evaluation(frame, rows, ground_up, getattr(estimator.distribution, "power", None))
+    return Evaluation(
+        given,
+        kept,
+        rows,
+        model.family.distribution(exposure=rows.exposure, **dict(values)),
+        frame[[feature.label for feature in model.schema.features]],
+        None if groups is None else groups[kept],
+        getattr(estimator.distribution, "power", None),
+    )
+
+
+def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
+    given = _frame_beside(dist, X, y)
+    exposure = pd.DataFrame({"exposure": dist.exposure}, given.index)
+    rows = _GIVEN.observe(dist.family, exposure, y, weight)
+    kept, power = rows.informative(), getattr(dist.family, "power", None)
+    return Evaluation(given, kept, rows[kept], dist[kept], given.loc[kept, []], None, power)
+
+
+def _frame_beside(dist: PredictedDistribution, X: Any, y: Any = None) -> pd.DataFrame:
+    """A given distribution needs X only for its segments, so that may be None."""
+    if X is None:
+        labelled = isinstance(y, pd.Series | pd.DataFrame)
+        X = pd.DataFrame(index=y.index if labelled else range(len(dist)))
+    if len(frame := frames.as_frame(X)) != len(dist):
+        raise ValueError(
+            f"The distribution has {count_rows(len(dist))}, but the data have {len(frame):,}. "
+            "Give each row its parameters, with np.full for a constant."
+        )
+    return frame
+
+
+def quote(
+    estimator: Any, X: Any, sample_weight: Any = None
+) -> tuple[pd.DataFrame, PredictedDistribution, Array]:
+    """X as a frame, its ground-up distributions and its weights, where there is no response."""
+    if isinstance(estimator, PredictedDistribution):
+        given = frame = _frame_beside(estimator, X)
+        dist, roles = estimator, _GIVEN
+    else:
+        model, inner = unwrap(estimator, X)
+        frame, roles = model._fitted.frame(inner), model._fitted.roles
+        given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
+    weight = roles._read_weight(frame, sample_weight)
+    return given, dist, np.ones(len(frame)) if weight is None else weight
+
+
+def is_ours(model: Any) -> bool:
+    """Whether something predicts whole distributions, and not only means."""
+    return isinstance(_layers(model)[-1], CGBMRegressor | PredictedDistribution | Evaluation)
+
+
+def parts(estimator: Any) -> dict[str, CGBMRegressor]:
+    """The boosted models within an estimator, by the prefix that their parameters take."""
+    return {"": _last(estimator)}
 
 
 def unwrap(estimator: Any, X: Any) -> tuple[CGBMRegressor, Any]:
     """The model inside any pipelines and searches, and X as it reaches that model."""
-    if isinstance(estimator, Pipeline):
-        return unwrap(estimator[-1], estimator[:-1].transform(X) if len(estimator) > 1 else X)
-    if hasattr(estimator, "best_estimator_"):
-        return unwrap(estimator.best_estimator_, X)
-    if not isinstance(estimator, CGBMRegressor):
+    for step in _layers(estimator)[:-1]:
+        X = step.transform(X)
+    return _last(estimator), X
+
+
+def _last(estimator: Any) -> CGBMRegressor:
+    if not isinstance(model := _layers(estimator)[-1], CGBMRegressor):
         raise TypeError(
             "The model must be a fitted CGBMRegressor, or a Pipeline that ends in one, "
-            f"not a {type(estimator).__name__}."
+            f"not a {type(model).__name__}."
         )
-    return estimator, X
+    return model
+
+
+def _layers(estimator: Any) -> list[Any]:
+    """Any transformers, and then the model."""
+    if isinstance(estimator, Pipeline):
+        return [*([estimator[:-1]] if len(estimator) > 1 else []), *_layers(estimator[-1])]
+    if isinstance(estimator, BaseEstimator) and hasattr(estimator, "best_estimator_"):
+        return _layers(estimator.best_estimator_)
+    return [estimator]
 
 
 class AsObserved:

@@ -1,0 +1,40 @@
+"""Tables that show whether a model is right. ``plots`` draws each under the same name.
+
+Most take ``(model, X, y)`` and a ``sample_weight``. The model is a fitted one, a Pipeline that
+ends in one, or a predicted distribution, beside which X may be left out. All are of the loss as
+it is observed under any deductibles and limits, and none depends on the order of the rows.
+
+``by`` is a column of X, or a value for each row. ``baseline`` is another model, or the expected
+total of each row. ``lower`` and ``upper`` are a 95% confidence band around ``actual``.
+"""
+
+from cgbm_lgb.diagnostics.faults import findings
+from cgbm_lgb.diagnostics.means import (
+    actual_vs_expected,
+    concentration_curve,
+    double_lift,
+    gini,
+    lift,
+    limited_means,
+    reliability,
+)
+from cgbm_lgb.diagnostics.models import compare_models, loss_changes, premium_change
+from cgbm_lgb.diagnostics.shape import coverage, pit_histogram, quantile_residuals, rootogram
+
+__all__ = [
+    "actual_vs_expected",
+    "compare_models",
+    "concentration_curve",
+    "coverage",
+    "double_lift",
+    "findings",
+    "gini",
+    "lift",
+    "limited_means",
+    "loss_changes",
+    "pit_histogram",
+    "premium_change",
+    "quantile_residuals",
+    "reliability",
+    "rootogram",
+]

@@ -1,0 +1,32 @@
+"""Pictures of the tables in ``diagnostics``, each under its table's name.
+
+A plot takes that table and optionally matplotlib axes, and returns the axes. Only without axes
+does it use pyplot. matplotlib comes with the extra ``plots``, and is imported on first use.
+"""
+
+from cgbm_lgb.plots.means import (
+    actual_vs_expected,
+    concentration_curve,
+    double_lift,
+    lift,
+    limited_means,
+    reliability,
+)
+from cgbm_lgb.plots.models import compare_models, loss_changes, premium_change
+from cgbm_lgb.plots.shape import coverage, pit_histogram, quantile_residuals, rootogram
+
+__all__ = [
+    "actual_vs_expected",
+    "compare_models",
+    "concentration_curve",
+    "coverage",
+    "double_lift",
+    "lift",
+    "limited_means",
+    "loss_changes",
+    "pit_histogram",
+    "premium_change",
+    "quantile_residuals",
+    "reliability",
+    "rootogram",
+]
