@@ -2,14 +2,19 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, diagnostics, distributions, plots, scorers
+from cgbm_lgb import datasets, diagnostics, distributions, plots, scorers, tuning
 from cgbm_lgb.comparison import compare_families
-from cgbm_lgb.estimator import CGBMRegressor, load
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.loading import load
+from cgbm_lgb.out_of_fold import cross_val_params
 from cgbm_lgb.reporting import report
+from cgbm_lgb.training import cv, train
 
 __all__ = [
     "CGBMRegressor",
     "compare_families",
+    "cross_val_params",
+    "cv",
     "datasets",
     "diagnostics",
     "distributions",
@@ -17,5 +22,7 @@ __all__ = [
     "plots",
     "report",
     "scorers",
+    "train",
+    "tuning",
 ]
 __version__ = version("cgbm-lgb")
