@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -70,9 +72,22 @@ def test_the_simulated_claims_follow_the_stated_truth():
     assert stats.kstest(uniform, "uniform").pvalue > 0.01
 
 
-def test_the_demonstration(capsys):
+def test_the_demonstration_without_the_extra(capsys, monkeypatch, tmp_path):
+    small = cg.datasets.simulate_motor(300)
+    monkeypatch.setattr(cg.datasets, "simulate_motor", lambda: small)
+    monkeypatch.setitem(sys.modules, "jinja2", None)
+    main(["--report", str(tmp_path / "report.html")])
+    assert 'pip install ".[plots]"' in capsys.readouterr().out
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_demonstration(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     main([])
     lines = capsys.readouterr().out.splitlines()
+    (page,) = tmp_path.iterdir()
+    assert lines[-1].endswith(str(page))
+    assert "model is better" in page.read_text(encoding="utf-8")
     rows = [line.split() for line in lines if line.startswith(("intercept", "mean-only", "cyclic"))]
     assert len(rows) == 6
     for intercept, mean_only, cyclic in (rows[:3], rows[3:]):

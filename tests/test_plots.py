@@ -107,4 +107,4 @@ sys.modules["matplotlib"] = None
 cg.plots.lift(cg.diagnostics.lift(cg.distributions.Poisson().distribution(mean=[1, 2]), [1, 2]))
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install "cgbm-lgb[plots]"' in result.stderr.splitlines()[-1]
+    assert 'pip install ".[plots]"' in result.stderr.splitlines()[-1]

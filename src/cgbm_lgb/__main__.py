@@ -9,10 +9,13 @@ import pandas as pd
 from cgbm_lgb import datasets
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.reporting import report
 
 
-def compare(policies: pd.DataFrame, distribution: str, response: str, exposure: str) -> str:
-    """A table of stopping times and losses for the intercept, mean-only and cyclic models."""
+def compare(
+    policies: pd.DataFrame, distribution: str, response: str, exposure: str
+) -> dict[str, CGBMRegressor]:
+    """Fit the intercept, mean-only and cyclic models, and print stopping times and losses."""
     policies = policies[policies[exposure] > 0]
     learn, test = (policies[policies["LearnTest"] == part] for part in "LT")
     mean, spread = get_family(distribution).parameters
@@ -21,9 +24,9 @@ def compare(policies: pd.DataFrame, distribution: str, response: str, exposure: 
         "mean-only": {"per_parameter": {spread: {"n_estimators": 0}}},
         "cyclic": {},
     }
-    table = {}
+    table, models = {}, {}
     for name, settings in variants.items():
-        model = CGBMRegressor(
+        model = models[name] = CGBMRegressor(
             distribution, exposure=exposure, features=datasets.FEATURES, **settings
         ).fit(learn, learn[response])
         table[name] = {
@@ -33,13 +36,15 @@ def compare(policies: pd.DataFrame, distribution: str, response: str, exposure: 
             "test loss": f"{-model.score(test, test[response]):.5f}",
         }
     title = f"{distribution}, {len(learn):,} rows to learn from and {len(test):,} to test on"
-    return f"{title}\n{pd.DataFrame(table).T.to_string()}"
+    print(f"{title}\n{pd.DataFrame(table).T.to_string()}", flush=True)
+    return models
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m cgbm_lgb",
-        description="Fit claim counts and amounts, and print stopping times and losses.",
+        description="Fit claim counts and amounts, print stopping times and losses, and write a "
+        "report.",
     )
     parser.add_argument(
         "folder",
@@ -47,17 +52,40 @@ def main(arguments: Sequence[str] | None = None) -> None:
         help="a folder with freMTPL2freq and freMTPL2sev, or freMTPL2clean, as Parquet or CSV "
         "(default: a simulated portfolio)",
     )
-    folder = parser.parse_args(arguments).folder
+    parser.add_argument(
+        "--report",
+        default="cgbm-lgb-report.html",
+        metavar="FILE",
+        help="where to write the report on the claim amounts (default: %(default)s)",
+    )
+    options = parser.parse_args(arguments)
+    folder = options.folder
     try:
         policies = datasets.load_fremtpl2(folder) if folder else datasets.simulate_motor().policies
     except (OSError, ValueError) as error:
         parser.error(str(error))
     source = "freMTPL2" if folder else "A simulated motor portfolio"
     print(f"{source}. Losses are mean negative log-likelihoods: lower is better.", flush=True)
-    print(
-        "\nClaim counts:", compare(policies, "negative_binomial", "ClaimNb", "Exposure"), flush=True
-    )
-    print("\nClaim amounts:", compare(policies, "gamma", "ClaimTotal", "ClaimNb"))
+    print("\nClaim counts: ", end="")
+    compare(policies, "negative_binomial", "ClaimNb", "Exposure")
+    print("\nClaim amounts: ", end="")
+    models = compare(policies, "gamma", "ClaimTotal", "ClaimNb")
+    test = policies[(policies["LearnTest"] == "T") & (policies["ClaimNb"] > 0)]
+    try:
+        path = report(
+            models["cyclic"],
+            test,
+            test["ClaimTotal"],
+            options.report,
+            models["mean-only"],
+            title=f"{source}: claim amounts, against a constant dispersion",
+        )
+    except ModuleNotFoundError as error:
+        print(f"\nNo report was written. {error}")
+    except OSError as error:
+        parser.error(f"The report cannot be written: {error}")
+    else:
+        print(f"\nThe report on the amounts of the test rows is in {path}")
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def _spreads(study: Study, scans: Sequence[Scan], level: float, causes: list[Hit
     if 0 in family.atoms:
         # The same mean from fewer claims is a wider spread, and this shows it soonest.
         level /= 2
-        check = study.event(study.y > 0, study.observed.sf(0.0))
+        check = study.event(study.y > 0, study.sf(0.0))
         for hit in search(check, scans, level, causes=causes):
             more, high = ("more", "high") if hit.z > 0 else ("less", "low")
             evidence = _shares(study, hit, None, "of the rows have one")

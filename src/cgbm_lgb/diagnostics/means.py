@@ -126,7 +126,7 @@ def limited_means(
     limits = _thresholds(study) if thresholds is None else np.array(thresholds, float, ndmin=1)
     if limits.ndim != 1 or not limits.size or not (limits > -np.inf).all():
         raise ValueError(f"thresholds must be one or more amounts, not {thresholds!r}.")
-    checks = (study.check(np.minimum(y, x), study.observed.limited_mean(x), 0) for x in limits)
+    checks = (study.check(np.minimum(y, x), study.limited_mean(x), 0) for x in limits)
     with np.errstate(invalid="ignore"):
         table = pd.concat([study.table(check, study.whole) for check in checks])
     return table.set_axis(pd.Index(limits, name="threshold"))

@@ -15,6 +15,7 @@ from cgbm_lgb.diagnostics.study import NotApplicable, Study, column, totals_of
 from cgbm_lgb.evaluation import is_ours, parts, quote
 
 SCORES = ("log_likelihood", "deviance", "crps")
+_BANDS = (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2)
 
 
 def loss_changes(model: Any) -> pd.DataFrame:
@@ -40,15 +41,16 @@ def compare_models(
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError("models must be a dict from a name to a model, with at least one.")
-    return scores(models, X, y, sample_weight, SCORES)
+    name, first = next(iter(models.items()))
+    study = Study.of(first, X, y, sample_weight)
+    return scores({**models, name: study}, study, X, y, sample_weight, SCORES)
 
 
 def scores(
-    models: Mapping[str, Any], X: Any, y: Any, sample_weight: Any, names: tuple[str, ...]
+    models: Mapping[str, Any], study: Study, X: Any, y: Any, weight: Any, names: tuple[str, ...]
 ) -> pd.DataFrame:
-    first, *others = models.values()
-    study = Study.of(first, X, y, sample_weight)
-    per_row = [_per_row(study, model, X, y, sample_weight, names) for model in (study, *others)]
+    """Some of the scores, on the rows of a study."""
+    per_row = [_per_row(study, model, X, y, weight, names) for model in models.values()]
     table = pd.DataFrame(index=pd.Index(models, name="model"))
     for name in names:
         weight = study.volume if name == "deviance" else study.rows.weights
@@ -84,7 +86,7 @@ def premium_change(
     baseline: Any,
     by: Any = None,
     *,
-    bands: ArrayLike = (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2),
+    bands: ArrayLike = _BANDS,
     bins: int | None = None,
     sample_weight: Any = None,
 ) -> pd.DataFrame:
@@ -95,27 +97,37 @@ def premium_change(
     of its exposure in each band.
     """
     given, dist, weight = quote(model, X, sample_weight)
+    ours, kept = is_ours(baseline), (volume := weight * dist.exposure) > 0
+    current = quote(baseline, X, sample_weight)[1].mean() if ours else totals_of(baseline, X, given)
+    if by is not None:
+        by = Segments.of(column(given, by)[kept], volume[kept]).pooled(bins)
+    return premium_table(dist.mean()[kept], current[kept], weight[kept], volume[kept], by, bands)
+
+
+@np.errstate(invalid="ignore")
+def premium_table(
+    proposed: Array,
+    current: Array,
+    weight: Array,
+    volume: Array,
+    by: Segments | None,
+    bands: ArrayLike = _BANDS,
+) -> pd.DataFrame:
     edges = np.array(bands, float, ndmin=1)
     if edges.ndim != 1 or not edges.size or not (np.diff(edges, prepend=-np.inf) > 0).all():
         raise ValueError(f"bands must be rising relative changes, such as 0.05, not {bands!r}.")
-    kept = (volume := weight * dist.exposure) > 0
-    proposed, current = dist.mean()[kept], totals_of(baseline, X, given)[kept]
-    if proposed.ndim > 1 or not (np.isfinite(proposed).all() and (current > 0).all()):
+    if proposed.ndim > 1 or not (np.isfinite(proposed + current).all() and (current > 0).all()):
         raise NotApplicable(
             "A premium change needs one finite premium for each row, and a current one above 0."
         )
-    weight, volume = weight[kept], volume[kept]
     labels = pd.Index(_band_names(edges))
     codes = np.searchsorted(edges, (proposed / current - 1).round(12), side="right")
-    segments = Segments("change", codes, labels, labels, True, volume)
-    if by is not None:
-        segments = Segments.of(column(given, by)[kept], volume).pooled(bins)
-    with np.errstate(invalid="ignore"):
-        units = segments.sum(volume)
-        before, after = (segments.sum(weight * premium) / units for premium in (current, proposed))
-        columns = {"current": before, "proposed": after, "change": after / before - 1}
-        for code, label in enumerate(() if by is None else labels):
-            columns[label] = segments.sum(volume * (codes == code)) / units
+    segments = Segments("change", codes, labels, labels, True, volume) if by is None else by
+    units = segments.sum(volume)
+    before, after = (segments.sum(weight * premium) / units for premium in (current, proposed))
+    columns = {"current": before, "proposed": after, "change": after / before - 1}
+    for code, label in enumerate(() if by is None else labels):
+        columns[label] = segments.sum(volume * (codes == code)) / units
     return segments.table(columns)
 
 

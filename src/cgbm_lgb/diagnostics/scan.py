@@ -4,7 +4,7 @@ The chance of a false hit is divided by Bonferroni's rule: a third for all rows 
 rest evenly among the columns, and then among each column's segments.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ def search(
     scans: Sequence[Scan],
     level: float,
     signed: bool = False,
-    causes: Iterable[Hit] = (),
+    causes: Sequence[Hit] = (),
 ) -> Iterator[Hit]:
     """The segments beyond noise, clearest first. The first scan is of all rows together.
 
@@ -88,10 +88,12 @@ def search(
         clarity = cause.z**2 / max(1 - cause.z**2 / cause.rows.sum(), 1e-9)
         if (residuals @ cause.rows) ** 2 < clarity * noise:
             take_out(cause.rows)
-    for _ in range(_MOST_HITS):
+    left = scores
+    for found in range(_MOST_HITS):
+        if found or causes:
+            left = [scan.sum(residuals) / error for scan, error in zip(scans, errors, strict=True)]
         # A segment must stand out both as it is, and after the earlier hits. The rounding keeps
         # the order of a sum's terms from choosing between two segments with the same rows.
-        left = (scan.sum(residuals) / error for scan, error in zip(scans, errors, strict=True))
         margins = [
             (np.minimum(z * z, now * now) * (z * now > 0) - least).round(6)
             for z, now, least in zip(scores, left, needed, strict=True)

@@ -51,6 +51,8 @@ class Segments:
 
     def sum(self, values: Array | None) -> Any:
         """For each segment, and then for the missing values. None counts rows."""
+        if len(self) == 1 and not self.codes.any():
+            return np.array([len(self.codes) if values is None else values.sum(), 0])
         return np.bincount(self.codes, values, len(self) + 1)
 
     def pooled(self, bins: int | None) -> Segments:

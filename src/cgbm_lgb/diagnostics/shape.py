@@ -110,7 +110,7 @@ def rootogram(
     y, edges = study.need_totals(), _edges(study, bins)
     cells, more, rows = np.searchsorted(edges, y), np.ones(len(y)), []
     for cell, edge in enumerate([*edges, None]):
-        from_here, more = more, np.zeros(len(y)) if edge is None else study.observed.sf(edge)
+        from_here, more = more, np.zeros(len(y)) if edge is None else study.sf(edge)
         check = study.event(cells == cell, (from_here - more).clip(0, 1))
         actual, margin = check.actual.sum(), Z * check.errors(study.whole)[0]
         rows.append((actual, check.expected.sum(), max(actual - margin, 0.0), actual + margin))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from cgbm_lgb.diagnostics.segments import Segments
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.evaluation import Evaluation, evaluate, is_ours
 from cgbm_lgb.messages import count_rows
+from cgbm_lgb.observations import finite
 
 #: Standard errors on either side of a 95% band.
 Z = float(special.ndtri(0.975))
@@ -48,6 +49,7 @@ class Study(Evaluation):
     """An evaluation that keeps what it has worked out, so that a report does it only once."""
 
     _segments: dict[Hashable, Segments] = field(default_factory=dict, init=False)
+    _chances: dict[float, Array] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any, sample_weight: Any) -> Study:
@@ -56,6 +58,18 @@ class Study(Evaluation):
         if isinstance(model, PredictedDistribution) and y is None:
             X, y = None, X
         return cls(**vars(evaluate(model, X, y, sample_weight)))
+
+    def __getitem__(self, chosen: IntArray) -> Study:
+        """Some of the rows that count, as if X had held no others."""
+        return replace(
+            self,
+            given=self.given.iloc[np.flatnonzero(self.kept)[chosen]],
+            kept=np.ones(len(chosen), dtype=bool),
+            rows=self.rows[chosen],
+            ground_up=self.ground_up[chosen],
+            frame=self.frame.iloc[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+        )
 
     @cached_property
     def y(self) -> Array:
@@ -98,6 +112,18 @@ class Study(Evaluation):
                 "Pass the counts as y, and name the duration as exposure=."
             )
         return self.y
+
+    def sf(self, x: float) -> Array:
+        """The chance of more than one amount for all rows."""
+        if x not in self._chances:
+            self._chances[x] = self.observed.sf(x)
+        return self._chances[x]
+
+    def limited_mean(self, x: float) -> Array:
+        if self.ground_up.family.discrete and x in range(1, 10):
+            # The rootogram needs the same chances.
+            return np.sum([self.sf(k) for k in range(int(x))], axis=0)
+        return self.observed.limited_mean(x)
 
     @cached_property
     def survival(self) -> tuple[Array, Array]:
@@ -172,8 +198,8 @@ class Study(Evaluation):
         if not pd.api.types.is_scalar(by):
             return Segments.of(column(self.given, by)[self.kept], self.volume)
         if by not in self._segments:
-            derived = by not in self.given and by in self.features
-            values = self.features[by] if derived else column(self.given, by)
+            derived = by not in self.given and by in self.frame
+            values = self.frame[by] if derived else column(self.given, by)
             values = values if len(values) == len(self.rows) else values[self.kept]
             self._segments[by] = Segments.of(values, self.volume)
         return self._segments[by]
@@ -181,7 +207,7 @@ class Study(Evaluation):
     def rival(self, baseline: Any, X: Any, y: Any, sample_weight: Any) -> Array:
         """A baseline's expected totals on our rows."""
         if not is_ours(baseline):
-            return totals_of(baseline, X, self.given)[self.kept]
+            return totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
         other = Study.of(baseline, X, y, sample_weight)
         return other.expected[self.positions_in(other)]
 
@@ -205,13 +231,10 @@ def column(frame: pd.DataFrame, by: Any) -> pd.Series:
     return frames.beside(values, frame, "by")[0].rename("segment" if name is None else name)
 
 
-def totals_of(baseline: Any, X: Any, frame: pd.DataFrame) -> Array:
-    """Expected totals from an array, a distribution, or anything that predicts them."""
-    if isinstance(baseline, PredictedDistribution):
-        baseline = baseline.mean()
-    elif not isinstance(baseline, pd.Series | pd.DataFrame) and hasattr(baseline, "predict"):
+def totals_of(baseline: Any, X: Any, frame: pd.DataFrame, *shape: int) -> Array:
+    """Expected totals from an array, or from another library's model that predicts them."""
+    if not isinstance(baseline, pd.Series | pd.DataFrame) and hasattr(baseline, "predict"):
         baseline = baseline.predict(X)
-    values = frames.beside(baseline, frame, "baseline")[0]
-    totals = frames.numbers(values, "The baseline")
-    frames.refuse_rows(~np.isfinite(totals), values, "The baseline is NaN or infinite")
-    return totals
+    columns = frames.beside(baseline, frame, "baseline", *shape)
+    totals = np.column_stack([finite(values, "The baseline") for values in columns])
+    return totals.reshape(len(frame), *shape)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+
+from cgbm_lgb.messages import extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,13 +21,7 @@ _LONGEST_LABEL = 22
 
 
 def require(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ImportError(
-            f"Plots and the report need {module.partition('.')[0]}. "
-            'Install it with the extra: pip install "cgbm-lgb[plots]".'
-        ) from error
+    return extra(module, "plots")
 
 
 def axes_for(table: pd.DataFrame, name: str, columns: Iterable[str], ax: Axes | None) -> Axes:
@@ -35,6 +30,10 @@ def axes_for(table: pd.DataFrame, name: str, columns: Iterable[str], ax: Axes | 
         raise TypeError(f"plots.{name} draws the table that diagnostics.{name} returns.")
     if ax is None:
         ax = require("matplotlib.pyplot").subplots(figsize=(6.4, 4), layout="constrained")[1]
+    return plain(ax)
+
+
+def plain(ax: Axes) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -57,7 +56,7 @@ def name_ticks(ax: Axes, labels: Iterable[object], axis: str = "x") -> None:
     step = 1 + (len(names) - 1) // 32 if names else 1
     positions, names = range(0, len(names), step), names[::step]
     style: dict[str, Any] = {"fontsize": "small" if len(names) <= 20 else "x-small"}
-    characters = 11 * ax.bbox.width / ax.figure.dpi
+    characters = 13 * ax.bbox.width / ax.figure.dpi
     if axis == "x" and len(names) * (1 + max(map(len, names), default=0)) > characters:
         style |= {"rotation": 40 if len(names) <= 20 else 60, "ha": "right"}
         style |= {"rotation_mode": "anchor"}

@@ -1,0 +1,249 @@
+"""What goes on the page. The rows are evaluated once, and every section draws on that."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb import diagnostics, plots
+from cgbm_lgb.arrays import IntArray
+from cgbm_lgb.diagnostics.faults import searched
+from cgbm_lgb.diagnostics.models import premium_table, scores
+from cgbm_lgb.diagnostics.study import NotApplicable, Study
+from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.evaluation import is_ours, parts
+from cgbm_lgb.messages import count_rows
+from cgbm_lgb.reporting import figures, tables
+
+#: Rows for a figure that takes an integral for each of them, and for the effects.
+_SAMPLE, _EFFECT_ROWS = 25_000, 2_000
+#: The most that are shown of the columns, the features of a parameter, and a feature's levels.
+_COLUMNS, _IMPORTANT, _EFFECTS, _LEVELS = 10, 12, 3, 30
+#: A diagnostic may have no meaning for a model, and a user's family may have only a density.
+_LEFT_OUT = (NotApplicable, NotImplementedError)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The first prediction has said all there is to say about unseen levels and the like."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Column .* in training|The training data had")
+        yield
+
+
+class Panel(NamedTuple):
+    """A figure, or why there is none."""
+
+    title: str
+    svg: str = ""
+    reason: str = ""
+
+
+class Page:
+    def __init__(self, model: Any, X: Any, y: Any, baseline: Any, sample_weight: Any) -> None:
+        self.model, self.study = model, Study.of(model, X, y, sample_weight)
+        self.parts = {} if isinstance(model, PredictedDistribution) else parts(model)
+        self.has_baseline = baseline is not None
+        # From here on the model and its baseline hold the same rows, and only those that count.
+        if baseline is None:
+            with quietly():
+                self.baseline_name, self.baseline = self._without_trees()
+        elif is_ours(baseline):
+            other = Study.of(baseline, X, y, sample_weight)
+            self.baseline_name, self.baseline = "baseline", other[self.study.positions_in(other)]
+        else:
+            self.baseline_name = "baseline"
+            self.baseline = self.study.rival(baseline, X, y, sample_weight)
+        self.rows_left_out = int((~self.study.kept).sum())
+        if self.rows_left_out:
+            self.study = self.study[np.arange(len(self.study.rows))]
+
+    @cached_property
+    def facts(self) -> dict[str, str]:
+        return tables.facts(self.study, self.rows_left_out)
+
+    @cached_property
+    def seems_in_sample(self) -> bool:
+        return any(part._fitted.n_rows == len(self.study.rows) for part in self.parts.values())
+
+    @cached_property
+    def findings(self) -> pd.DataFrame | str:
+        """The table, or why there is none."""
+        try:
+            return diagnostics.findings(self.study, by=self.searched)
+        except _LEFT_OUT as error:
+            return str(error)
+
+    @cached_property
+    def searched(self) -> list[Any]:
+        return searched(self.study)
+
+    def scores(self) -> list[list[str]]:
+        def table(study: Study, baseline: Any, *names: str) -> list[list[str]]:
+            try:
+                found = scores(
+                    {"baseline": baseline, "model": study}, study, None, None, None, names
+                )
+            except _LEFT_OUT:
+                return []
+            note = "" if study is self.study else f", on {count_rows(len(study.rows))}"
+            return [tables.score(found, name, note) for name in names]
+
+        rows = table(self.study, self.baseline, "log_likelihood")
+        rows += table(self.study, self.baseline, "deviance")
+        chosen = self._drawn[:_SAMPLE]
+        baseline = self.baseline if self._sample is self.study else self.baseline[chosen]
+        return rows + table(self._sample, baseline, "crps")
+
+    def settings(self) -> dict[str, str]:
+        return tables.settings(self.parts)
+
+    def parameters(self) -> list[list[str]]:
+        return tables.parameters(self.parts)
+
+    def columns(self) -> list[list[str]]:
+        return tables.columns(self.study)
+
+    def stopping(self) -> Iterator[Panel]:
+        table = diagnostics.loss_changes(self.model)
+        yield Panel("Loss by round", figures.svg(plots.loss_changes, table))
+        if len(table):
+            plot = partial(plots.loss_changes, cumulative=False)
+            yield Panel("Change in loss from each tree", figures.svg(plot, table))
+
+    def ranking(self) -> Iterator[Panel]:
+        yield self._panel("Lift", "lift", baseline=self.baseline if self.has_baseline else None)
+        yield self._panel("Reliability", "reliability")
+        for of in ("mean", "variance"):
+            yield _drawn(f"Concentration of the {of}", partial(self._concentration, of))
+
+    def comparison(self) -> Iterator[Panel]:
+        yield self._panel("Double lift", "double_lift", X=None, y=None, baseline=self.baseline)
+        for by in [None, *self._shown[:2]]:
+            title = "Premium change" + ("" if by is None else f" by {by}")
+            yield _drawn(title, partial(self._premium_change, by))
+
+    def segments(self) -> Iterator[Panel]:
+        for of, columns in (("mean", self._shown), ("variance", self._leading)):
+            for by in columns:
+                yield self._panel(f"{of.title()} by {by}", "actual_vs_expected", by=by, of=of)
+
+    def shape(self) -> Iterator[Panel]:
+        yield self._panel("PIT histogram", "pit_histogram")
+        yield self._panel("Quantile residuals", "quantile_residuals")
+        # Counts have few thresholds, and quick probabilities.
+        study = self.study if self.study.ground_up.family.discrete else self._sample
+        yield self._panel("Rootogram", "rootogram", study)
+        yield self._panel("Limited means", "limited_means", study)
+        for by in self._leading or [None]:
+            title = "Coverage" + ("" if by is None else f" by {by}")
+            yield self._panel(title, "coverage", by=by)
+
+    def effects(self) -> Iterator[tuple[str, list[Panel]]]:
+        """For each parameter, its features' importance and the effects of the leading ones."""
+        rows = self.study[self._drawn[:_EFFECT_ROWS]]
+        for prefix, part in self.parts.items():
+            for name, gains in part.importance("gain").items():
+                shares = gains[gains > 0].nlargest(_IMPORTANT) / gains.sum()
+                panels = [_effect(part, name, label, rows) for label in shares.index[:_EFFECTS]]
+                if panels:
+                    panels.insert(0, Panel("Importance", figures.svg(figures.importance, shares)))
+                yield prefix + name, panels
+
+    def _panel(self, title: str, name: str, study: Study | None = None, **arguments: Any) -> Panel:
+        if study is not None and study is not self.study:
+            title += f", on {count_rows(len(study.rows))}"
+        table = partial(getattr(diagnostics, name), study or self.study, **arguments)
+        return _drawn(title, lambda ax: getattr(plots, name)(table(), ax))
+
+    def _concentration(self, of: str, ax: Any) -> Any:
+        table = diagnostics.concentration_curve(self.study, of=of)
+        plots.concentration_curve(table, ax, "model")
+        rival = self.baseline
+        if self.has_baseline and isinstance(rival, Study) and np.isfinite(rival.mean).all():
+            # By the model's exposure and weights, which the baseline may not share.
+            rival = replace(rival, rows=self.study.rows)
+            plots.concentration_curve(diagnostics.concentration_curve(rival, of=of), ax, "baseline")
+        return ax
+
+    def _premium_change(self, by: Any, ax: Any) -> Any:
+        study, rival = self.study, self.baseline
+        current = rival.ground_up.mean() if isinstance(rival, Study) else rival
+        by = None if by is None else study.by(by).pooled(None)
+        table = premium_table(study.ground_up.mean(), current, study.rows.weights, study.volume, by)
+        return plots.premium_change(table, ax)
+
+    def _without_trees(self) -> tuple[str, Any]:
+        study = self.study
+        if list(self.parts) != [""]:
+            rate = study.rows.weights @ study.rows.y / study.volume.sum()
+            return "flat rate", np.multiply.outer(study.rows.units, rate)
+        part = self.parts[""]
+        values = part.predict_params(study.frame, n_trees=dict.fromkeys(part.n_trees_, 0))
+        start = part.family_.distribution(exposure=study.rows.exposure, **values)
+        return "without trees", replace(study, ground_up=start)[np.arange(len(study.rows))]
+
+    @cached_property
+    def _shown(self) -> list[Any]:
+        """Columns with a finding, and then the features that matter most to any parameter."""
+        found = [] if isinstance(self.findings, str) else list(self.findings["feature"])
+        gains = [part.importance("gain") for part in self.parts.values()]
+        shares = [(gain / gain.sum()).max(axis=1) for gain in gains]
+        ranked = (
+            pd.concat(shares).sort_values(ascending=False, kind="stable").index if gains else []
+        )
+        if self.study.rows.y.ndim > 1:
+            return []
+        labels = [*found, *ranked] if gains else [*found, *self.searched]
+        return [label for label in dict.fromkeys(labels) if label in self.searched][:_COLUMNS]
+
+    @cached_property
+    def _leading(self) -> list[Any]:
+        """The few columns by which the spread is shown: any with a faulty dispersion first."""
+        table = self.findings
+        faulty = [] if isinstance(table, str) else table["feature"][table["kind"] == "dispersion"]
+        return sorted(self._shown, key=lambda label: label not in set(faulty))[:2]
+
+    @cached_property
+    def _drawn(self) -> IntArray:
+        """The rows in an order that looks random, and follows from their content alone."""
+        study = self.study
+        numbers = [
+            *np.atleast_2d(study.rows.y.T),
+            study.volume,
+            *study.ground_up.parameters.values(),
+        ]
+        columns = [study.frame[label].array for label in study.features] + numbers
+        table = pd.DataFrame(dict(enumerate(columns)), copy=False)
+        order = np.argsort(pd.util.hash_pandas_object(table, index=False).to_numpy())
+        return np.random.default_rng(0).permutation(order)
+
+    @cached_property
+    def _sample(self) -> Study:
+        return self.study if len(self._drawn) <= _SAMPLE else self.study[self._drawn[:_SAMPLE]]
+
+
+def _drawn(title: str, plot: Callable[..., Any]) -> Panel:
+    try:
+        return Panel(title, figures.svg(plot))
+    except _LEFT_OUT as error:
+        return Panel(title, reason=str(error))
+
+
+def _effect(model: CGBMRegressor, parameter: str, label: Any, rows: Study) -> Panel:
+    schema = model._fitted.schema
+    feature, grid = schema.features[schema.position(label)], None
+    if len(feature.levels) > _LEVELS:
+        codes = model.lightgbm_frame(rows.frame).iloc[:, schema.position(label)].dropna()
+        counts = np.bincount(codes.astype(int), minlength=len(feature.levels))
+        grid = [feature.levels[i] for i in np.sort(np.argsort(-counts, kind="stable")[:_LEVELS])]
+    curve = model.partial_dependence(rows.frame, label, parameter, grid, rows.volume)
+    if curve.empty:
+        return Panel(f"Effect of {label}", reason=f"{label} is missing in all sampled rows.")
+    return Panel(f"Effect of {label}", figures.svg(figures.effect, curve, not feature.levels))
