@@ -7,9 +7,24 @@ from cgbm_lgb.comparison import compare_families
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.loading import load
 from cgbm_lgb.out_of_fold import cross_val_params
-from cgbm_lgb.reporting import report
 from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.reporting import report
 from cgbm_lgb.training import cv, train
 
-__all__ = ["CGBMRegressor", "FrequencySeverity", "compare_families", "cross_val_params", "cv", "datasets", "diagnostics", "distributions", "load", "plots", "report", "scorers", "train", "tuning",]
+__all__ = [
+    "CGBMRegressor",
+    "FrequencySeverity",
+    "compare_families",
+    "cross_val_params",
+    "cv",
+    "datasets",
+    "diagnostics",
+    "distributions",
+    "load",
+    "plots",
+    "report",
+    "scorers",
+    "train",
+    "tuning",
+]
 __version__ = version("cgbm-lgb")

@@ -4,7 +4,7 @@ They read exposure, weights, deductibles and limits from X as the model does, an
 Pipeline that ends in the model. Rows without exposure or weight are left out.
 
 ``log_likelihood``
-    The weighted mean log-likelihood per row, as ``CGBMRegressor.score`` gives it.
+    The weighted mean log-likelihood per row, as the model's ``score`` gives it.
 ``neg_deviance``
     Less the mean deviance per unit of exposure. It judges the mean alone.
 ``neg_crps``
@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from cgbm_lgb.evaluation import Evaluation, evaluate
+from cgbm_lgb.evaluation import evaluate, unwrap
 
 __all__ = ["log_likelihood", "neg_crps", "neg_deviance"]
 
@@ -27,10 +27,10 @@ __all__ = ["log_likelihood", "neg_crps", "neg_deviance"]
 class _Scorer:
     """Call it as ``scorer(estimator, X, y, sample_weight=None)``. Higher is better."""
 
-    _score: Callable[[Evaluation], float]
+    _score: Callable[..., float]
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
-        return float(self._score(evaluate(estimator, X, y, sample_weight)))
+        return float(self._score(estimator, X, y, sample_weight))
 
     def __repr__(self) -> str:
         return f"scorers.{self._score.__name__.lstrip('_')}"
@@ -45,16 +45,19 @@ class _Scorer:
         return True
 
 
-def _log_likelihood(rows: Evaluation) -> float:
-    return np.average(rows.log_likelihood(), weights=rows.rows.weights)
+def _log_likelihood(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    model, X = unwrap(estimator, X)
+    return model.score(X, y, sample_weight)
 
 
-def _neg_deviance(rows: Evaluation) -> float:
-    return -np.average(rows.deviance(rows.mean), weights=rows.volume)
+def _neg_deviance(*given: Any) -> float:
+    found = evaluate(*given)
+    return -np.average(found.deviance(found.mean), weights=found.volume)
 
 
-def _neg_crps(rows: Evaluation) -> float:
-    return -np.average(rows.crps(), weights=rows.rows.weights)
+def _neg_crps(*given: Any) -> float:
+    found = evaluate(*given)
+    return -np.average(found.crps(), weights=found.rows.weights)
 
 
 log_likelihood = _Scorer(_log_likelihood)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,14 @@ from sklearn.pipeline import Pipeline
 
 from cgbm_lgb import fitting, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.distributions import NegativeBinomial, PredictedDistribution
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.evaluation.scores import Evaluation
 from cgbm_lgb.messages import count_rows
-from cgbm_lgb.observations import Roles
+from cgbm_lgb.observations import Observations, Roles, finite
+from cgbm_lgb.pricing import FrequencySeverity
+
+Fitted = CGBMRegressor | FrequencySeverity
 
 #: A given distribution brings its exposure, and has no other role.
 _GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
@@ -26,23 +30,61 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
     if isinstance(estimator, PredictedDistribution):
         return _evaluate_given(estimator, X, y, sample_weight)
     estimator, inner = unwrap(estimator, X)
-    model = estimator._fitted
+    models = [part._fitted for part in parts(estimator).values()]
+    model = models[0]
     frame = model.frame(inner)
-    rows = model.roles.observe(model.family, frame, y, sample_weight)
     given = frame if inner is X else frames.as_frame(X)
+    if isinstance(estimator, FrequencySeverity):
+        rows = _observe_totals(estimator, frame, y, sample_weight)
+    else:
+        rows = model.roles.observe(model.family, frame, y, sample_weight)
     kept, groups = rows.informative(), model.roles.read_groups(frame)
     frame, rows = fitting.informative(frame, rows)
-    values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
+    features = [f.label for each in models for f in each.schema.features if f.held is None]
     return Evaluation(
         given,
         kept,
         rows,
-        model.family.distribution(exposure=rows.exposure, **dict(values)),
+        _predict(estimator, frame, rows.exposure),
         frame,
-        [feature.label for feature in model.schema.features if feature.held is None],
+        list(dict.fromkeys(features)),
         None if groups is None else groups[kept],
-        getattr(estimator.distribution, "power", None),
+        getattr(getattr(estimator, "distribution", None), "power", None),
     )
+
+
+def _predict(
+    estimator: Fitted, frame: pd.DataFrame, exposure: Array | None
+) -> PredictedDistribution:
+    """For an exposure that may have come as a weight, and so is not in the frame."""
+    if isinstance(estimator, FrequencySeverity):
+        return estimator.predict_dist(frame)
+    model = estimator._fitted
+    values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
+    return model.family.distribution(exposure=exposure, **dict(values))
+
+
+def _observe_totals(
+    estimator: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
+) -> Observations:
+    """The response is the total amount. The counts only show that y is what it should be."""
+    severity, model = estimator.severity_._fitted.roles, estimator.frequency_._fitted
+    if severity.truncation is not None or severity.censoring is not None:
+        raise ValueError(
+            "Deductibles and limits hide part of a policy's total, which the model predicts from "
+            "the ground up. Check severity_ on the table of claims instead."
+        )
+    if np.shape(y)[1:] != (2,):
+        raise ValueError(
+            "For a FrequencySeverity, y must have two columns, the number of claims and their "
+            f"total amount, but has the shape {np.shape(y)}."
+        )
+    counts, totals = frames.beside(y, frame, "y", 2)
+    counted = model.roles.observe(NegativeBinomial(), frame, counts, weight)
+    amounts = finite(totals, "The total amount")
+    bad = (amounts < 0) | ((amounts > 0) & (counted.y == 0))
+    frames.refuse_rows(bad, totals, "The total amount is negative, or has no claim,")
+    return replace(counted, y=amounts)
 
 
 def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
@@ -75,7 +117,8 @@ def quote(
         dist, roles = estimator, _GIVEN
     else:
         model, inner = unwrap(estimator, X)
-        frame, roles = model._fitted.frame(inner), model._fitted.roles
+        first = next(iter(parts(model).values()))._fitted
+        frame, roles = first.frame(inner), first.roles
         given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
     weight = roles._read_weight(frame, sample_weight)
     if roles.averages and weight is not None:
@@ -85,26 +128,28 @@ def quote(
 
 def is_ours(model: Any) -> bool:
     """Whether something predicts whole distributions, and not only means."""
-    return isinstance(_layers(model)[-1], CGBMRegressor | PredictedDistribution | Evaluation)
+    return isinstance(_layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
 
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:
     """The boosted models within an estimator, by the prefix that their parameters take."""
-    return {"": _last(estimator)}
+    if isinstance(model := _last(estimator), FrequencySeverity):
+        return {"frequency__": model.frequency_, "severity__": model.severity_}
+    return {"": model}
 
 
-def unwrap(estimator: Any, X: Any) -> tuple[CGBMRegressor, Any]:
+def unwrap(estimator: Any, X: Any) -> tuple[Fitted, Any]:
     """The model inside any pipelines and searches, and X as it reaches that model."""
     for step in _layers(estimator)[:-1]:
         X = step.transform(X)
     return _last(estimator), X
 
 
-def _last(estimator: Any) -> CGBMRegressor:
-    if not isinstance(model := _layers(estimator)[-1], CGBMRegressor):
+def _last(estimator: Any) -> Fitted:
+    if not isinstance(model := _layers(estimator)[-1], Fitted):
         raise TypeError(
-            "The model must be a fitted CGBMRegressor, or a Pipeline that ends in one, "
-            f"not a {type(model).__name__}."
+            "The model must be a fitted CGBMRegressor or FrequencySeverity, or a Pipeline that "
+            f"ends in one, not a {type(model).__name__}."
         )
     return model
 

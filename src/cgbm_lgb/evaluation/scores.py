@@ -54,6 +54,8 @@ class Evaluation:
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Array:
         family, rows = self.ground_up.family, self.rows
+        if not (rows.bounds or family.discrete):
+            return self.ground_up.logpdf(rows.y)
         # Straight from the family, since a Poisson model may be fitted to fractions.
         totals = family.totals(self.ground_up.parameters, rows.units)
         return (Incomplete(family) if rows.bounds else family).logpdf(
