@@ -9,6 +9,7 @@ from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+import cgbm_lgb as cg
 from cgbm_lgb import diagnostics, distributions
 from cgbm_lgb.distributions import Binomial, Gamma, GeneralizedPareto, Normal, Poisson
 
@@ -277,3 +278,26 @@ def test_refusals_name_their_cause(fitted, quick, X, y):
     ]:
         with pytest.raises(ValueError, match=message):
             getattr(diagnostics, name)(*arguments)
+
+
+def test_a_poisson_times_a_gamma_is_checked_as_its_tweedie(quick, X):
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(X["Exposure"] / 2)
+    y = np.c_[counts, rng.gamma(counts, 100)]
+    claim = {"mean": {"fixed": 100.0}, "dispersion": {"fixed": 1.0}}
+    model = cg.FrequencySeverity(
+        quick("poisson", per_parameter={"mean": {"fixed": 0.5}}),
+        quick("gamma", exposure=None, per_parameter=claim),
+    ).fit(X, y)
+    tweedie = distributions.Tweedie(1.5).distribution(
+        mean=50, dispersion=4 * 50**0.5, exposure=X["Exposure"]
+    )
+    ours, theirs = every_table(model, X, y), every_table(tweedie, X, y[:, 1])
+    # Rounding gives some rows each other's draws.
+    for name in set(ours) - {"pit_histogram", "quantile_residuals"}:
+        pd.testing.assert_frame_equal(ours[name], theirs[name], rtol=1e-4, obj=name)
+    scores = [cg.scorers.neg_deviance(model, X, y), cg.scorers.neg_crps(model, X, y)]
+    assert_allclose(scores, -theirs["scores"].loc["a", ["deviance", "crps"]], rtol=1e-4)
+    for wrong, message in ((counts, "two columns"), (y[:, ::-1], "whole number")):
+        with pytest.raises(ValueError, match=message):
+            diagnostics.lift(model, X, wrong)

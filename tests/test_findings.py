@@ -13,6 +13,7 @@ from cgbm_lgb.distributions import (
     Normal,
     Poisson,
     Tweedie,
+    ZeroAdjustedGamma,
 )
 
 
@@ -99,6 +100,18 @@ def test_a_constant_dispersion_is_named(make):
     assert "mean" not in set(table["kind"])
     message = table.query("kind == 'dispersion' and feature == 'age'")["message"]
     assert message.str.contains("age under (?:29|30|31).* dispersion is too low").any()
+
+
+def test_too_many_claims_show_before_their_amounts_do():
+    X = portfolio(4000)
+    truth, model = (
+        ZeroAdjustedGamma().distribution(
+            claim_rate=0.1 + more * (X["region"] == "b"), severity=1, dispersion=9
+        )
+        for more in (0.1, 0)
+    )
+    (finding,) = found(truth, model, X).itertuples()
+    assert finding.message.startswith("Claims are more frequent than predicted for region = b")
 
 
 def test_too_light_a_tail_is_named():

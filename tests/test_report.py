@@ -79,7 +79,8 @@ def test_a_failed_write_leaves_the_earlier_page(monkeypatch, tmp_path, tables_on
 def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(
     monkeypatch, quick, X, y, tmp_path
 ):
-    monkeypatch.setattr(page, "_SAMPLE", 300)
+    monkeypatch.setattr(page, "_CRPS_ROWS", 300)
+    monkeypatch.setattr(page, "_THRESHOLD_ROWS", 400)
     X = X[["DrivAge"]].assign(Exposure=y)
     amounts = np.random.default_rng(0).gamma(y, 1000 / X["DrivAge"])
     model, rival = (quick(name).fit(X, amounts) for name in ("gamma", "inverse_gaussian"))
@@ -89,6 +90,18 @@ def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(
     ]
     assert pages[0] == pages[1]
     assert "CRPS, on 300 rows" in pages[0]
+    assert "Rootogram, on 400 rows" in pages[0]
+
+
+def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
+    policies = cg.datasets.simulate_motor(2000).policies
+    X, y = policies[["DrivAge", "Exposure"]], policies[["ClaimNb", "ClaimTotal"]]
+    model = cg.FrequencySeverity(quick(), quick("gamma", exposure=None), cap=5000).fit(X, y)
+    text = words(cg.report(model, X, y, tmp_path / "report.html"))
+    total = f"{y['ClaimTotal'].sum():,.0f}"
+    assert f"Actual total {total} Expected total {total}" in text
+    assert f"cap, and its load 5000, {model.large_loss_load_:.2%}" in text
+    assert all(f"Parameter: {name} " in text for name in model.n_trees_)
 
 
 class Exponential(cg.distributions.Family):

@@ -32,8 +32,8 @@ def findings(
 ) -> pd.DataFrame:
     """What is wrong with a model, with one ``message`` for each fault. Empty if nothing shows.
 
-    The ``kind`` of a finding is ``"mean"``, ``"dispersion"`` or ``"tail"``. The true model gets
-    any finding at all with a chance below ``significance``.
+    The ``kind`` of a finding is ``"mean"``, ``"frequency"``, ``"dispersion"`` or ``"tail"``. The
+    true model gets any finding at all with a chance below ``significance``.
 
     ``by`` lists the columns to search for faulty segments. By default those are all of X's,
     features or not, but for identifiers and for columns that give away the response.
@@ -51,6 +51,9 @@ def findings(
     found = [("mean", *each) for each in _means(study, scans, level["mean"])]
     if not study.is_frequency:
         causes = [hit for _, hit, _ in found]
+        if 0 in study.ground_up.family.atoms:
+            share = level["dispersion"] = level["dispersion"] / 2
+            found += [("frequency", *each) for each in _frequencies(study, scans, share, causes)]
         spreads = list(_spreads(study, scans, level["dispersion"], causes))
         causes += [hit for hit, _ in spreads if hit.feature is not None]
         tails = list(_tails(study, level["tail"], causes))
@@ -112,20 +115,17 @@ def _means(study: Study, scans: Sequence[Scan], level: float) -> Findings:
             yield hit, f"{fault} {_place(hit)}: {evidence}."
 
 
+def _frequencies(study: Study, scans: Sequence[Scan], level: float, causes: list[Hit]) -> Findings:
+    """Among amounts with zeros, a fault shows far sooner in their number than in their sum."""
+    for hit in search(study.event(study.y > 0, study.sf(0.0)), scans, level, causes=causes):
+        more, low, high = ("more", "low", "high") if hit.z > 0 else ("less", "high", "low")
+        evidence = _shares(study, hit, None, "of the rows have one")
+        fault = f"The mean is too {low} there, or the dispersion too {high}."
+        yield hit, f"Claims are {more} frequent than predicted {_place(hit)}: {evidence}. {fault}"
+
+
 def _spreads(study: Study, scans: Sequence[Scan], level: float, causes: list[Hit]) -> Findings:
     family = study.ground_up.family
-    if 0 in family.atoms:
-        # The same mean from fewer claims is a wider spread, and this shows it soonest.
-        level /= 2
-        check = study.event(study.y > 0, study.sf(0.0))
-        for hit in search(check, scans, level, causes=causes):
-            more, high = ("more", "high") if hit.z > 0 else ("less", "low")
-            evidence = _shares(study, hit, None, "of the rows have one")
-            fault = f"If the mean is right, the dispersion is too {high} there."
-            yield (
-                hit,
-                f"Claims are {more} frequent than predicted {_place(hit)}: {evidence}. {fault}",
-            )
     # Counts are too coarse for a narrow tail.
     tail, what = (
         (0.2, "have an unusual count")

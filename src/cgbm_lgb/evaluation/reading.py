@@ -133,19 +133,20 @@ def is_ours(model: Any) -> bool:
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:
     """The boosted models within an estimator, by the prefix that their parameters take."""
-    if isinstance(model := _last(estimator), FrequencySeverity):
+    if isinstance(model := final(estimator), FrequencySeverity):
         return {"frequency__": model.frequency_, "severity__": model.severity_}
     return {"": model}
 
 
 def unwrap(estimator: Any, X: Any) -> tuple[Fitted, Any]:
-    """The model inside any pipelines and searches, and X as it reaches that model."""
+    """The ``final`` model, and X as it reaches it."""
     for step in _layers(estimator)[:-1]:
         X = step.transform(X)
-    return _last(estimator), X
+    return final(estimator), X
 
 
-def _last(estimator: Any) -> Fitted:
+def final(estimator: Any) -> Fitted:
+    """The model inside any pipelines and searches."""
     if not isinstance(model := _layers(estimator)[-1], Fitted):
         raise TypeError(
             "The model must be a fitted CGBMRegressor or FrequencySeverity, or a Pipeline that "

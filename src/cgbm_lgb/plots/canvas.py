@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from cgbm_lgb.messages import extra
@@ -105,11 +104,15 @@ def exposure_bars(ax: Axes, exposure: pd.Series) -> None:
 def points_with_band(ax: Axes, x: Any, table: pd.DataFrame) -> None:
     """``actual`` between ``lower`` and ``upper``. A band may run out of the picture."""
     ax.plot(x, table["actual"].to_numpy(), "o", color=ACTUAL, markersize=4, label="actual")
-    lower, upper = table["lower"].to_numpy(), table["upper"].to_numpy()
-    low, high = ax.get_ylim()
-    room = 0 if ax.get_yscale() == "log" else high - low
-    lower, upper = np.clip([lower, upper], low - room, high + room)
-    ax.vlines(x, lower, upper, color=ACTUAL, linewidth=1, alpha=0.6)
+    band = table[["lower", "upper"]].to_numpy().T
+    (low, high), log = ax.get_ylim(), ax.get_yscale() == "log"
+    room = high - low
+    near = band.clip(low, 2 * high) if log else band.clip(low - room, high + room)
+    ax.update_datalim([(x[0], near.min()), (x[0], near.max())])
+    ax.autoscale_view()
+    ax.set_ylim(ax.get_ylim())
+    far = band.clip(low**2 / high / 100 if log else low - 9 * room, 10 * abs(high) + 9 * room)
+    ax.vlines(x, far[0], far[1], color=ACTUAL, linewidth=1, alpha=0.6)
 
 
 @cache

@@ -52,7 +52,7 @@ def svg(plot: Callable[..., Axes], *arguments: Any) -> str:
     """Draw on new axes, with margins that are estimated from the labels' lengths."""
     figure = canvas.require("matplotlib.figure").Figure((_WIDTH, _HEIGHT))
     ax = plot(*arguments, figure.add_axes((0.15, 0, 0.82, 1)))
-    left, bottom, top = 0.72, 0.48, 0.28
+    left, bottom, top = 0.8, 0.48, 0.28
     if slant := ax.xaxis.get_major_ticks(1)[0].label1.get_rotation():
         longest = max(len(label.get_text()) for label in ax.get_xticklabels())
         bottom += (longest - 1) * _CHARACTER * math.sin(math.radians(slant))

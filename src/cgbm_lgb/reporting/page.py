@@ -21,8 +21,8 @@ from cgbm_lgb.evaluation import is_ours, parts
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.reporting import figures, tables
 
-#: Rows for a figure that takes an integral for each of them, and for the effects.
-_SAMPLE, _EFFECT_ROWS = 25_000, 2_000
+#: The most rows for what takes an integral, many probabilities, or many predictions for each.
+_CRPS_ROWS, _THRESHOLD_ROWS, _EFFECT_ROWS = 25_000, 100_000, 2_000
 #: The most that are shown of the columns, the features of a parameter, and a feature's levels.
 _COLUMNS, _IMPORTANT, _EFFECTS, _LEVELS = 10, 12, 3, 30
 #: A diagnostic may have no meaning for a model, and a user's family may have only a density.
@@ -97,25 +97,25 @@ class Page:
 
         rows = table(self.study, self.baseline, "log_likelihood")
         rows += table(self.study, self.baseline, "deviance")
-        chosen = self._drawn[:_SAMPLE]
-        baseline = self.baseline if self._sample is self.study else self.baseline[chosen]
-        return rows + table(self._sample, baseline, "crps")
+        sample = self._sample(self.study, _CRPS_ROWS), self._sample(self.baseline, _CRPS_ROWS)
+        return rows + table(*sample, "crps")
 
     def settings(self) -> dict[str, str]:
-        return tables.settings(self.parts)
+        return tables.settings(self.model)
 
     def parameters(self) -> list[list[str]]:
-        return tables.parameters(self.parts)
+        return tables.parameters(self.model)
 
     def columns(self) -> list[list[str]]:
         return tables.columns(self.study)
 
     def stopping(self) -> Iterator[Panel]:
-        table = diagnostics.loss_changes(self.model)
-        yield Panel("Loss by round", figures.svg(plots.loss_changes, table))
-        if len(table):
-            plot = partial(plots.loss_changes, cumulative=False)
-            yield Panel("Change in loss from each tree", figures.svg(plot, table))
+        for prefix, part in self.parts.items():
+            table, of = diagnostics.loss_changes(part), f": {prefix.rstrip('_')}" if prefix else ""
+            yield Panel(f"Loss by round{of}", figures.svg(plots.loss_changes, table))
+            if len(table):
+                plot = partial(plots.loss_changes, cumulative=False)
+                yield Panel(f"Change in loss from each tree{of}", figures.svg(plot, table))
 
     def ranking(self) -> Iterator[Panel]:
         yield self._panel("Lift", "lift", baseline=self.baseline if self.has_baseline else None)
@@ -138,7 +138,8 @@ class Page:
         yield self._panel("PIT histogram", "pit_histogram")
         yield self._panel("Quantile residuals", "quantile_residuals")
         # Counts have few thresholds, and quick probabilities.
-        study = self.study if self.study.ground_up.family.discrete else self._sample
+        counts = self.study.ground_up.family.discrete
+        study = self.study if counts else self._sample(self.study, _THRESHOLD_ROWS)
         yield self._panel("Rootogram", "rootogram", study)
         yield self._panel("Limited means", "limited_means", study)
         for by in self._leading or [None]:
@@ -224,9 +225,8 @@ class Page:
         order = np.argsort(pd.util.hash_pandas_object(table, index=False).to_numpy())
         return np.random.default_rng(0).permutation(order)
 
-    @cached_property
-    def _sample(self) -> Study:
-        return self.study if len(self._drawn) <= _SAMPLE else self.study[self._drawn[:_SAMPLE]]
+    def _sample(self, rows: Any, most: int) -> Any:
+        return rows if len(self.study.rows) <= most else rows[self._drawn[:most]]
 
 
 def _drawn(title: str, plot: Callable[..., Any]) -> Panel:

@@ -1,8 +1,8 @@
 """The page's tables, as plain text."""
 
 import inspect
-from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from cgbm_lgb.diagnostics.segments import text
 from cgbm_lgb.diagnostics.study import Study, Z
 from cgbm_lgb.estimator import CGBMRegressor
-
-Parts = Mapping[str, CGBMRegressor]
+from cgbm_lgb.evaluation import final, parts
+from cgbm_lgb.pricing import FrequencySeverity
 
 _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
 
@@ -48,11 +48,11 @@ def score(table: pd.DataFrame, name: str, note: str) -> list[str]:
     return [_SCORES[name] + note, *(_numbers(*figure) for figure in figures), verdict]
 
 
-def settings(parts: Parts) -> dict[str, str]:
+def settings(model: Any) -> dict[str, str]:
     """The arguments of the fit that were not left at their defaults, and a family's constants."""
     defaults = inspect.signature(CGBMRegressor).parameters
     found = {}
-    for prefix, part in parts.items():
+    for prefix, part in parts(model).items():
         given = part._fitted_with | {"distribution": part.family_.name} | vars(part.family_)
         for name, value in given.items():
             default = defaults[name].default if name in defaults else None
@@ -60,13 +60,17 @@ def settings(parts: Parts) -> dict[str, str]:
                 listed = isinstance(value, list | tuple)
                 found[prefix + name] = ", ".join(map(str, value)) if listed else str(value)
         found[f"{prefix}training rows"] = f"{part._fitted.n_rows:,}"
+    if isinstance(model := final(model), FrequencySeverity):
+        if model.cap is not None:
+            found["cap, and its load"] = f"{text(model.cap)}, {model.large_loss_load_:.2%}"
+        found["balance factor"] = f"{model.balance_factor_:.4f}"
     return found
 
 
-def parameters(parts: Parts) -> list[list[str]]:
+def parameters(model: Any) -> list[list[str]]:
     """Each parameter's link, trees, and the change in validation loss from those trees."""
     rows = []
-    for prefix, part in parts.items():
+    for prefix, part in parts(model).items():
         history = part.history_
         for name, trees in part.n_trees_.items():
             changes = history.loc[history["parameter"] == name, "validation"].head(trees)
