@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
+from numpy.testing import assert_allclose
 
 import cgbm_lgb as cg
 from cgbm_lgb.reporting import page
@@ -79,8 +80,7 @@ def test_a_failed_write_leaves_the_earlier_page(monkeypatch, tmp_path, tables_on
 def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(
     monkeypatch, quick, X, y, tmp_path
 ):
-    monkeypatch.setattr(page, "_CRPS_ROWS", 300)
-    monkeypatch.setattr(page, "_THRESHOLD_ROWS", 400)
+    monkeypatch.setattr(page, "_SAMPLE", 100)
     X = X[["DrivAge"]].assign(Exposure=y)
     amounts = np.random.default_rng(0).gamma(y, 1000 / X["DrivAge"])
     model, rival = (quick(name).fit(X, amounts) for name in ("gamma", "inverse_gaussian"))
@@ -89,7 +89,7 @@ def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(
         for step in (1, -1)
     ]
     assert pages[0] == pages[1]
-    assert "CRPS, on 300 rows" in pages[0]
+    assert "CRPS, on 100 rows" in pages[0]
     assert "Rootogram, on 400 rows" in pages[0]
 
 
@@ -102,6 +102,19 @@ def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
     assert f"Actual total {total} Expected total {total}" in text
     assert f"cap, and its load 5000, {model.large_loss_load_:.2%}" in text
     assert all(f"Parameter: {name} " in text for name in model.n_trees_)
+
+
+def test_amounts_with_zeros_are_capped_given_a_claim(monkeypatch, tmp_path, tables_only):
+    shown = []
+    monkeypatch.setattr(cg.plots, "limited_means", lambda table, ax: shown.append(table))
+    dist = cg.distributions.ZeroAdjustedGamma().distribution(
+        claim_rate=0.2, severity=3, dispersion=1, exposure=np.linspace(0.1, 1, 900)
+    )
+    y = dist.sample(1, 0)[0]
+    cg.report(dist, None, y, tmp_path / "report.html")
+    limits = shown[0].index.to_numpy()
+    assert_allclose(shown[0]["expected"], 3 * (1 - np.exp(-limits / 3)))
+    assert_allclose(shown[0]["actual"], np.minimum(y[y > 0], limits[:, None]).mean(axis=1))
 
 
 class Exponential(cg.distributions.Family):

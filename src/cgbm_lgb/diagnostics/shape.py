@@ -151,7 +151,7 @@ def _edges(study: Study, bins: int) -> Array:
         edges = np.geomspace(np.quantile(claims, 0.01), claims.max(), bins)[:-1]
     # Round ends, as far as they stay apart.
     digits = next((d for d in range(2, 15) if len({f"{x:.{d}g}" for x in edges}) == len(edges)), 3)
-    zero = [0.0] if 0 in family.atoms else []
+    zero = [0.0] if 0 in family.atoms and study.sf(0.0).min() < 1 else []
     return np.unique([*zero, *(float(f"{x:.{digits}g}") for x in edges)][: bins - 1])
 
 

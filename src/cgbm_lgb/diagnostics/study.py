@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -220,6 +220,21 @@ class Study(Evaluation):
                 "Give them the same exposure, weight and censoring."
             )
         return positions
+
+
+class GivenAClaim(Study):
+    """Rows with an amount above 0, for the checks at thresholds: of the amount, given that."""
+
+    @classmethod
+    def among(cls, claims: Study) -> GivenAClaim:
+        given = {each.name: getattr(claims, each.name) for each in fields(Evaluation)}
+        return replace(cls(**given), rows=replace(claims.rows, exposure=None))
+
+    def sf(self, x: float) -> Array:
+        return super().sf(x) / super().sf(0.0).clip(1e-300)
+
+    def limited_mean(self, x: float) -> Array:
+        return super().limited_mean(x) / super().sf(0.0).clip(1e-300)
 
 
 def column(frame: pd.DataFrame, by: Any) -> pd.Series:

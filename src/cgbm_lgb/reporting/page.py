@@ -14,15 +14,15 @@ from cgbm_lgb import diagnostics, plots
 from cgbm_lgb.arrays import IntArray
 from cgbm_lgb.diagnostics.faults import searched
 from cgbm_lgb.diagnostics.models import premium_table, scores
-from cgbm_lgb.diagnostics.study import NotApplicable, Study
+from cgbm_lgb.diagnostics.study import GivenAClaim, NotApplicable, Study
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.evaluation import is_ours, parts
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.reporting import figures, tables
 
-#: The most rows for what takes an integral, many probabilities, or many predictions for each.
-_CRPS_ROWS, _THRESHOLD_ROWS, _EFFECT_ROWS = 25_000, 100_000, 2_000
+#: The most rows for what takes an integral for each of them, and for the effects.
+_SAMPLE, _EFFECT_ROWS = 25_000, 2_000
 #: The most that are shown of the columns, the features of a parameter, and a feature's levels.
 _COLUMNS, _IMPORTANT, _EFFECTS, _LEVELS = 10, 12, 3, 30
 #: A diagnostic may have no meaning for a model, and a user's family may have only a density.
@@ -97,8 +97,10 @@ class Page:
 
         rows = table(self.study, self.baseline, "log_likelihood")
         rows += table(self.study, self.baseline, "deviance")
-        sample = self._sample(self.study, _CRPS_ROWS), self._sample(self.baseline, _CRPS_ROWS)
-        return rows + table(*sample, "crps")
+        if len(self.study.rows) <= _SAMPLE:
+            return rows + table(self.study, self.baseline, "crps")
+        chosen = self._drawn[:_SAMPLE]
+        return rows + table(self.study[chosen], self.baseline[chosen], "crps")
 
     def settings(self) -> dict[str, str]:
         return tables.settings(self.model)
@@ -137,11 +139,9 @@ class Page:
     def shape(self) -> Iterator[Panel]:
         yield self._panel("PIT histogram", "pit_histogram")
         yield self._panel("Quantile residuals", "quantile_residuals")
-        # Counts have few thresholds, and quick probabilities.
-        counts = self.study.ground_up.family.discrete
-        study = self.study if counts else self._sample(self.study, _THRESHOLD_ROWS)
-        yield self._panel("Rootogram", "rootogram", study)
-        yield self._panel("Limited means", "limited_means", study)
+        study, note = self._at_thresholds()
+        yield self._panel(f"Rootogram{note}", "rootogram", study, bins=12)
+        yield self._panel(f"Limited means{note}", "limited_means", study)
         for by in self._leading or [None]:
             title = "Coverage" + ("" if by is None else f" by {by}")
             yield self._panel(title, "coverage", by=by)
@@ -158,10 +158,20 @@ class Page:
                 yield prefix + name, panels
 
     def _panel(self, title: str, name: str, study: Study | None = None, **arguments: Any) -> Panel:
-        if study is not None and study is not self.study:
-            title += f", on {count_rows(len(study.rows))}"
         table = partial(getattr(diagnostics, name), study or self.study, **arguments)
         return _drawn(title, lambda ax: getattr(plots, name)(table(), ax))
+
+    def _at_thresholds(self) -> tuple[Study, str]:
+        """The rows for the figures that take many probabilities of each, and a note on them."""
+        study, family = self.study, self.study.ground_up.family
+        if 0 in family.atoms and study.rows.y.any():
+            # Of mostly zeros, a sample would hold few claims.
+            claims = study[self._drawn[study.rows.y[self._drawn] > 0][:_SAMPLE]]
+            return GivenAClaim.among(claims), f", on {count_rows(len(claims.rows))} with a claim"
+        # Counts have few thresholds, and quick probabilities.
+        if family.discrete or len(study.rows) <= 4 * _SAMPLE:
+            return study, ""
+        return study[self._drawn[: 4 * _SAMPLE]], f", on {count_rows(4 * _SAMPLE)}"
 
     def _concentration(self, of: str, ax: Any) -> Any:
         table = diagnostics.concentration_curve(self.study, of=of)
@@ -224,9 +234,6 @@ class Page:
         table = pd.DataFrame(dict(enumerate(columns)), copy=False)
         order = np.argsort(pd.util.hash_pandas_object(table, index=False).to_numpy())
         return np.random.default_rng(0).permutation(order)
-
-    def _sample(self, rows: Any, most: int) -> Any:
-        return rows if len(self.study.rows) <= most else rows[self._drawn[:most]]
 
 
 def _drawn(title: str, plot: Callable[..., Any]) -> Panel:
