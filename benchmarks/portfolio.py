@@ -29,6 +29,7 @@ def fit(folder, severity, path):
     model = cg.FrequencySeverity(
         cg.CGBMRegressor("negative_binomial", exposure="Exposure", **shared),
         cg.CGBMRegressor(severity, per_parameter=constant, **shared),
+        balance=severity == "gamma",
     )
     model.fit(policies, policies["ClaimNb"], claims=claims).save(path)
 

@@ -102,10 +102,17 @@ class TestSingleClaims:
         assert model.score(X[few], totals.loc[X.index[few]]) == pytest.approx(expected)
 
     def test_an_infinite_mean_is_not_balanced(self, pair, X, y, claims):
-        with pytest.warns(UserWarning, match="mean claim is infinite"):
+        with pytest.warns(UserWarning, match="mean is infinite"):
             model = pair("generalized_pareto", amounts=CONSTANT).fit(X, y, claims=claims**4)
         assert np.isinf(model.predict(X)).all()
         assert np.isfinite(model.predict(X, limit=1e15)).all()
+
+    def test_a_tail_beyond_the_sample_does_not_shrink_the_ordinary_claims(self, pair, X, y, claims):
+        heavy = CONSTANT | {"per_parameter": {"shape": {"fixed": 0.95}}}
+        with pytest.warns(UserWarning, match="variance is infinite"):
+            model = pair("generalized_pareto", amounts=heavy).fit(X, y, claims=claims)
+        assert model.balance_factor_ == 1
+        assert model.balance_ratio_ == pytest.approx(claims.sum() / model.predict(X).sum())
 
     def test_a_deductible_hides_claims_and_thins_them_once(self):
         rng, n = np.random.default_rng(0), 30_000
@@ -320,3 +327,17 @@ class TestLifeCycle:
         with ThreadPoolExecutor(3) as pool:
             found = list(pool.map(total.ppf, [0.995] * 3))
         assert_allclose(found, [priced.portfolio(X).ppf(0.995)] * 3, 1e-12)
+
+
+@pytest.mark.real_data
+def test_fremtpl2_has_the_large_claims_that_a_gamma_misses():
+    policies, claims = cg.datasets.load_fremtpl2(), cg.datasets.load_fremtpl2_claims()
+    counts = cg.CGBMRegressor("poisson", exposure="Exposure", features=FEATURES, **CONSTANT)
+    amounts = claims.loc[claims["IDpol"].isin(policies["IDpol"]), "ClaimAmount"]
+    empirical = (amounts.clip(50_000, 1e6) - 50_000).sum()
+    for family, (low, high) in {"gamma": (0, 0.001), "spliced": (0.5, 2)}.items():
+        severity = cg.CGBMRegressor(family, features=FEATURES, **CONSTANT)
+        model = cg.FrequencySeverity(counts, severity, balance=False)
+        model.fit(policies, policies["ClaimNb"], claims=claims)
+        assert model.predict(policies, limit=5e6).sum() == pytest.approx(amounts.sum(), 0.1)
+        assert low <= model.predict(policies, deductible=50_000, limit=1e6).sum() / empirical < high

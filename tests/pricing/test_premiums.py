@@ -58,8 +58,8 @@ class TestDrivers:
         def loaded(distribution):
             return distribution.premium("standard_deviation", 0.1)
 
-        table = drivers(priced, X[:200], loaded, n_draws=4)
-        assert_allclose(table.sum(axis=1), loaded(priced.predict_dist(X[:200])))
+        table = drivers(priced, X[:200], loaded, n_draws=4, limit=3000)
+        assert_allclose(table.sum(axis=1), loaded(priced.predict_dist(X[:200], limit=3000)))
         assert table.drop(columns="base").abs().mean().idxmax() in ("BonusMalus", "DrivAge")
 
     def test_a_feature_of_the_spread_drives_the_variance_and_not_the_mean(self, quick):

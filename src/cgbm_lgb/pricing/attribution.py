@@ -26,6 +26,7 @@ def drivers(
     background: Any = None,
     n_draws: int = 32,
     random_state: Any = 0,
+    **terms: str | float,
 ) -> pd.DataFrame:
     """Each feature's Shapley value for a figure, and a last column ``base``. A row adds up to it.
 
@@ -41,6 +42,8 @@ def drivers(
     n_draws : int
         For each row, this many of them are turned into that row, one feature at a time, in a
         random order and in its reverse. The noise falls as the root of this number.
+    **terms : column or float
+        A FrequencySeverity's ``deductible`` and ``limit``.
     """
     catalogue.whole(1).check("n_draws", n_draws)
     if not callable(of):
@@ -70,7 +73,9 @@ def drivers(
             mixed[label] = both[label].array.take(
                 np.where(turn[..., [k]] < steps, rows, start).ravel()
             )
-        path = _checked(figure(model.predict_dist(mixed[frame.columns.unique()])), len(mixed))
+        path = _checked(
+            figure(model.predict_dist(mixed[frame.columns.unique()], **terms)), len(mixed)
+        )
         path = path.reshape(len(rows), -1, count + 1)
         result[part, :-1] = np.take_along_axis(np.diff(path), turn, axis=-1).mean(axis=1)
         result[part, -1] = path[..., 0].mean(axis=1)
@@ -90,6 +95,6 @@ def _checked(values: Array, n_rows: int) -> Array:
     if not np.isfinite(values).all():
         raise ValueError(
             "The figure is not finite for every policy, so it cannot be shared out. Under so heavy "
-            "a tail, explain a quantile or a limited mean."
+            "a tail, set a limit=, or explain a quantile."
         )
     return np.asarray(values)

@@ -39,7 +39,8 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         no feature of the other. The frequency's ``weight`` and ``groups`` hold for both.
     balance : bool
         End by scaling the severity, so that the premiums add up to the training claims. That is
-        never done under truncation or censoring, or to a fixed parameter.
+        never done under truncation or censoring, or to a fixed parameter. Claims without a
+        variance are scaled by at most 10%, and else left alone with a warning.
     cap : float
         Fit the severity to claims capped at this amount, and spread what was cut off back over
         all claims in proportion. On totals, it caps each policy's average claim.

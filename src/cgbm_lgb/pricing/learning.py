@@ -13,13 +13,16 @@ from cgbm_lgb.distributions import LOG, Binomial, PredictedDistribution
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import count_rows, warn
+from cgbm_lgb.messages import warn
 from cgbm_lgb.pricing import views
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing.pair import Pair, one_claim
 from cgbm_lgb.pricing.policies import closed_under_sums
 from cgbm_lgb.pricing.totals import Compound
 from cgbm_lgb.pricing.views import View, with_model
+
+#: The largest change by which claims without a variance are balanced.
+_FURTHEST = 0.1
 
 #: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
 Step = Callable[[CGBMRegressor, View], CGBMRegressor]
@@ -83,11 +86,12 @@ def learn(
     seen = frame[WEIGHT].to_numpy() * counts.seen_by(frequency).predict(frame)
     observed, claim = float(weights @ experience.amounts), one_claim(severity, frame)
     load, factor = observed / float(weights @ amounts.y) - 1, 1.0
-    if balance and _is_free(severity, amounts):
-        severity, factor = _rescale(severity, claim, seen, observed)
-        factor /= 1 + load
-    elif load > 0:
-        severity = _rescale(severity, claim, seen, (1 + load) * float(seen @ claim.mean()))[0]
+    expected = float(seen @ claim.mean())
+    target = (1 + load) * expected
+    if balance and _is_free(severity, amounts) and _is_safe(observed / target, claim):
+        factor, target = observed / target, observed
+    if target != expected:
+        severity = _rescale(severity, claim, seen, target)
     ratio = _observed_over_expected(severity, seen, replace(experience, policies=frame))
     return Pair(frequency, severity, load, factor, ratio)
 
@@ -131,18 +135,24 @@ def _is_free(severity: CGBMRegressor, view: View) -> bool:
     return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
 
 
+def _is_safe(factor: float, claim: PredictedDistribution) -> bool:
+    """Without a variance, much of the mean lies beyond any sample. Balancing would misprice it."""
+    if abs(factor - 1) <= _FURTHEST or np.isfinite(claim.var()).all():
+        return True
+    warn(
+        f"The premium is not balanced: the claims add up to {factor:.2g} of it. The fitted tail is "
+        f"so heavy that a claim's {'variance' if factor else 'mean'} is infinite, and scaling to "
+        "that total would distort the ordinary claims. Price with a limit=, keep the tail's "
+        "parameters constant, or pass balance=False."
+    )
+    return False
+
+
 def _rescale(
     severity: CGBMRegressor, amounts: PredictedDistribution, claims: Array, target: float
-) -> tuple[CGBMRegressor, float]:
+) -> CGBMRegressor:
     """Scale all amounts, so that these expected numbers of ``claims`` cost ``target`` in total."""
-    model, means = severity._fitted, amounts.mean()
-    if (infinite := int(np.isinf(means).sum())) > 0:
-        warn(
-            f"The mean claim is infinite in {count_rows(infinite)}, so the premium is not "
-            "balanced. Price with a limit=, or keep the tail's parameter constant."
-        )
-        return severity, 1.0
-    factor = target / float(claims @ means)
+    model, factor = severity._fitted, target / float(claims @ amounts.mean())
     family, names = model.family.rescaled(factor)
 
     def surplus(shift: float) -> float:
@@ -164,7 +174,7 @@ def _rescale(
         shift = float(found.root)
     intercepts = {**model.intercepts, **{name: model.intercepts[name] + shift for name in names}}
     ratio = model.balance_ratio / factor
-    return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio), factor
+    return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio)
 
 
 def _observed_over_expected(severity: CGBMRegressor, seen: Array, experience: Experience) -> float:
