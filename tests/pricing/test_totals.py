@@ -258,6 +258,8 @@ class TestPortfolio:
         levels, x = LEVELS[:, 0], total.ppf(LEVELS)[:, 0]
         found = (simulated[:, None] <= x).mean(axis=0)
         assert (np.abs(found - levels) < 4 * np.sqrt(levels * (1 - levels) / years)).all()
+        minimum = np.minimum(simulated[::2], simulated[1::2])
+        assert abs(total.crps(0) - minimum.mean()) < 4 * stats.sem(minimum)
         excess = np.maximum(simulated - x[2], 0)
         assert abs(total.stop_loss(x[2]) - excess.mean()) < 4 * stats.sem(excess)
 

@@ -2,22 +2,16 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray, Mask
-from cgbm_lgb.distributions import NON_NEGATIVE, Family, Spliced
-from cgbm_lgb.pricing import mixture
-from cgbm_lgb.pricing.policies import Policies, blocks
+from cgbm_lgb.distributions import NON_NEGATIVE, Family
 from cgbm_lgb.pricing.window import (
     DENSITY,
     LIMITED_MEAN,
     MASS,
     SF,
-    Window,
-    integral_of_square,
-    series_grid,
 )
 
 #: Two grids in a row must agree to this share of the result, or else to the floor.
@@ -53,6 +47,10 @@ class Total(Family):
     @abstractmethod
     def square_on_grid(self, row: IntArray, level: int) -> Array:
         """The integral of the squared survival function."""
+
+    @abstractmethod
+    def most_payments(self, row: IntArray) -> Array:
+        """A number of payments that is as good as never exceeded."""
 
     def logpdf(self, y: Array, row: IntArray) -> Array:
         result, above = self.log_zero[row], y > 0
@@ -107,7 +105,8 @@ class Total(Family):
         def tolerance(open_: IntArray, values: Array) -> tuple[Array, Array]:
             value, floor = values[wanted], _FLOOR * chance[open_]
             if wanted == DENSITY:
-                return 10 * _TOLERANCE * value + values[MASS] * 1e300, 100 * floor / x[open_]
+                allowed = np.where(values[MASS] > 0, np.inf, 10 * _TOLERANCE * value)
+                return allowed, 100 * floor / x[open_]
             if wanted == SF:
                 slack = 0 if aim is None else np.abs(value - aim[open_]) / 20
                 return _TOLERANCE * np.minimum(value, 1 - value) + slack, floor
@@ -121,14 +120,12 @@ class Total(Family):
             "distribution",
         )
 
-    def most_payments(self, row: IntArray) -> Array:
-        return np.full(len(row), np.inf)
-
     def first_guess(self, tail: Array, row: IntArray) -> Array:
         """Near the amount that is exceeded with probability ``tail``, by the coarsest grid."""
         return self._approach(tail, row, self.typical[row])
 
     def least_tail(self, row: IntArray) -> Array:
+        """The least probability, on either side, that has a quantile."""
         return 10 * _FLOOR * self._any_payment(row)
 
     def n_terms(self, x: Array, row: IntArray, shared: Mask | bool) -> IntArray:
@@ -181,10 +178,10 @@ class Total(Family):
         return np.minimum(x, self.width[row] * self.most_payments(row))
 
     def _isf(self, tail: Array, row: IntArray) -> Array:
-        if (tail < self.least_tail(row)).any():
+        if (far := np.minimum(tail, 1 - tail) < self.least_tail(row)).any():
             raise ValueError(
-                f"The level 1 - {tail.min():.3g} is too far in the tail: the probabilities of this "
-                f"total are good to about {_FLOOR:g}."
+                f"The level {1 - tail[far][0]:.15g} is too far in the tail: the "
+                f"probabilities of this total are good to about {_FLOOR:g}."
             )
 
         def exactly(x: Array, open_: IntArray) -> Array:
@@ -247,128 +244,3 @@ def aligned(size: Array, corner: Array) -> Array:
 
 def crowding(payments: Array) -> IntArray:
     return 2 ** np.round(np.log2(1 + payments) / 2).astype(np.intp)
-
-
-class PolicyTotal(Total):
-    """The total of each policy on its own."""
-
-    def __init__(self, policies: Policies) -> None:
-        self.policies = policies
-        self.name = f"{policies.frequency.name} with {policies.severity.name}"
-        self.width = policies.width
-        self._closed = mixture.applies(policies)
-
-    @cached_property
-    def log_zero(self) -> Array:  # type: ignore[override]
-        return self.policies.log_no_payment
-
-    @cached_property
-    def payments(self) -> Array:  # type: ignore[override]
-        return self.policies.expected_claims * self.policies.paid
-
-    @cached_property
-    def typical(self) -> Array:  # type: ignore[override]
-        return self.policies.typical_payment * self.payments / -np.expm1(self.log_zero)
-
-    @cached_property
-    def greatest(self) -> Array:  # type: ignore[override]
-        policies = self.policies
-        return self.width * policies.frequency.ppf(np.ones(len(policies)), **policies.counts)
-
-    def mean(self, row: IntArray) -> Array:
-        return self.policies.mean[row]
-
-    def var(self, row: IntArray) -> Array:
-        return self.policies.var[row]
-
-    def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
-        return self.policies.sample(rng, row)
-
-    def excess(self, x: Array, row: IntArray) -> Array:
-        result, closed = np.empty(len(x)), self._closed[row]
-        result[~closed] = super().excess(x[~closed], row[~closed])
-        result[closed] = self._mean_of(self.policies.severity.excess, x[closed], row[closed])
-        return result
-
-    def evaluate(self, x: Array, row: IntArray, wanted: int, aim: Array | None = None) -> Array:
-        result, closed = np.zeros((4, len(x))), self._closed[row]
-        if not closed.all():
-            aim = None if aim is None else aim[~closed]
-            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted, aim)
-        severity, x, row = self.policies.severity, x[closed], row[closed]
-        if wanted == LIMITED_MEAN:
-            result[wanted, closed] = self._mean_of(severity.limited_mean, x, row)
-            return result
-
-        def beyond(x: Array, **values: Array) -> Array:
-            return np.exp(severity.logsf(x, **values))  # For the gamma, it is quicker than sf.
-
-        def per_log_amount(x: Array, **values: Array) -> Array:
-            return np.exp(severity.logpdf(x, **values) + np.log(x))
-
-        if wanted == SF:
-            sf, density = mixture.mix(self.policies[row], x, beyond, per_log_amount)
-            result[SF, closed] = sf
-        else:
-            (density,) = mixture.mix(self.policies[row], x, per_log_amount)
-        result[DENSITY, closed] = density / x
-        return result
-
-    def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
-        width = self.width[row]
-        limited = x > width * (1 + 1e-12)
-        steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 0).astype(np.intp)
-        # At exactly 2 x, two corners of cells would add up to x, and spoil the density there.
-        period = np.where(limited, steps * width, 2.03 * x)
-        terms = self.n_terms(x, row, limited) << level
-        result = np.empty((4, len(x)))
-        for key in np.unique(keys := steps * 2**32 + terms):
-            alike, (n_steps, n_terms) = np.flatnonzero(keys == key), divmod(int(key), 2**32)
-            grid = series_grid(n_terms, level)
-            for part in blocks(len(alike), max(grid.size, n_steps)):
-                own = self.policies[row[chosen := alike[part]]]
-                result[:, chosen] = Window(own, None, period[chosen], n_steps, grid).at(x[chosen])
-        return result
-
-    def square_on_grid(self, row: IntArray, level: int) -> Array:
-        result, crowds = np.empty(len(row)), crowding(self.payments[row])
-        severity, corner = self.policies.severity, self.width
-        if isinstance(severity, Spliced) and severity.threshold:
-            corner = np.where(
-                corner < np.inf, corner, severity.threshold - self.policies.deductible
-            )
-        for crowd in np.unique(crowds).tolist():
-            alike = np.flatnonzero(crowds == crowd)
-            for part in blocks(len(alike), 128 * crowd << level):
-                own = row[alike[part]]
-                unit = aligned(self.typical[own], corner[own])
-                result[alike[part]] = integral_of_square(
-                    self.policies[own], None, unit, crowd, level
-                )
-        return result
-
-    def most_payments(self, row: IntArray) -> Array:
-        return self.policies.most_payments[row]
-
-    def first_guess(self, tail: Array, row: IntArray) -> Array:
-        result = self.typical[row]
-        # With few claims, one of them makes the total. That saves steps where they are costly.
-        if (few := np.flatnonzero(~self._closed[row] & (self.payments[row] < 1))).size:
-            share = tail[few] / self.payments[row[few]]
-            one = self.policies[row[few]].payment_isf(share) * (1 + share * self.payments[row[few]])
-            result[few] = np.where(one > 0, np.minimum(one, self.width[row[few]]), result[few])
-        costly = ~self._closed[row]
-        result[costly] = self._approach(tail[costly], row[costly], result[costly])
-        return result
-
-    def least_tail(self, row: IntArray) -> Array:
-        return np.where(self._closed[row], 0.0, super().least_tail(row))
-
-    def _mean_of(self, amount: Callable[..., Array], x: Array, row: IntArray) -> Array:
-        """Mix an amount that is at most the mean."""
-        own = self.policies[row]
-
-        def share(x: Array, **values: Array) -> Array:
-            return amount(x, **values) / own.severity.mean(**values)
-
-        return mixture.mix(own, x, share, amount)[1]

@@ -5,9 +5,10 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.pricing.laws import PolicyTotal, Total, aligned, crowding
+from cgbm_lgb.pricing.laws import Total, aligned, crowding
 from cgbm_lgb.pricing.policies import Policies, blocks
 from cgbm_lgb.pricing.representatives import Representatives
+from cgbm_lgb.pricing.single import PolicyTotal
 from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.

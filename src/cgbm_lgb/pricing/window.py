@@ -64,14 +64,14 @@ class Window:
         turns = np.exp(-(_DAMPING + 2j * np.pi * np.arange(steps)) / steps)
         free, log_none, one = self._simple(turns)
         all_free, log_all_none, all_one = self._simple(np.ones(1))
+        # The chance of a payment below the limit, and of exactly one.
         self._beyond_none = -special.expm1(log_all_none[:, 0])
         self._all_one = self._pool(all_one * all_free)[:, 0]
 
         transform = np.zeros((len(period), len(grid.s)), dtype=complex)
         largest = np.full(len(grid.s), -np.inf)
-        for part, shortfall in grid.shortfalls(
-            policies, period, grid.rises(policies, period), alive
-        ):
+        rises = grid.rises(policies, period)
+        for part, shortfall in grid.shortfalls(policies, period, rises, alive):
             turn = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
             log_total = self._pool(policies.log_pgf(shortfall))
             simple = self._pool(one[:, turn] * (free[:, turn] - shortfall))
@@ -80,6 +80,8 @@ class Window:
             largest[part] = log_total[0].real
         needed = 8 + 5 * np.flatnonzero(largest > _DEAD).max(initial=0) // 4
         self.alive = needed if needed < len(grid.s) else None
+
+        # The chance of all outcomes that are not simple.
         self._rest = self._beyond_none - self._all_one
         survival = (transform + self._rest[:, None]) / grid.s
         terms = [survival, -transform, survival / grid.s]
@@ -129,9 +131,8 @@ class Window:
         own = policies.log_pgf(free)
         log_none = self._pool(own)
         # The derivative of the pgf, by a step that keeps most digits and stays off its real zeros.
-        step = (
-            1j * _STEP * (policies.paid / (1 + policies.expected_claims * policies.paid))[:, None]
-        )
+        scale = policies.paid / (1 + policies.expected_claims * policies.paid)
+        step = 1j * _STEP * scale[:, None]
         up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
         one = np.exp(log_none - own + down) * special.expm1(up - down) / (2 * step)
         return free, log_none, one if np.iscomplexobj(turns) else one.real
@@ -178,7 +179,7 @@ def integral_of_square(
     """
     grid, weights, top = _parseval_grid(crowding, level)
     total, rises = np.zeros(len(unit)), grid.rises(policies, unit * top)
-    share = np.zeros(len(unit))
+    share = None
     if rises is not None and copies is None:
         # A jump or a kink makes the integrand wave. Most of that is one claim's, so this much of
         # one claim's integral is taken over the amounts instead.
@@ -188,7 +189,9 @@ def integral_of_square(
     for part, shortfall in grid.shortfalls(policies, unit * top, rises):
         log_cf = policies.log_pgf(shortfall)
         change = special.expm1(log_cf if copies is None else (copies @ log_cf)[None])
-        total += (np.abs(change) ** 2 - share[:, None] * np.abs(shortfall) ** 2) @ weights[part]
+        total += np.abs(change) ** 2 @ weights[part]
+        if share is not None:
+            total -= share * (np.abs(shortfall) ** 2 @ weights[part])
     return total * unit
 
 
