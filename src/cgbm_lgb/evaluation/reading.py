@@ -1,0 +1,164 @@
+"""From a model of any kind and its rows, to checked observations and their distributions."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+from cgbm_lgb import fitting, frames
+from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions import NegativeBinomial, PredictedDistribution
+from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.evaluation.scores import Evaluation
+from cgbm_lgb.messages import count_rows
+from cgbm_lgb.observations import Observations, Roles, finite
+from cgbm_lgb.pricing import FrequencySeverity
+
+Fitted = CGBMRegressor | FrequencySeverity
+
+#: A given distribution brings its exposure, and has no other role.
+_GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
+
+
+def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
+    """Check the rows and predict them: by a model, a Pipeline, or a given distribution."""
+    if isinstance(estimator, PredictedDistribution):
+        return _evaluate_given(estimator, X, y, sample_weight)
+    estimator, inner = unwrap(estimator, X)
+    models = [part._fitted for part in parts(estimator).values()]
+    model = models[0]
+    frame = model.frame(inner)
+    given = frame if inner is X else frames.as_frame(X)
+    if isinstance(estimator, FrequencySeverity):
+        rows = _observe_totals(estimator, frame, y, sample_weight)
+    else:
+        rows = model.roles.observe(model.family, frame, y, sample_weight)
+    kept, groups = rows.informative(), model.roles.read_groups(frame)
+    frame, rows = fitting.informative(frame, rows)
+    features = [f.label for each in models for f in each.schema.features if f.held is None]
+    return Evaluation(
+        given,
+        kept,
+        rows,
+        _predict(estimator, frame, rows.exposure),
+        frame,
+        list(dict.fromkeys(features)),
+        None if groups is None else groups[kept],
+        getattr(getattr(estimator, "distribution", None), "power", None),
+    )
+
+
+def _predict(
+    estimator: Fitted, frame: pd.DataFrame, exposure: Array | None
+) -> PredictedDistribution:
+    """For an exposure that may have come as a weight, and so is not in the frame."""
+    if isinstance(estimator, FrequencySeverity):
+        return estimator.predict_dist(frame)
+    model = estimator._fitted
+    values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
+    return model.family.distribution(exposure=exposure, **dict(values))
+
+
+def _observe_totals(
+    estimator: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
+) -> Observations:
+    """The response is the total amount. The counts only show that y is what it should be."""
+    severity, model = estimator.severity_._fitted.roles, estimator.frequency_._fitted
+    if severity.truncation is not None or severity.censoring is not None:
+        raise ValueError(
+            "Deductibles and limits hide part of a policy's total, which the model predicts from "
+            "the ground up. Check severity_ on the table of claims instead."
+        )
+    if np.shape(y)[1:] != (2,):
+        raise ValueError(
+            "For a FrequencySeverity, y must have two columns, the number of claims and their "
+            f"total amount, but has the shape {np.shape(y)}."
+        )
+    counts, totals = frames.beside(y, frame, "y", 2)
+    counted = model.roles.observe(NegativeBinomial(), frame, counts, weight)
+    amounts = finite(totals, "The total amount")
+    bad = (amounts < 0) | ((amounts > 0) & (counted.y == 0))
+    frames.refuse_rows(bad, totals, "The total amount is negative, or has no claim,")
+    return replace(counted, y=amounts)
+
+
+def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
+    given = _frame_beside(dist, X, y)
+    exposure = pd.DataFrame({"exposure": dist.exposure}, given.index)
+    rows = _GIVEN.observe(dist.family, exposure, y, weight)
+    kept, power = rows.informative(), getattr(dist.family, "power", None)
+    return Evaluation(given, kept, rows[kept], dist[kept], given[kept], [], None, power)
+
+
+def _frame_beside(dist: PredictedDistribution, X: Any, y: Any = None) -> pd.DataFrame:
+    """A given distribution needs X only for its segments, so that may be None."""
+    if X is None:
+        labelled = isinstance(y, pd.Series | pd.DataFrame)
+        X = pd.DataFrame(index=y.index if labelled else range(len(dist)))
+    if len(frame := frames.as_frame(X)) != len(dist):
+        raise ValueError(
+            f"The distribution has {count_rows(len(dist))}, but the data have {len(frame):,}. "
+            "Give each row its parameters, with np.full for a constant."
+        )
+    return frame
+
+
+def quote(
+    estimator: Any, X: Any, sample_weight: Any = None
+) -> tuple[pd.DataFrame, PredictedDistribution, Array]:
+    """X as a frame, its ground-up distributions and its weights, where there is no response."""
+    if isinstance(estimator, PredictedDistribution):
+        given = frame = _frame_beside(estimator, X)
+        dist, roles = estimator, _GIVEN
+    else:
+        model, inner = unwrap(estimator, X)
+        first = next(iter(parts(model).values()))._fitted
+        frame, roles = first.frame(inner), first.roles
+        given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
+    weight = roles._read_weight(frame, sample_weight)
+    if roles.averages and weight is not None:
+        dist, weight = dist.family.distribution(exposure=weight, **dist.parameters), None
+    return given, dist, np.ones(len(frame)) if weight is None else weight
+
+
+def is_ours(model: Any) -> bool:
+    """Whether something predicts whole distributions, and not only means."""
+    return isinstance(_layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
+
+
+def parts(estimator: Any) -> dict[str, CGBMRegressor]:
+    """The boosted models within an estimator, by the prefix that their parameters take."""
+    if isinstance(model := final(estimator), FrequencySeverity):
+        return {"frequency__": model.frequency_, "severity__": model.severity_}
+    return {"": model}
+
+
+def unwrap(estimator: Any, X: Any) -> tuple[Fitted, Any]:
+    """The ``final`` model, and X as it reaches it."""
+    for step in _layers(estimator)[:-1]:
+        X = step.transform(X)
+    return final(estimator), X
+
+
+def final(estimator: Any) -> Fitted:
+    """The model inside any pipelines and searches."""
+    if not isinstance(model := _layers(estimator)[-1], Fitted):
+        raise TypeError(
+            "The model must be a fitted CGBMRegressor or FrequencySeverity, or a Pipeline that "
+            f"ends in one, not a {type(model).__name__}."
+        )
+    return model
+
+
+def _layers(estimator: Any) -> list[Any]:
+    """Any transformers, and then the model."""
+    if isinstance(estimator, Pipeline):
+        return [*([estimator[:-1]] if len(estimator) > 1 else []), *_layers(estimator[-1])]
+    if isinstance(estimator, BaseEstimator) and hasattr(estimator, "best_estimator_"):
+        return _layers(estimator.best_estimator_)
+    return [estimator]
