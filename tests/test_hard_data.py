@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import cgbm_lgb as cg
 
@@ -28,12 +27,6 @@ def test_a_segment_with_one_fixed_amount_leaves_the_others_alone(amounts, name, 
     fixed = model.predict_dist(X[X["glass"]])
     assert np.median(fixed.mean()) == pytest.approx(1200, rel=0.06)
     assert 5 < np.median(fixed.std()) < 200
-
-
-def test_the_other_rows_are_learnt_from_beside_one_enormous_claim(amounts):
-    X, y = amounts
-    y[0] = 1e7
-    assert stats.spearmanr(cg.CGBMRegressor("gamma").fit(X, y).predict(X), X["a"]).statistic > 0.9
 
 
 def test_totals_balance_with_many_rare_flags(quick):

@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, diagnostics, distributions, plots, scorers, tuning
+from cgbm_lgb import datasets, diagnostics, distributions, plots, pricing, scorers, tuning
 from cgbm_lgb.comparison import compare_families
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.loading import load
@@ -22,6 +22,7 @@ __all__ = [
     "distributions",
     "load",
     "plots",
+    "pricing",
     "report",
     "scorers",
     "train",

@@ -102,6 +102,9 @@ class Learner:
     def __init__(
         self, name: str, plan: Plan, parts: Sequence[tuple[Bins, Array]], past: Past = ((), ())
     ) -> None:
+        share, n_rows = plan.trees.get("bagging_fraction", 1), len(parts[0][1])
+        if plan.trees.get("bagging_freq") and share * n_rows < 1:
+            raise ValueError(f"subsample={share} draws less than one of {n_rows:,} rows.")
         self._features = np.array(plan.features)
         self._bins = parts[0][0]
         # A booster copies init_score, so the next parameter can put its own on the same Dataset.

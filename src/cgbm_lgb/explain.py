@@ -79,7 +79,7 @@ def sweep(
     feature = model.schema.features[position]
     names, quantity = _quantity(model, of)
     matrix, offsets = model.schema.encode(frame), model.roles.read_offsets(frame)
-    values = _grid(feature, matrix[:, position]) if grid is None else list(grid)
+    values = default_grid(feature, matrix[:, position]) if grid is None else list(grid)
 
     def at(code: float) -> Array:
         matrix[:, position] = code
@@ -110,7 +110,7 @@ def _quantity(
     )
 
 
-def _grid(feature: Feature, column: Array) -> list[Any]:
+def default_grid(feature: Feature, column: Array) -> list[Any]:
     if feature.kind != "numeric":
         return list(feature.levels)
     present = column[np.isfinite(column)]

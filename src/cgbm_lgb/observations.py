@@ -167,7 +167,7 @@ class Roles:
                 "fit CGBMRegressor(family, offset=column, n_estimators=0) with it as init_model."
             )
         responses = frames.beside(y, frame, "y", *family.response_shape)
-        exposure, weight = self.read_exposure(frame), self._read_weight(frame, weight)
+        exposure, weight = self.read_exposure(frame), self.read_weight(frame, weight)
         if self.averages and weight is not None:
             responses = [_totals(response, weight, family.discrete) for response in responses]
             exposure, weight = weight, None
@@ -202,7 +202,7 @@ class Roles:
             raise ValueError("X has no row with both a weight and an exposure above zero.")
         return rows
 
-    def _read_weight(self, frame: pd.DataFrame, sample_weight: Any) -> Array | None:
+    def read_weight(self, frame: pd.DataFrame, sample_weight: Any) -> Array | None:
         if self.weight is not None and sample_weight is not None:
             raise ValueError(
                 f"Both weight={self.weight!r} and sample_weight are given. Use one of them."

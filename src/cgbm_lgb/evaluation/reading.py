@@ -120,7 +120,7 @@ def quote(
         first = next(iter(parts(model).values()))._fitted
         frame, roles = first.frame(inner), first.roles
         given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
-    weight = roles._read_weight(frame, sample_weight)
+    weight = roles.read_weight(frame, sample_weight)
     if roles.averages and weight is not None:
         dist, weight = dist.family.distribution(exposure=weight, **dist.parameters), None
     return given, dist, np.ones(len(frame)) if weight is None else weight

@@ -129,7 +129,7 @@ def _sweep(
         )
     features, matrix = pair.schema.features, pair.schema.encode(frame)
     first = pair.schema.position(label)
-    values = explain._grid(features[first], matrix[:, first]) if grid is None else list(grid)
+    values = explain.default_grid(features[first], matrix[:, first]) if grid is None else list(grid)
     # One model may read a column as levels, and the other as numbers.
     codes = {k: own.exactly(values) for k, own in enumerate(features) if own.label == label}
 

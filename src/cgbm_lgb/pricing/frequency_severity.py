@@ -39,8 +39,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         no feature of the other. The frequency's ``weight`` and ``groups`` hold for both.
     balance : bool
         End by scaling the severity, so that the premiums add up to the training claims. That is
-        never done under truncation or censoring, or to a fixed parameter. Claims without a
-        variance are scaled by at most 10%, and else left alone with a warning.
+        never done under truncation or censoring, or to a fixed parameter.
     cap : float
         Fit the severity to claims capped at this amount, and spread what was cut off back over
         all claims in proportion. On totals, it caps each policy's average claim.
@@ -246,7 +245,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
                 "weight belongs to the policy, so name it in the frequency. The number of claims "
                 "is no weight, and is taken from y."
             )
-        given = own._read_weight(frame, sample_weight)
+        given = own.read_weight(frame, sample_weight)
         weight = pd.Series(1.0 if given is None else given, frame.index, name=own.weight)
         if claims is None:
             return experience.from_totals(frame, y, weight)

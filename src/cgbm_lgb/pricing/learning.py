@@ -21,8 +21,8 @@ from cgbm_lgb.pricing.policies import closed_under_sums
 from cgbm_lgb.pricing.totals import Compound
 from cgbm_lgb.pricing.views import View, with_model
 
-#: The largest change by which claims without a variance are balanced.
-_FURTHEST = 0.1
+#: A larger change by the balance is warned of, if claims have no variance.
+_FAR = 0.1
 
 #: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
 Step = Callable[[CGBMRegressor, View], CGBMRegressor]
@@ -88,8 +88,10 @@ def learn(
     load, factor = observed / float(weights @ amounts.y) - 1, 1.0
     expected = float(seen @ claim.mean())
     target = (1 + load) * expected
-    if balance and _is_free(severity, amounts) and _is_safe(observed / target, claim):
-        factor, target = observed / target, observed
+    if balance and _is_free(severity, amounts):
+        _warn_of_heavy_tail(observed / target, claim)
+        if np.isfinite(target):
+            factor, target = observed / target, observed
     if target != expected:
         severity = _rescale(severity, claim, seen, target)
     ratio = _observed_over_expected(severity, seen, replace(experience, policies=frame))
@@ -135,17 +137,18 @@ def _is_free(severity: CGBMRegressor, view: View) -> bool:
     return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
 
 
-def _is_safe(factor: float, claim: PredictedDistribution) -> bool:
-    """Without a variance, much of the mean lies beyond any sample. Balancing would misprice it."""
-    if abs(factor - 1) <= _FURTHEST or np.isfinite(claim.var()).all():
-        return True
-    warn(
-        f"The premium is not balanced: the claims add up to {factor:.2g} of it. The fitted tail is "
-        f"so heavy that a claim's {'variance' if factor else 'mean'} is infinite, and scaling to "
-        "that total would distort the ordinary claims. Price with a limit=, keep the tail's "
-        "parameters constant, or pass balance=False."
-    )
-    return False
+def _warn_of_heavy_tail(factor: float, claim: PredictedDistribution) -> None:
+    """Without a variance, much of the mean lies beyond any sample."""
+    if abs(factor - 1) > _FAR and not np.isfinite(claim.var()).all():
+        done = (
+            f"Balancing has scaled all claims by {factor:.2g}, which distorts the ordinary ones"
+            if factor
+            else "The premium is infinite, and so not balanced"
+        )
+        warn(
+            f"The fitted tail is so heavy that a claim has no variance. {done}. To price with a "
+            "limit or a layer, pass balance=False. Or keep the tail's parameters constant."
+        )
 
 
 def _rescale(
