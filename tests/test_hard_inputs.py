@@ -127,12 +127,13 @@ def test_another_unit_and_another_scale_of_weights(fit, X, unit):
 
 
 @pytest.mark.parametrize("family", ["gamma", "normal", "negative_binomial"])
+@pytest.mark.filterwarnings("ignore:Weight times exposure")  # That count is a severity's exposure.
 def test_one_enormous_claim(fit, X, family):
     y = draw(family, X)
     y[0] = 1e9
     predicted = fit(family, X, y, None)
     assert is_learnt(predicted, X)
-    assert predicted.sum() == pytest.approx(y.sum(), rel=0.05 if fit is cv else 1e-6)
+    assert predicted.sum() == pytest.approx(y.sum(), rel=0.05 if fit in (cv, priced) else 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -171,7 +172,8 @@ def test_a_large_row_may_have_a_large_total(X):
 def test_a_segment_whose_responses_are_all_the_same(fit, X, family, value):
     segment = X["b"] < 0.3
     predicted = fit(family, X, np.where(segment, value, draw(family, X)), None)
-    assert np.median(predicted[segment]) == pytest.approx(value, rel=0.15, abs=0.3)
+    others = predicted[~segment].mean() * (value == 0)
+    assert np.median(predicted[segment]) == pytest.approx(value, rel=0.15, abs=0.15 * others)
     assert predicted.min() > 1e-6
     assert is_learnt(predicted[~segment], X[~segment])
 

@@ -144,6 +144,8 @@ def _balance(likelihood: Likelihood) -> float:
 
     observed, expected = likelihood.totals()
     link = likelihood.family.links["mean"]
+    if link is not IDENTITY and not 0 < observed:
+        return 0.0  # A fold without a claim.
     if link is IDENTITY:
         shift = (observed - expected) / np.average(rows.units, weights=rows.weight)
     elif link is LOG:

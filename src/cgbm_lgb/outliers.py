@@ -21,21 +21,27 @@ def fifth_largest(sizes: Array) -> float:
 
 def tamed(family: Family, rows: Observations) -> Observations:
     """The rows as trees learn from them and are validated on them."""
-    volume, given = rows.weights * rows.units, rows
-    if (giants := overwhelming(volume)).any():
-        largest = volume[~giants].max()
-        warn(
-            f"Weight times exposure is up to {volume.max() / largest:.3g} times as large in "
-            f"{count_rows(int(giants.sum()))} as in any other, so nothing could be learnt from the "
-            "others. The fit gives those rows no more weight than the next largest."
-        )
-        rows = replace(
-            rows, weight=rows.weights * np.where(giants, largest / volume, 1.0), given=given
-        )
+    given = rows
+    if (weight := tamed_weights(rows.weights, rows.units)) is not None:
+        rows = replace(rows, weight=weight, given=given)
     if family.heavy_tailed:
         return rows
     capped = np.apply_along_axis(_capped, 0, rows.y, family, rows)
     return rows if np.array_equal(capped, rows.y) else replace(rows, y=capped, given=given)
+
+
+def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
+    """Lower weights for rows that would outweigh all others, or None if there are none."""
+    volume = weight * exposure
+    if not (giants := overwhelming(volume)).any():
+        return None
+    largest = volume[~giants].max()
+    warn(
+        f"Weight times exposure is up to {volume.max() / largest:.3g} times as large in "
+        f"{count_rows(int(giants.sum()))} as in any other, so nothing could be learnt from the "
+        "others. The fit gives those rows no more weight than the next largest."
+    )
+    return weight * (largest / np.maximum(volume, largest))
 
 
 def overwhelming(volume: Array) -> Mask:

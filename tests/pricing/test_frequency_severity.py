@@ -101,18 +101,25 @@ class TestSingleClaims:
         expected = model.score(X[few], y[few], claims=claims)
         assert model.score(X[few], totals.loc[X.index[few]]) == pytest.approx(expected)
 
-    def test_an_infinite_mean_is_not_balanced(self, pair, X, y, claims):
-        with pytest.warns(UserWarning, match="mean is infinite"):
-            model = pair("generalized_pareto", amounts=CONSTANT).fit(X, y, claims=claims**4)
-        assert np.isinf(model.predict(X)).all()
-        assert np.isfinite(model.predict(X, limit=1e15)).all()
+    def test_too_heavy_a_tail_is_balanced_without_scaling_ordinary_claims(self, pair, X, y, claims):
+        heavy = pair("generalized_pareto", amounts=CONSTANT, balance=False)
+        fitted = heavy.fit(X, y, claims=claims**4).predict_params(X)
+        assert np.isinf(heavy.predict(X)).all()
+        assert np.isfinite(heavy.predict(X, limit=1e15)).all()
+        with pytest.warns(UserWarning, match="'shape' was multiplied"):
+            heavy.set_params(balance=True).fit(X, y, claims=claims**4)
+        assert heavy.predict(X).sum() == pytest.approx((claims**4).sum())
+        assert_allclose(heavy.predict_params(X)["severity__scale"], fitted["severity__scale"])
 
-    def test_a_tail_beyond_the_sample_does_not_shrink_the_ordinary_claims(self, pair, X, y, claims):
-        heavy = CONSTANT | {"per_parameter": {"shape": {"fixed": 0.95}}}
-        with pytest.warns(UserWarning, match="variance is infinite"):
-            model = pair("generalized_pareto", amounts=heavy).fit(X, y, claims=claims)
-        assert model.balance_factor_ == 1
-        assert model.balance_ratio_ == pytest.approx(claims.sum() / model.predict(X).sum())
+    def test_a_fixed_tail_stays_as_it_is(self, pair, X, y, claims):
+        def fit(shape):
+            fixed = CONSTANT | {"per_parameter": {"shape": {"fixed": shape}}}
+            return pair("generalized_pareto", amounts=fixed).fit(X, y, claims=claims)
+
+        with pytest.warns(UserWarning, match="scales all claims"):
+            assert fit(0.95).predict(X).sum() == pytest.approx(claims.sum())
+        with pytest.warns(UserWarning, match="mean is infinite"):
+            assert np.isinf(fit(1.2).predict(X)).all()
 
     def test_a_deductible_hides_claims_and_thins_them_once(self):
         rng, n = np.random.default_rng(0), 30_000

@@ -45,7 +45,7 @@ class Family(ABC):
     exposure_powers: Mapping[str, float] | None = None
     #: Parameters that can squeeze the density into a spike: its width is each to this power.
     spreads: Mapping[str, float] = {}
-    #: Whether its tail can explain an enormous response. If not, trees learn from it capped.
+    #: Whether its last parameter sets a power tail. Without one, enormous responses are capped.
     heavy_tailed: bool = False
     #: Whether a fit ends by shifting ``mean`` until its total is the observed one.
     balances: bool = False

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb import catalogue, files, frames
+from cgbm_lgb import catalogue, files, frames, outliers
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
@@ -74,7 +74,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         """
         self._check_arguments()
         frequency, severity = clone(self.frequency), clone(self.severity)
-        seen = self._read(frequency, severity, frames.as_frame(X), y, sample_weight, claims)
+        seen = self._read(frequency, severity, frames.as_frame(X), y, sample_weight, claims, True)
         self._pair = learning.fit(frequency, severity, seen, self.balance, self.cap)
         self._fitted_with = {name: getattr(self, name) for name in _SETTINGS}
         return self
@@ -237,6 +237,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         y: Any,
         sample_weight: Any,
         claims: Any,
+        to_learn: bool = False,
     ) -> experience.Experience:
         own, other = (views.roles_of(part, frame) for part in (frequency, severity))
         if other.weight not in (None, own.weight):
@@ -246,6 +247,9 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
                 "is no weight, and is taken from y."
             )
         given = own.read_weight(frame, sample_weight)
+        if to_learn and given is not None:
+            lowered = outliers.tamed_weights(given, 1.0)
+            given = given if lowered is None else lowered
         weight = pd.Series(1.0 if given is None else given, frame.index, name=own.weight)
         if claims is None:
             return experience.from_totals(frame, y, weight)

@@ -21,7 +21,7 @@ from cgbm_lgb.pricing.policies import closed_under_sums
 from cgbm_lgb.pricing.totals import Compound
 from cgbm_lgb.pricing.views import View, with_model
 
-#: A larger change by the balance is warned of, if claims have no variance.
+#: Claims without a variance are not scaled by more than this.
 _FAR = 0.1
 
 #: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
@@ -89,10 +89,18 @@ def learn(
     expected = float(seen @ claim.mean())
     target = (1 + load) * expected
     if balance and _is_free(severity, amounts):
-        _warn_of_heavy_tail(observed / target, claim)
-        if np.isfinite(target):
-            factor, target = observed / target, observed
-    if target != expected:
+        factor, target = observed / target, observed
+    # Without a variance, much of the mean lies beyond any sample. If that is what is off, scaling
+    # all claims would misprice the ordinary ones.
+    far = abs(factor - 1) > _FAR and not np.isfinite(claim.var()).all()
+    if far and (bent := _bend_tail(severity, claim, seen, target, factor)):
+        severity = bent
+    elif factor == 0:
+        warn("The premium is not balanced, since a claim's mean is infinite. Price with a limit=.")
+        factor = 1.0
+    elif target != expected:
+        if far:
+            warn(f"The balance scales all claims by {factor:.2g}, since the tail is too heavy.")
         severity = _rescale(severity, claim, seen, target)
     ratio = _observed_over_expected(severity, seen, replace(experience, policies=frame))
     return Pair(frequency, severity, load, factor, ratio)
@@ -137,18 +145,33 @@ def _is_free(severity: CGBMRegressor, view: View) -> bool:
     return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
 
 
-def _warn_of_heavy_tail(factor: float, claim: PredictedDistribution) -> None:
-    """Without a variance, much of the mean lies beyond any sample."""
-    if abs(factor - 1) > _FAR and not np.isfinite(claim.var()).all():
-        done = (
-            f"Balancing has scaled all claims by {factor:.2g}, which distorts the ordinary ones"
-            if factor
-            else "The premium is infinite, and so not balanced"
-        )
-        warn(
-            f"The fitted tail is so heavy that a claim has no variance. {done}. To price with a "
-            "limit or a layer, pass balance=False. Or keep the tail's parameters constant."
-        )
+def _bend_tail(
+    severity: CGBMRegressor,
+    amounts: PredictedDistribution,
+    claims: Array,
+    target: float,
+    factor: float,
+) -> CGBMRegressor | None:
+    """Move the parameter of the tail until the claims cost ``target``, if that can be done."""
+    model, family = severity._fitted, severity.family_
+    name = family.parameters[-1]
+
+    def shortfall(shift: float) -> float:
+        moved = family.links[name].shifted(amounts.parameters[name], shift)
+        cost = claims @ family.distribution(**amounts.parameters | {name: moved}).mean()
+        return float(target / cost - 1)
+
+    movable = family.heavy_tailed and name not in fixed_parameters(severity)
+    if not (movable and shortfall(-10) * shortfall(10) < 0):
+        return None
+    shift = optimize.brentq(shortfall, -10, 10, xtol=1e-14)
+    warn(
+        f"The fitted tail is so heavy that a claim has no variance, and the claims add up to "
+        f"{factor:.2g} of the premium. To balance it, {name!r} was multiplied by {np.exp(shift):.2g}. "
+        "For layers and VaR by the fitted tail, pass balance=False."
+    )
+    intercepts = {**model.intercepts, name: model.intercepts[name] + shift}
+    return with_model(severity, intercepts=intercepts, balance_ratio=np.nan)
 
 
 def _rescale(
