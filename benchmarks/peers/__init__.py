@@ -1,0 +1,1 @@
+"""The measure against peers: ``python -m benchmarks.peers FOLDER``."""
