@@ -144,7 +144,7 @@ def _balance(likelihood: Likelihood) -> float:
 
     observed, expected = likelihood.totals()
     link = likelihood.family.links["mean"]
-    if link is not IDENTITY and not 0 < observed:
+    if link is not IDENTITY and observed <= 0:
         return 0.0  # A fold without a claim.
     if link is IDENTITY:
         shift = (observed - expected) / np.average(rows.units, weights=rows.weight)

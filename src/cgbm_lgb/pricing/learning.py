@@ -167,8 +167,8 @@ def _bend_tail(
     shift = optimize.brentq(shortfall, -10, 10, xtol=1e-14)
     warn(
         f"The fitted tail is so heavy that a claim has no variance, and the claims add up to "
-        f"{factor:.2g} of the premium. To balance it, {name!r} was multiplied by {np.exp(shift):.2g}. "
-        "For layers and VaR by the fitted tail, pass balance=False."
+        f"{factor:.2g} of the premium. To balance it, {name!r} was multiplied by "
+        f"{np.exp(shift):.2g}. For layers and VaR by the fitted tail, pass balance=False."
     )
     intercepts = {**model.intercepts, name: model.intercepts[name] + shift}
     return with_model(severity, intercepts=intercepts, balance_ratio=np.nan)
