@@ -1,5 +1,6 @@
 """Reading tables and columns as users pass them, with errors that say where the fault is."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,13 @@ from cgbm_lgb.messages import count_rows, listing, suggestion, warn
 #: A column's name, or its position in an array.
 Label = str | int
 
+#: What pandas calls a column that has no name in its file.
+UNNAMED = re.compile(r"Unnamed: \d+")
+
 _NUMBER_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
+_TRUTH = {"False": 0, "FALSE": 0, "false": 0, "True": 1, "TRUE": 1, "true": 1}
+#: Marks a frame made from a table without an index, so that there is none to compare y's with.
+_NO_INDEX = "cgbm_lgb.no_index"
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -25,11 +32,19 @@ def as_frame(X: Any) -> pd.DataFrame:
         return X
     if sparse.issparse(X):
         raise TypeError("X is sparse, which is not supported. Pass X.toarray().")
-    table = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(table, nw.DataFrame):
+    table = nw.from_native(X, pass_through=True)
+    if isinstance(table, nw.LazyFrame):
+        raise TypeError("X is a lazy table. Compute it first, as with X.collect().")
+    if isinstance(table, nw.DataFrame) and nw.maybe_get_index(table) is not None:
         return table.to_pandas()
+    frame = table.to_pandas() if isinstance(table, nw.DataFrame) else _from_array(X)
+    frame.attrs = {_NO_INDEX: True}
+    return frame
+
+
+def _from_array(X: Any) -> pd.DataFrame:
     # Rows that mix numbers with text would otherwise all become text.
-    array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
+    array = np.asanyarray(X, dtype=object if isinstance(X, list | tuple) else None)
     if array.ndim != 2:
         raise ValueError(
             f"X must be a table with rows and columns, but has the shape {array.shape}. Reshape "
@@ -80,11 +95,23 @@ def column(frame: pd.DataFrame, label: Label, role: str) -> pd.Series:
     try:
         values = frame[label]
     except KeyError:
-        hint = suggestion(label, frame.columns)
+        hint = _hint(label, frame.columns)
         raise ValueError(f"X has no column {label!r} ({role}). {hint}") from None
     if values.ndim != 1:
         raise ValueError(f"X has {values.shape[1]} columns named {label!r}. Rename or drop one.")
     return values
+
+
+def _hint(absent: Label, columns: pd.Index) -> str:
+    """Why a column may be absent. pandas reads a file in the wrong layout without complaint."""
+    names = [*map(str, columns)]
+    for name in names:
+        if str(absent) in (parts := re.split(r"[;,|\t]", name)) and len(parts) > 1:
+            return f"It is part of the column {name!r}: read the file with the right sep=."
+    hint = suggestion(absent, columns)
+    if any(map(UNNAMED.fullmatch, names[1:])):
+        return f"{hint} If the file's header is on a later line, read it with header=."
+    return hint
 
 
 def beside(values: Any, frame: pd.DataFrame, name: str, width: int = 1) -> list[pd.Series]:
@@ -93,24 +120,41 @@ def beside(values: Any, frame: pd.DataFrame, name: str, width: int = 1) -> list[
         raise ValueError(
             f"This estimator requires {name} to be passed, but the target {name} is None."
         )
-    if not isinstance(values, pd.Series | pd.DataFrame):
-        values = np.asarray(values)
-    elif (
-        not values.index.equals(frame.index)
-        and len(values) == len(frame)
-        and values.index.isin(frame.index).all()
-        and frame.index.isin(values.index).all()
-    ):
-        raise ValueError(
-            f"{name} has the index of X in another order. Pass {name}.loc[X.index] to match rows "
-            f"by label, or {name}.to_numpy() to match them by position."
-        )
+    if not (indexed := isinstance(values, pd.Series | pd.DataFrame)):
+        values = np.asanyarray(values)
     if values.shape != (len(frame), width) and (width > 1 or values.shape != (len(frame),)):
         raise ValueError(
             f"{name} must have {'one value' if width == 1 else f'{width} columns'} for each of "
             f"the {count_rows(len(frame))} of X, but has the shape {values.shape}."
         )
+    if indexed and _NO_INDEX not in frame.attrs:
+        _check_index(values.index, frame.index, name)
     return [column.set_axis(frame.index) for _, column in pd.DataFrame(values).items()]
+
+
+def _check_index(own: pd.Index, index: pd.Index, name: str) -> None:
+    """Rows are matched by position, which their labels must not contradict."""
+    # equals is also False for the same labels in another dtype.
+    if own.equals(index) or (labels := own.tolist()) == (expected := index.tolist()):
+        return
+    reordered = set(labels) == set(expected)
+    raise ValueError(
+        f"{name} has {'the index of X in another order' if reordered else 'another index than X'}. "
+        f"Pass {name}.loc[X.index] to match rows by label, or {name}.to_numpy() to match them by "
+        "position."
+    )
+
+
+def without_arrow(values: pd.Series) -> pd.Series:
+    """A column in pandas' own types. Arrow's hide an order of levels, and take NaN for a value."""
+    if not isinstance(values.dtype, pd.ArrowDtype):
+        return values
+    return values.array.__arrow_array__().to_pandas().rename(values.name)
+
+
+def has_missing(values: pd.Series) -> bool:
+    # A nullable float can hold NaN beside NA, and isna sees only the latter.
+    return bool(pd.isna(numbers(values, "") if values.dtype.kind == "f" else values).any())
 
 
 def holds_numbers(values: pd.Series) -> bool:
@@ -130,6 +174,8 @@ def numbers(values: pd.Series, name: str) -> Array:
         raise ValueError(f"Complex data not supported, as in {name}.")
     if not holds_numbers(values):
         present = values.dropna()
+        if present.astype(str).isin(_TRUTH).all():
+            return values.astype(str).map(_TRUTH).to_numpy(dtype=float)
         unreadable = present[pd.to_numeric(present.astype(str), errors="coerce").isna()]
         example = (unreadable if len(unreadable) else present).iloc[0]
         raise ValueError(

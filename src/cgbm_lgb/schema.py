@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-import datetime
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import compress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from cgbm_lgb import frames
+from cgbm_lgb import frames, levels, screening
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.frames import Label
+from cgbm_lgb.levels import level_text, levels_in
 from cgbm_lgb.messages import count_rows, listing, suggestion, warn
 
-Kind = Literal["numeric", "ordinal", "categorical"]
+__all__ = ["Feature", "Kind", "Schema", "level_text", "levels_in"]
 
-_TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
-_PLAIN_NUMBER = re.compile(r"\s*[+-]?\d{1,15}(\.\d+)?\s*")
-_DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T].*)?")
-_SEPARATED_NUMBER = re.compile(r"\s*[+-]?\d[\d.,\s]*")
+Kind = Literal["numeric", "ordinal", "categorical"]
 
 
 @dataclass(frozen=True)
@@ -46,49 +40,56 @@ class Feature:
 
     @classmethod
     def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
-        if isinstance(values.dtype, pd.ArrowDtype) and hasattr(
-            values.dtype.pyarrow_dtype, "ordered"
-        ):
-            values = values.array.__arrow_array__().to_pandas()
-        had_missing = bool(values.isna().any())
+        values = frames.without_arrow(values)
+        screening.check_name(label, values)
+        had_missing = frames.has_missing(values)
         declared = isinstance(values.dtype, pd.CategoricalDtype)
         if not categorical:
             if declared and values.cat.ordered:
-                levels = dict.fromkeys(map(level_text, values.cat.categories))
-                return cls(label, "ordinal", tuple(levels), had_missing)
+                order = dict.fromkeys(map(level_text, values.cat.categories))
+                return cls(label, "ordinal", tuple(order), had_missing)
             if not declared and frames.holds_numbers(values):
+                screening.check_numbers(label, values)
                 return cls(label, "numeric", (), had_missing)
         texts = levels_in(values)
         if not (declared or categorical):
-            _check_not_misread(label, values, texts)
-        _warn_of_doubtful_levels(label, texts, len(values))
+            screening.check_text(label, values, texts)
+        screening.check_count(label, texts, len(values))
+        screening.check_spellings(label, texts, had_missing)
         return cls(label, "categorical", tuple(texts), had_missing)
 
     def extended(self, values: pd.Series) -> Feature:
         """A starting model's feature, with any further levels that these rows have."""
-        had_missing = self.had_missing or bool(values.isna().any())
+        had_missing = self.had_missing or frames.has_missing(values)
         if self.kind != "categorical":
             return replace(self, had_missing=had_missing)
-        new = [text for text in levels_in(values) if _loose(text) not in self._spellings]
-        levels = sorted([*self.levels, *new], key=_natural_order)
-        return replace(self, levels=tuple(levels), had_missing=had_missing)
+        new = [text for text in levels_in(values) if not self.knows_any([text])]
+        screening.check_unseen(self.label, new, self.levels)
+        texts = levels.in_order([*self.levels, *new])
+        screening.check_spellings(self.label, texts, had_missing)
+        return replace(self, levels=tuple(texts), had_missing=had_missing)
 
     def knows_any(self, texts: Iterable[str]) -> bool:
-        return any(_loose(text) in self._spellings for text in texts)
+        return any(levels.loose(text) in self._spellings for text in texts)
 
     def encode(self, values: pd.Series, out: Array) -> None:
         if self.kind == "numeric":
             out[:] = frames.numbers(values, f"Column {self.label!r}, numeric in training,")
             missing = 0 if self.had_missing else np.count_nonzero(np.isnan(out))
         else:
-            positions, texts = _factorize(values)
+            positions, texts = levels.factorize(values)
             # Position -1, a missing value, takes the last entry.
-            np.array([*self._codes_of(texts, positions), np.nan]).take(positions, 0, out, "wrap")
+            last = self._codes[self._read_as_missing[0]] if self._read_as_missing else np.nan
+            codes = np.array([*self._codes_of(texts, positions), last], dtype=float)
+            codes.take(positions, 0, out, "wrap")
             missing = 0 if self.had_missing else np.count_nonzero(positions < 0)
         if missing:
+            rule = "At each split those follow the larger child."
+            for level in self._read_as_missing:
+                rule = f"Those are scored as the level {level!r}, which pandas reads as missing."
             warn(
                 f"Column {self.label!r} had no missing value in training, but has one in "
-                f"{count_rows(int(missing))}. At each split those follow the larger child."
+                f"{count_rows(int(missing))}. {rule}"
             )
 
     def exactly(self, values: Iterable[object]) -> Array:
@@ -110,10 +111,13 @@ class Feature:
             return codes
         respelt: dict[str, str] = {}
         unseen: dict[str, int] = {}
-        for position, count in enumerate(_occurrences(positions, len(texts)).tolist()):
+        for position, count in enumerate(levels.occurrences(positions, len(texts)).tolist()):
             if count and (text := texts[position]) not in known:
-                alike = self._spellings.get(_loose(text), [])
-                if len(alike) == 1:
+                alike = self._spellings.get(levels.loose(text), [])
+                same = [level for level in alike if levels.untyped(level) == levels.untyped(text)]
+                if len(same) == 1:
+                    codes[position] = known[same[0]]
+                elif len(alike) == 1:
                     respelt[text], codes[position] = alike[0], known[alike[0]]
                 else:
                     unseen[text] = count
@@ -123,6 +127,7 @@ class Feature:
                 f"training. They are scored as {listing(list(respelt.values()))}."
             )
         if unseen:
+            screening.check_unseen(self.label, unseen, self.levels)
             warn(
                 f"Column {self.label!r} has levels not seen in training, in "
                 f"{count_rows(sum(unseen.values()))}: {listing(list(unseen))}. "
@@ -136,7 +141,13 @@ class Feature:
 
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
-        return _by_loose_spelling(self.levels)
+        return levels.by_loose_spelling(self.levels)
+
+    @cached_property
+    def _read_as_missing(self) -> list[str]:
+        """The one level, such as "None" or "NA", that a missing value must have been in a file."""
+        found = [*levels.READ_AS_MISSING.intersection(self.levels)]
+        return found if len(found) == 1 and not self.had_missing else []
 
 
 @dataclass(frozen=True)
@@ -211,87 +222,3 @@ class Schema:
         if all(names) and len(set(names)) == len(names):
             return names
         return [f"{name}_{position}" for position, name in enumerate(names)]
-
-
-def levels_in(values: pd.Series) -> list[str]:
-    """The levels that occur in a column, as text and in their natural order."""
-    positions, texts = _factorize(values)
-    return sorted(set(compress(texts, _occurrences(positions, len(texts)))), key=_natural_order)
-
-
-def _factorize(values: pd.Series) -> tuple[IntArray, list[str]]:
-    """Each row's position in a list of levels (-1 if missing), and that list as text."""
-    array = values.array
-    if isinstance(array, pd.Categorical) and len(array.categories) <= len(array) + 100:
-        positions, levels = array.codes, array.categories
-    else:
-        positions, levels = pd.factorize(values)
-    return positions, [
-        level if type(level) is str else level_text(level) for level in levels.tolist()
-    ]
-
-
-def _occurrences(positions: IntArray, n_levels: int) -> IntArray:
-    return np.bincount(positions[positions >= 0], minlength=n_levels)
-
-
-def level_text(level: object) -> str:
-    """A level as it reads in a CSV file, with ``3.0`` the same as ``3``."""
-    if isinstance(level, float | np.floating) and level.is_integer():
-        return str(int(level))
-    if isinstance(level, datetime.datetime):
-        return str(level).removesuffix(" 00:00:00")
-    return str(level)
-
-
-def _loose(text: str) -> str:
-    """What is left of a level without its case, outer spaces or padding zeros."""
-    return level_text(float(text)) if _PLAIN_NUMBER.fullmatch(text) else text.strip().casefold()
-
-
-def _natural_order(text: str) -> tuple[float, str]:
-    return float(text) if _PLAIN_NUMBER.fullmatch(text) else np.inf, text
-
-
-def _by_loose_spelling(levels: Iterable[str]) -> dict[str, list[str]]:
-    groups = defaultdict(list)
-    for level in levels:
-        groups[_loose(level)].append(level)
-    return dict(groups)
-
-
-def _check_not_misread(label: Label, values: pd.Series, texts: list[str]) -> None:
-    """Refuse a column that is surely not categories, and warn of one that is probably not."""
-    kind = types.infer_dtype(values, skipna=True)
-    if kind in _TIME_KINDS or values.dtype.kind in "mM":
-        raise ValueError(
-            f"Column {label!r} holds dates or times, in which trees cannot extrapolate. "
-            "Derive a number from it, such as an age or a year, or leave it out of features=."
-        )
-    if kind == "complex":
-        raise ValueError(f"Complex data not supported, as in column {label!r}.")
-    commas = [text for text in texts if "," in text]
-    if commas and all(_SEPARATED_NUMBER.fullmatch(text) for text in texts):
-        raise ValueError(
-            f"Column {label!r} is text, but looks like numbers with decimal commas or thousands "
-            f"separators, such as {commas[0]!r}. Read the file with decimal=',' or thousands=',', "
-            "or use astype('category') if these are levels."
-        )
-    for pattern, what in ((_PLAIN_NUMBER, "numbers"), (_DATE, "dates")):
-        others = [text for text in texts if not pattern.fullmatch(text)]
-        if len(texts) > 20 and len(others) <= len(texts) / 10:
-            apart = f", apart from {listing(others)}" if others else ""
-            warn(
-                f"Column {label!r} is text, and is learnt as unordered levels, but looks like "
-                f"{what}{apart}. Convert it to numbers, or confirm it with astype('category')."
-            )
-
-
-def _warn_of_doubtful_levels(label: Label, levels: list[str], n_rows: int) -> None:
-    if len(levels) > max(n_rows / 2, 20) or len(levels) > 10_000:
-        warn(
-            f"Column {label!r} has {len(levels):,} levels in {count_rows(n_rows)}. If it is an "
-            "identifier, leave it out of features=; if it holds numbers, convert it."
-        )
-    if alike := [group for group in _by_loose_spelling(levels).values() if len(group) > 1]:
-        warn(f"Column {label!r} has levels that look alike, and are kept apart: {listing(alike)}.")
