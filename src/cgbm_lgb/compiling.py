@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
+from threading import Lock
 from typing import Any
 
 from cgbm_lgb.arrays import Array
@@ -10,6 +11,7 @@ from cgbm_lgb.arrays import Array
 _MANY = 4096
 
 _FORMULAS: dict[Callable[..., Array], Callable[..., Array]] = {}
+_COMPILING = Lock()
 
 
 def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callable[..., Any]:
@@ -18,7 +20,9 @@ def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callabl
 
     def build(**options: Any) -> Callable[..., Any]:
         if elementwise:
-            return numba.vectorize(**options)(function)
+            # Without a signature it would compile when called, which threads cannot do together.
+            floats = [numba.float64] * function.__code__.co_argcount
+            return numba.vectorize([numba.float64(*floats)], **options)(function)
         return numba.njit(function, nogil=True, error_model="numpy", **options)
 
     try:
@@ -42,7 +46,11 @@ def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
 
     @wraps(formula)
     def evaluate(*arrays: Array) -> Array:
-        return formula(*arrays) if arrays[0].size < _MANY else one_pass()(*arrays)
+        if arrays[0].size < _MANY:
+            return formula(*arrays)
+        with _COMPILING:
+            loop = one_pass()
+        return loop(*arrays)
 
     _FORMULAS[evaluate] = formula
     return evaluate
