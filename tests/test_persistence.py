@@ -1,4 +1,3 @@
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -25,9 +24,7 @@ def reseal(path, change):
     """Alter a file's content, and make its checksum fit."""
     document = json.loads(path.read_bytes().partition(b"\n")[2])
     change(document)
-    body = json.dumps(document).encode()
-    seal = f"bytes={len(body)} sha256={hashlib.sha256(body).hexdigest()}"
-    path.write_bytes(f"cgbm-lgb model format={files.FORMAT} {seal}\n".encode() + body)
+    path.write_bytes(files.sealed(json.dumps(document).encode()))
 
 
 def test_a_model_comes_back_whole(tmp_path, X, y):
@@ -144,6 +141,21 @@ def test_an_unsafe_tree_is_refused_though_the_checksum_fits(path, field, values)
         path, lambda document: document["parameters"]["mean"]["trees"][0].update({field: values})
     )
     with pytest.raises(ValueError, match="does not hold a valid model"):
+        cg.load(path)
+
+
+@pytest.mark.parametrize(
+    ("position", "change", "message"),
+    [
+        (0, {"levels": ["A"] * 6}, "two levels have the same name"),
+        (0, {"held": 6}, "'Area' is held at none of its levels"),
+        (1, {"label": "Area"}, "two features have the same name"),
+        (1, {"levels": ["A"]}, "the number 'VehPower' has levels"),
+    ],
+)
+def test_features_that_would_be_misread(path, position, change, message):
+    reseal(path, lambda document: document["schema"]["features"][position].update(change))
+    with pytest.raises(ValueError, match=message):
         cg.load(path)
 
 

@@ -1,5 +1,7 @@
 """The compiled scorer, and the reading and writing of trees, against LightGBM's own predict."""
 
+import re
+
 import lightgbm as lgb
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from cgbm_lgb.model_text import parse_trees, write
+from cgbm_lgb import scoring
+from cgbm_lgb.model_text import parse, parse_trees, write
 from cgbm_lgb.scoring import Forest
 
 
@@ -68,6 +71,43 @@ def test_a_feature_with_more_thresholds_than_fit_in_a_byte():
     assert len({t for tree in trees for t in tree.threshold[tree.split_feature == 0]}) > 800
     X = awkward_rows(rng, X, trees)
     assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+
+
+def test_splits_that_are_binned_in_several_groups(monkeypatch):
+    monkeypatch.setattr(scoring, "_MOST_SHARING", 20)
+    rng = np.random.default_rng(0)
+    booster, X = train(rng, 600, 0.1, 10, num_leaves=60, max_cat_threshold=1)
+    trees = parse_trees(booster.model_to_string())
+    lengths = np.concatenate([np.diff(tree.cat_boundaries) for tree in trees])
+    assert lengths.min() < 8 < lengths.max()
+    X = awkward_rows(rng, X, trees)
+    assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (r"(leaf_value=[^.]*)\.", r"\1", "lengths in tree_sizes"),
+        (r"left_child=\d", "left_child=0", "not connected"),
+        (r"feature_names=Column_0", "feature_names=Column_1", "features do not add up"),
+        (r" -1:", " 99999999999999999999:", "feature_infos is malformed"),
+        (r"objective=regression", "objective=binary sigmoid:nan", "sigmoid"),
+        (r"(?s)tree_sizes.*end of trees", "average_output\nend of trees", "averages no trees"),
+        (r"(?s)tree_sizes.*?\n", "Tree=0\nnum_leaves=1\nleaf_value=nan\n", "not finite"),
+    ],
+)
+def test_damaged_text_is_refused(old, new, message):
+    text = train(np.random.default_rng(0), 7, 0, 3)[0].model_to_string()
+    with pytest.raises(ValueError, match=message):
+        parse(re.sub(old, new, text, count=1))
+
+
+def test_text_without_tree_sizes_is_read_as_by_lightgbm():
+    booster, X = train(np.random.default_rng(0), 7, 0, 3)
+    text = re.sub("tree_sizes.*\n", "", booster.model_to_string())
+    assert_array_equal(
+        Forest([parse(text).trees]).score(X)[0], lgb.Booster(model_str=text).predict(X)
+    )
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 2049, 70_001])

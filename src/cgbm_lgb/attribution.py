@@ -21,6 +21,8 @@ from cgbm_lgb.scoring import Forest
 from cgbm_lgb.trees import Tree
 
 _ROWS_PER_THREAD = 1024
+#: A leaf takes memory in proportion to its depth, and time in proportion to the square of it.
+_DEEPEST = 200
 
 
 class _Condition(NamedTuple):
@@ -62,6 +64,8 @@ def _leaves(trees: Sequence[Tree]) -> Iterator[tuple[float, dict[int, _Condition
         paths: dict[int, dict[int, _Condition]] = {0: {}}
         for node, feature in enumerate(tree.split_feature.tolist()):
             above = paths.pop(node)
+            if sum(len(condition.turns) for condition in above.values()) >= _DEEPEST:
+                raise ValueError(f"SHAP values need trees with a max_depth of at most {_DEEPEST}.")
             share, turns = above.get(feature, (1.0, ()))
             for right, child in enumerate(children[node]):
                 narrower = share * rows[child] / max(rows[node], 1)

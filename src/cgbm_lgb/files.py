@@ -39,11 +39,15 @@ def replace(path: PathLike, content: bytes) -> None:
 
 
 def write(path: PathLike, document: Mapping[str, Any]) -> None:
-    body = json.dumps(document, separators=(",", ":")).encode()
+    replace(path, sealed(json.dumps(document, separators=(",", ":")).encode()))
+
+
+def sealed(body: bytes) -> bytes:
+    """JSON under the line that gives its format, length and checksum."""
     if len(body) > LARGEST:
         raise ValueError(f"The model takes {len(body):,} bytes, and a file may hold {LARGEST:,}.")
     header = f"format={FORMAT} bytes={len(body)} sha256={hashlib.sha256(body).hexdigest()}\n"
-    replace(path, _MAGIC + header.encode() + body)
+    return _MAGIC + header.encode() + body
 
 
 def is_ours(path: PathLike) -> bool:
@@ -68,11 +72,12 @@ def read(path: PathLike) -> bytes:
             raise ValueError(f"{path} is damaged: its first line is cut short or altered.")
         if (size := int(seal[1])) > LARGEST:
             raise ValueError(f"{path} claims {size:,} bytes, and a model has at most {LARGEST:,}.")
-        body = file.read(size + 1)
-    if len(body) != size:
-        raise ValueError(
-            f"{path} is damaged: it is {'cut short' if len(body) < size else 'too long'}."
-        )
+        # Reading first would reserve as much memory as the file claims.
+        if (found := os.fstat(file.fileno()).st_size - len(header)) != size:
+            raise ValueError(
+                f"{path} is damaged: it is {'cut short' if found < size else 'too long'}."
+            )
+        body = file.read(size)
     if hashlib.sha256(body).hexdigest() != seal[2].decode():
         raise ValueError(f"{path} is damaged: its checksum does not match.")
     return body

@@ -4,14 +4,19 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import inf, isfinite
 from typing import Any
 
 from cgbm_lgb.trees import Tree
 
+_TREE = "\nTree="
+#: An unused feature, the range of a number, or the codes of a categorical's levels.
+_FEATURE_INFO = re.compile(r"none|\[.*]|-?\d{1,10}(:-?\d{1,10})*")
+
 
 @dataclass(frozen=True)
 class LightGBMModel:
-    """What a model text holds. Its trees have not been checked."""
+    """What a model text holds. Its trees are yet to be checked against the features."""
 
     header: Mapping[str, str]
     trees: list[Tree]
@@ -26,24 +31,29 @@ class LightGBMModel:
 
 def parse_trees(text: str) -> list[Tree]:
     """The trees in text that LightGBM has just written, less any placeholder without a split."""
-    return [_tree(block) for block in _blocks(text) if block["num_leaves"] != "1"]
+    blocks = map(_entries, _sections(text)[1:])
+    return [_tree(block) for block in blocks if block["num_leaves"] != "1"]
 
 
 def parse(text: str) -> LightGBMModel:
     """Any model text, or a ValueError."""
-    head = text.partition("\nTree=")[0].partition("\nend of trees")[0]
-    header, blocks = _entries(head), _blocks(text)
+    head, *texts = _sections(text)
+    header, blocks = _entries(head), list(map(_entries, texts))
     _, marker, categories = text.rpartition("\npandas_categorical:")
     if not head.startswith("tree\n") or "feature_names" not in header:
         raise ValueError("it is not a LightGBM model")
-    whole = marker or text.rstrip().endswith("end of parameters")
-    if not whole or len(blocks) != len(header.get("tree_sizes", "").split()):
+    if not (marker or text.rstrip().endswith("end of parameters")):
         raise ValueError("it is cut short")
     if any(block.get("is_linear") == "1" for block in blocks):
         raise ValueError("it has linear trees, and leaves are constants here")
     try:
+        _check_header(header, texts)
         constant = sum(float(b["leaf_value"]) for b in blocks if b["num_leaves"] == "1")
+        if not isfinite(constant):
+            raise ValueError("a tree's leaves are not finite")
         trees = [_tree(block) for block in blocks if block["num_leaves"] != "1"]
+        for tree in trees:
+            tree.check_structure(int(header["max_feature_idx"]) + 1)
         levels = [list(own) for own in (json.loads(categories) or [])] if marker else []
     except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"it is damaged: {error!r}") from None
@@ -52,8 +62,27 @@ def parse(text: str) -> LightGBMModel:
     return LightGBMModel(header, trees, constant, len(blocks), categorical, levels)
 
 
-def _blocks(text: str) -> list[dict[str, str]]:
-    return [_entries(block) for block in text.partition("\nend of trees")[0].split("\nTree=")[1:]]
+def _check_header(header: Mapping[str, str], texts: Sequence[str]) -> None:
+    # The text has no checksum, so only these sizes tell of a lost digit or sign. Like LightGBM,
+    # we do without them if they have been removed to edit a tree.
+    sizes = [str(len(text) + len(_TREE)) for text in texts]
+    if "tree_sizes" in header and header["tree_sizes"].split() != sizes:
+        raise ValueError("its trees do not have the lengths in tree_sizes")
+    if "average_output" in header and not texts:
+        raise ValueError("it averages no trees")
+    names, infos = header["feature_names"].split(" "), header["feature_infos"].split(" ")
+    if not len(set(names)) == len(names) == len(infos) == int(header["max_feature_idx"]) + 1:
+        raise ValueError("its features do not add up")
+    if not all(map(_FEATURE_INFO.fullmatch, infos)):
+        raise ValueError("feature_infos is malformed")
+    objective, *options = header.get("objective", "").split(" ")
+    if objective == "binary" and not 0 < float("".join(options).removeprefix("sigmoid:")) < inf:
+        raise ValueError("its sigmoid is out of range")
+
+
+def _sections(text: str) -> list[str]:
+    """The header, and then each tree."""
+    return text.partition("\nend of trees")[0].split(_TREE)
 
 
 def _entries(block: str) -> dict[str, str]:

@@ -4,7 +4,7 @@ A file is data only: nothing in it is imported, evaluated or handed to LightGBM 
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any, get_args
@@ -117,8 +117,9 @@ def _model(document: Mapping[str, Any], family: Family) -> Model:
     named = document["roles"]
     arguments = named | {"offset": named["offsets"]}
     roles = Roles.from_arguments(family, columns, arguments, bool(named.get("averages")))
-    if not {*roles.labels, *(feature.label for feature in schema.features)} <= set(columns):
+    if not {*roles.labels, *schema.labels} <= set(columns):
         raise ValueError("a feature or a role is not among the columns")
+    _check_distinct(schema.labels, "features")
     saved = {name: document["parameters"][name] for name in family.parameters}
     start = {name: float(saved[name]["start"]) for name in saved}
     intercepts = {name: float(saved[name]["intercept"]) for name in saved}
@@ -136,7 +137,8 @@ def _model(document: Mapping[str, Any], family: Family) -> Model:
 
     earlier = {name: [checked(fit) for fit in saved[name].get("earlier", [])] for name in saved}
     trees = {name: checked(saved[name]["trees"]) for name in saved}
-    history = pd.DataFrame({name: document["history"][name] for name in HISTORY}).astype(HISTORY)
+    record = {name: _typed(document["history"][name], str | int | float) for name in HISTORY}
+    history = pd.DataFrame({name: [*values] for name, values in record.items()}).astype(HISTORY)
     ratio, n_rows = float(document["balance_ratio"]), int(document["n_rows"])
     return Model(family, schema, roles, start, intercepts, earlier, trees, history, ratio, n_rows)
 
@@ -144,15 +146,26 @@ def _model(document: Mapping[str, Any], family: Family) -> Model:
 def _feature(entry: Mapping[str, Any]) -> Feature:
     if entry["kind"] not in get_args(Kind):
         raise ValueError(f"a feature is of the unknown kind {entry['kind']!r}")
-    levels = _typed(entry["levels"], str)
+    (label,), levels = _typed([entry["label"]], Label), _typed(entry["levels"], str)
+    _check_distinct(levels, "levels")
     held = None if entry.get("held") is None else float(entry["held"])
-    return Feature(entry["label"], entry["kind"], levels, bool(entry["had_missing"]), held)
+    if entry["kind"] == "numeric":
+        if levels:
+            raise ValueError(f"the number {label!r} has levels")
+    elif not (held is None or np.isnan(held) or held in range(len(levels))):
+        raise ValueError(f"{label!r} is held at none of its levels")
+    return Feature(label, entry["kind"], levels, bool(entry["had_missing"]), held)
 
 
 def _typed(values: Any, kind: Any) -> tuple[Any, ...]:
     if not isinstance(values, list) or not all(isinstance(value, kind) for value in values):
-        raise TypeError("a list of names holds something else")
+        raise TypeError(f"a list of {kind} holds something else")
     return tuple(values)
+
+
+def _check_distinct(names: Sequence[Label], what: str) -> None:
+    if len(set(names)) < len(names):
+        raise ValueError(f"two {what} have the same name")
 
 
 def _plain(value: Any) -> Any:

@@ -8,10 +8,10 @@ leaf that pass the test move to a new leaf. No step branches, so all of them vec
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ from cgbm_lgb.trees import CATEGORICAL, DEFAULT_LEFT, NAN_IS_MISSING, ZERO_IS_MI
 
 #: Fewer rows than this do not pay for starting a thread.
 _ROWS_PER_THREAD = 16_384
+#: The tables of splits that share their bins grow with the square of their number.
+_MOST_SHARING = 2**15
 
 
 class _Split(NamedTuple):
@@ -43,21 +45,16 @@ class Forest:
         self._splits = np.zeros((sum(sizes), 4), dtype=np.int64)
 
         leaf_values = []
-        by_source = defaultdict(list)
         for tree, first in zip(trees, self._tree_starts.tolist(), strict=False):
             parents, values = _replay_order(tree)
             self._splits[first : first + len(parents), 3] = parents
             leaf_values += values
-            decisions = tree.decision_type.tolist()
-            for node, feature in enumerate(tree.split_feature.tolist()):
-                kind = decisions[node] & CATEGORICAL, decisions[node] & ZERO_IS_MISSING
-                by_source[feature, *kind].append(_Split(first + node, tree, node))
         self._leaf_values = np.array(leaf_values, dtype=float)
 
         sources = []
         edges: list[float] = []
         tables: list[IntArray] = []
-        for source, splits in by_source.items():
+        for source, splits in _by_source(trees):
             first_edge, first_plane = len(edges), len(tables)
             if source[1]:
                 self._plan_levels(splits, tables)
@@ -92,16 +89,16 @@ class Forest:
 
     def _plan_levels(self, splits: list[_Split], tables: list[IntArray]) -> None:
         """Add the tables from level to plane for one categorical feature."""
-        n_levels = 32 * max(np.diff(split.tree.cat_boundaries).max() for split in splits)
+        n_levels = max(len(tree.left_levels(node)) for _, tree, node in splits)
         tests: dict[bytes, tuple[int, int]] = {}
         for number, tree, node in splits:
-            left = np.flatnonzero(tree.left_levels(node))
-            key = np.packbits(tree.left_levels(node)).tobytes()
+            left = tree.left_levels(node)
+            key = np.packbits(left).tobytes()
             if key not in tests:
                 bit = len(tests) % 8
                 if bit == 0:
                     tables.append(np.full(n_levels + 1, 255, dtype=np.uint8))
-                tables[-1][left] -= 1 << bit
+                tables[-1][: len(left)] -= left.view(np.uint8) << bit
                 tests[key] = len(tables) - 1, 1 << bit
             self._splits[number, :2] = tests[key]
 
@@ -138,6 +135,24 @@ class Forest:
             bounds = [n_rows * part // parts for part in range(parts + 1)]
             with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
                 list(pool.map(run_rows, pairwise(bounds)))
+
+
+def _by_source(trees: Sequence[Tree]) -> Iterator[tuple[list[int], list[_Split]]]:
+    """Groups of splits that share their bins, each with its feature and its kind of decision."""
+    groups, numbers = defaultdict(list), count()
+    for tree in trees:
+        decisions, ends = tree.decision_type.tolist(), tree.cat_boundaries.tolist()
+        for node, feature in enumerate(tree.split_feature.tolist()):
+            by_level, size = decisions[node] & CATEGORICAL, 0
+            if by_level:
+                # One long set of levels must not lengthen the tables of many short ones.
+                own = int(tree.threshold[node])
+                size = (ends[own + 1] - ends[own]).bit_length() // 4
+            source = feature, by_level, decisions[node] & ZERO_IS_MISSING
+            groups[*source, size].append(_Split(next(numbers), tree, node))
+    for (*key, _), splits in groups.items():
+        for start in range(0, len(splits), _MOST_SHARING):
+            yield key, splits[start : start + _MOST_SHARING]
 
 
 def _replay_order(tree: Tree) -> tuple[list[int], list[float]]:

@@ -133,6 +133,14 @@ class Tree:
 
         Neither LightGBM nor our scorer checks an index, so a tree from a file must pass this.
         """
+        self.check_structure(len(features))
+        for position, decision in zip(self.split_feature, self.decision_type, strict=True):
+            by_level = features[position].kind == "categorical"
+            valid = _CATEGORICAL_DECISIONS if by_level else _NUMERIC_DECISIONS
+            _require(decision in valid, "split does not suit its feature")
+
+    def check_structure(self, n_features: int) -> None:
+        """The part of ``check`` that holds whatever the features are."""
         splits = self.split_feature.size
         for name in _DTYPES:
             values = getattr(self, name)
@@ -151,15 +159,13 @@ class Tree:
             "sets of levels overlap",
         )
         _require(((words >= 0) & (words < 2**32)).all(), "sets of levels are out of range")
-        for position, decision, threshold in zip(
-            self.split_feature, self.decision_type, self.threshold.tolist(), strict=True
-        ):
-            _require(0 <= position < len(features), "split is on an unknown feature")
-            if features[position].kind == "categorical":
-                valid = decision in _CATEGORICAL_DECISIONS and threshold in range(len(ends) - 1)
-            else:
-                valid = decision in _NUMERIC_DECISIONS
-            _require(valid, "split does not suit its feature")
+        # Each has its own, or a change to one split's set would reach another split.
+        used = np.sort(self.threshold[self.decision_type & CATEGORICAL > 0])
+        _require(
+            used.tolist() == [*range(len(ends) - 1)], "splits do not each have a set of levels"
+        )
+        known = (self.split_feature >= 0) & (self.split_feature < n_features)
+        _require(known.all(), "split is on an unknown feature")
 
 
 _DTYPES: dict[str, Any] = {
