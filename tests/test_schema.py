@@ -203,7 +203,7 @@ def test_any_name_or_level_is_saved_and_shown_as_it_is(fit, X, y, tmp_path):
     fit(X, y).save(tmp_path / "m")
     model = cg.load(tmp_path / "m")
     assert_array_equal(model.predict(csv(X)), plain)
-    assert model.importance().index.tolist() == model.explain(X).feature_names == names
+    assert model.importance().index.tolist() == [*model.contributions(X)][:-1] == names
     assert model.partial_dependence(X, names[0]).index.tolist() == [
         "(0, 25]",
         "(25, 40]",
@@ -281,6 +281,15 @@ def test_other_case_outer_spaces_and_accents(fit, X, y, respell):
     assert repr(sorted(["Île", respell("Île")])) in str(caught[0].message)
     rows = X["Region"] == "Île"
     assert (both.lightgbm_frame(sloppy[rows]) != both.lightgbm_frame(X[rows]))["Region"].all()
+
+
+@pytest.mark.parametrize(
+    ("known", "other"), [("1234.5678", "1234.5679"), ("Golf 2", "Golf 2.0"), ("(0, 5]", "[0, 5)")]
+)
+def test_a_level_that_is_merely_near_is_unseen(X, y, known, other):
+    X["Fuel"] = X["Fuel"].cat.rename_categories({"Diesel": known})
+    with pytest.warns(UserWarning, match="'Fuel' has levels not seen in training"):
+        assert by_estimator(X, y).lightgbm_frame(X.assign(Fuel=other))["Fuel"].isna().all()
 
 
 def test_codes_that_have_lost_their_padding(fit, X, y):

@@ -38,7 +38,8 @@ def as_frame(X: Any) -> pd.DataFrame:
     if isinstance(table, nw.DataFrame) and nw.maybe_get_index(table) is not None:
         return table.to_pandas()
     frame = table.to_pandas() if isinstance(table, nw.DataFrame) else _from_array(X)
-    frame.attrs = {_NO_INDEX: True}
+    if len(frame) > 1:  # pandas copies attrs for each column, which shows in the time for one row.
+        frame.attrs = {_NO_INDEX: True}
     return frame
 
 
@@ -127,7 +128,7 @@ def beside(values: Any, frame: pd.DataFrame, name: str, width: int = 1) -> list[
             f"{name} must have {'one value' if width == 1 else f'{width} columns'} for each of "
             f"the {count_rows(len(frame))} of X, but has the shape {values.shape}."
         )
-    if indexed and _NO_INDEX not in frame.attrs:
+    if indexed and len(frame) > 1 and _NO_INDEX not in frame.attrs:
         _check_index(values.index, frame.index, name)
     return [column.set_axis(frame.index) for _, column in pd.DataFrame(values).items()]
 

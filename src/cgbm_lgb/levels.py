@@ -72,8 +72,10 @@ def untyped(text: str) -> str:
     if band := _BAND.fullmatch(text):
         return f"{band[1]}{untyped(band[2])}, {untyped(band[3])}{band[4]}"
     if _FRACTION.fullmatch(text):
-        # A float32 has other last digits once it is widened, and so may a float from a file.
-        return text[:-2] if text.endswith(".0") else f"{float(text):.7}"
+        if text.endswith(".0"):
+            return text[:-2]
+        # So many digits are those of a float32 that was widened, or of a rounding error.
+        return str(np.float32(text)) if len(text) > 15 else text
     return {"True": "1", "False": "0"}.get(text) or _MIDNIGHT.sub("", text)
 
 

@@ -112,15 +112,15 @@ def check_spellings(label: Label, texts: Sequence[str], had_missing: bool) -> No
 
 def check_unseen(label: Label, unseen: Collection[str], known: Sequence[str]) -> None:
     """Refuse dates and numbers in another format, which would all be taken for new levels."""
-    if known and all(map(_DATE.fullmatch, known)):
+    odd = [text for text in unseen if _SEPARATED.fullmatch(text)]
+    advice = "Look for decimal commas or thousands separators."
+    if all(map(_DATE.fullmatch, known)):
         formats = set(map(_format, known))
         odd = [text for text in unseen if re.search(r"\d", text) and _format(text) not in formats]
         advice = "Convert the dates with pd.to_datetime(..., format=...), in training too."
-    else:
-        numbers = known and all(map(levels.NUMBER.fullmatch, known))
-        odd = [text for text in unseen if numbers and _SEPARATED.fullmatch(text)]
-        advice = "Look for decimal commas or thousands separators."
-    if odd:
+    elif not (odd and all(map(levels.NUMBER.fullmatch, known))):
+        return
+    if odd and known:
         raise ValueError(
             f"Column {label!r} had levels such as {known[0]!r} in training, but has {odd[0]!r} in "
             f"another format. {advice}"
