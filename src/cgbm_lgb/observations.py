@@ -237,7 +237,9 @@ def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
         return None
     values = frames.column(frame, label, "the groups")
     frames.refuse_rows(values.isna().to_numpy(), values, f"{label!r} names no group")
-    return pd.factorize(values, sort=True)[0]
+    return pd.factorize(values.astype(object) if values.dtype == "category" else values, sort=True)[
+        0
+    ]
 
 
 def read_sample_weight(frame: pd.DataFrame, values: Any) -> Array | None:
