@@ -55,6 +55,21 @@ def test_a_huge_size_gives_the_poisson(size):
     assert_array_equal(dist.ppf([0.5, 0.9, 0.9999]), limit.ppf([0.5, 0.9, 0.9999]))
 
 
+def test_the_crps_of_small_counts_is_exact_and_takes_few_transforms():
+    class Counting(NegativeBinomial):
+        def log_pgf(self, d, mean, size):
+            work.append(len(d))
+            return super().log_pgf(d, mean, size)
+
+    mean, size = (a.ravel() for a in np.meshgrid([1e-4, 0.05, 0.3, 1, 3], [0.01, 0.3, 1, 50]))
+    work, dist = [], Counting().distribution(mean=mean, size=size)
+    beyond = stats.nbinom.sf(np.arange(9000)[:, None], size, size / (size + mean))
+    assert_allclose(dist.crps(0), (beyond**2).sum(axis=0), 1e-8)
+    work.clear()
+    dist[(mean < 0.1) & (size > 0.1)].crps(0)
+    assert sum(work) <= 20 * 6
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -9,6 +9,9 @@ from cgbm_lgb.distributions.base import Family, unit_moments
 from cgbm_lgb.distributions.numerics import half_mean_difference, series, take
 from cgbm_lgb.distributions.support import COUNTS
 
+#: The midpoint rule on these angles is exact for counts up to twice their number.
+_ANGLES = np.pi * (np.arange(16) + 0.5) / 16
+
 
 class CountFamily(Family):
     """A family of counts. Given its mean and variance, the rest comes from summing its masses."""
@@ -43,10 +46,19 @@ class CountFamily(Family):
             return series(
                 lambda k, rows: self.sf(k, **take(values, rows)) ** 2, 0 * mean, 1, np.inf
             )
+        variance = self.var(**values)
+        beyond = self.logpdf(np.full(len(mean), 2.0 * len(_ANGLES)), **values)
+        small = (mean + variance < 8) & (beyond < 2 * np.log(np.minimum(mean, 1)) - 25)
+        result, few, many = mean.copy(), take(values, small), take(values, ~small)
+        # |k| is the mean of (1 - cos(k a)) / (1 - cos(a)) over all angles a.
+        for angle in _ANGLES:
+            log_cf = self.log_pgf(np.full(small.sum(), 1 - np.exp(1j * angle)), **few)
+            result[small] += np.expm1(2 * log_cf.real) / (2 * len(_ANGLES) * (1 - np.cos(angle)))
         # On whole numbers the integral runs over one period, which 2 atan(t / 2) maps onto it.
-        return mean - half_mean_difference(
-            lambda t: self.log_pgf(2 * t / (t + 2j), **values), np.sqrt(self.var(**values)) + 1
+        result[~small] -= half_mean_difference(
+            lambda t: self.log_pgf(2 * t / (t + 2j), **many), np.sqrt(variance[~small]) + 1
         )
+        return result
 
     def _sum_one_tail(self, x: Array, power: int, values: dict[str, Array]) -> tuple[Mask, Array]:
         """Sum ``|k - x|^power P(k)`` up to ``x``, or beyond it where so little is left there."""
