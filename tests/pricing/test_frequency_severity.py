@@ -178,6 +178,15 @@ def test_segments_are_columns_or_labels(priced, X):
         assert_allclose(total.mean(), means.sum())
 
 
+def test_a_list_of_labels_beside_an_array_is_no_list_of_columns(pair, X, Y):
+    numbers = X[["Exposure", "DrivAge"]].to_numpy()
+    model = pair().set_params(frequency__exposure=0).fit(numbers, Y)
+    by = [0, 1, 1, 0, 1]
+    assert_allclose(
+        model.portfolio(numbers[:5], by).mean(), np.bincount(by, model.predict(numbers[:5]))
+    )
+
+
 class TestExplanations:
     @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
     def test_contributions_add_up_to_the_log_premium(self, pair, X, Y):

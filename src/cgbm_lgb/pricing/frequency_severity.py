@@ -275,6 +275,8 @@ def _term(frame: pd.DataFrame, term: Term, name: str) -> ArrayLike | None:
 def _segments(frame: pd.DataFrame, by: Any) -> pd.Series | pd.Index:
     if isinstance(by, Label):
         return frames.column(frame, by, "the segments")
-    if isinstance(by, list) and all(isinstance(c, Label) and c in frame.columns for c in by):
+    named = isinstance(by, list) and all(isinstance(c, Label) and c in frame.columns for c in by)
+    # Beside an array, labels such as 0 and 1 are also columns, but those would not repeat.
+    if named and len(set(by)) == len(by):
         return pd.MultiIndex.from_arrays([frames.column(frame, c, "the segments") for c in by])
     return frames.beside(by, frame, "by")[0].rename(getattr(by, "name", None))
