@@ -81,11 +81,39 @@ class TestSingleClaims:
         for table, given, arguments in [
             (X, (rows, claims), {}),
             (X, rows[FEATURES].assign(Amount=claims), {}),
+            (X, [rows.reset_index(drop=True), claims.to_numpy()], {}),
             (keyed, pd.concat([by_key, stranger]), {}),
+            (keyed, by_key.to_dict("list"), {}),
+            (keyed, by_key.set_index("Policy")["Amount"], {}),
+            (keyed.set_index("Policy"), by_key, {}),
             (keyed, pl.from_pandas(by_key.assign(Year=2020)), {"amount": "Amount"}),
         ]:
-            model = pair("lognormal", **arguments).fit(table, y, claims=given)
+            model = pair("lognormal", **arguments).fit(table, y.to_numpy(), claims=given)
             assert_allclose(model.predict(X), expected)
+
+    @pytest.mark.filterwarnings("ignore:Column .Policy. has another whole number")
+    def test_a_key_that_passes_for_a_feature_is_warned_of(self, pair, X, y, claims):
+        keyed = X.assign(Policy=X.index)
+        table = keyed.loc[claims.index, ["Policy", "Region"]].assign(Amount=claims)
+        with pytest.warns(UserWarning, match="learns from 'Region', 'Policy', and not from 'Area'"):
+            pair().fit(keyed, y, claims=table)
+        model = pair(key="Policy").fit(keyed, y, claims=table)
+        assert_allclose(model.predict(X), pair().fit(X, y, claims=claims).predict(X))
+
+    def test_claims_with_features_follow_their_policies_into_folds(self, pair, X, y, claims):
+        X, weight = X.assign(Policy=X.index), 1 + np.arange(2000) % 3
+        table, fold = X.loc[claims.index].assign(Amount=claims), (X[:2000], y[:2000], weight)
+        model = pair(amounts={"features": FEATURES}).set_params(frequency__features=FEATURES)
+        expected = model.fit(*fold, claims=claims).predict(X)
+        for linked in (table.drop(columns="Policy"), table.reset_index(drop=True)):
+            assert_allclose(model.fit(*fold, claims=linked).predict(X), expected)
+
+    def test_a_search_on_counts_alone_scores_them_and_says_so(self, pair, X, y, claims):
+        search = GridSearchCV(pair(), {"frequency__n_estimators": [0, 12]}, cv=2)
+        with pytest.warns(UserWarning, match="number of claims alone"):
+            score = search.fit(X, y, claims=claims).score(X, y)
+        assert search.best_params_ == {"frequency__n_estimators": 12}
+        assert score == pytest.approx(search.best_estimator_.frequency_.score(X, y))
 
     @pytest.mark.parametrize("family", ["gamma", "burr", "spliced", "beta_prime"])
     def test_any_family_balances_and_is_saved(self, pair, X, y, claims, family, tmp_path):
@@ -151,8 +179,9 @@ class TestSingleClaims:
             pair().fit(X, y, claims=claims.to_frame().assign(Year=2020))
         with pytest.raises(TypeError, match="whose each amount is"):
             pair().fit(X, y, claims=claims.to_numpy())
+        unlinked = X.loc[claims.index].reset_index(drop=True)
         with pytest.raises(ValueError, match="do not say whose they are"):
-            pair().fit(X, y, X["Exposure"], claims=(X.loc[claims.index], claims))
+            pair().fit(X, y, X["Exposure"], claims=(unlinked, claims.to_numpy()))
 
 
 def test_limit_factors_and_deductible_credits_match_scipy(pair, X, y, claims):

@@ -1,6 +1,8 @@
 """Policies with their claims, from totals or from a table of single claims, checked together."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,8 @@ class Experience:
     single: bool
     #: Columns that hold a response or link the tables, and so are never features.
     reserved: tuple[Any, ...]
+    #: The position of each amount's policy, if the tables tell.
+    owner: IntArray | None
 
 
 def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
@@ -49,7 +53,14 @@ def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience
     claims = policies[some].assign(
         **{NUMBER: counts.to_numpy()[some], WEIGHT: weight.to_numpy()[some]}
     )
-    return Experience(policies, counts, weight, claims, totals[some], False, _names(y))
+    owner = np.flatnonzero(some)
+    return Experience(policies, counts, weight, claims, totals[some], False, _names(y), owner)
+
+
+def from_counts(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
+    """Without any amounts."""
+    counts = _counts(frames.beside(y, policies, "y")[0])
+    return replace(from_totals(policies, np.zeros((len(counts), 2)), weight), counts=counts)
 
 
 def from_claims(
@@ -65,13 +76,18 @@ def from_claims(
     width = 2 if np.shape(y)[1:] == (2,) else 1
     counts = _counts(frames.beside(y, policies, "y", width)[0])
     table, amounts = _split(claims, policies, amount, roles)
-    owner, key = _owners(table, policies, key, roles)
+    shared = [c for c in table.columns if c in policies.columns and c not in roles]
+    key = _likely_key(table, policies, shared) if key is None else key
+    if has_features := key is None and bool(shared):
+        owner = _evident_owners(table, policies, shared, counts)
+    else:
+        owner = _owners(table, policies, key)
     if owner is None:
         own_weight = _weight_of_unlinked(table, weight)
         if len(table) != counts.sum():
             raise ValueError(
                 f"y counts {counts.sum():,.0f} claims, but claims has {count_rows(len(table))}. "
-                f"{_ONE_ROW_EACH}"
+                f"{_ONE_ROW_EACH} If claims holds those of other policies too, link it with key=."
             )
     else:
         known = owner >= 0
@@ -82,12 +98,14 @@ def from_claims(
             "y differs from the policy's number of rows in claims",
             _ONE_ROW_EACH,
         )
-        joined = policies.iloc[owner].set_axis(table.index)
-        table = pd.concat([table, joined.loc[:, ~joined.columns.isin(table.columns)]], axis=1)
+        if not has_features:
+            joined = policies.iloc[owner].set_axis(table.index)
+            table = pd.concat([table, joined.loc[:, ~joined.columns.isin(table.columns)]], axis=1)
         own_weight = weight.to_numpy()[owner]
     table = table.assign(**{NUMBER: 1.0, WEIGHT: own_weight})
     amounts = _amounts(amounts, "The amount of a claim")
-    return Experience(policies, counts, weight, table, amounts, True, (*_names(y), key, amount))
+    reserved = (*_names(y), key, amount)
+    return Experience(policies, counts, weight, table, amounts, True, reserved, owner)
 
 
 _ONE_ROW_EACH = (
@@ -99,7 +117,9 @@ def _split(
     claims: Any, policies: pd.DataFrame, amount: Label | None, roles: list[Label]
 ) -> tuple[pd.DataFrame, pd.Series]:
     """The table of claims without its amounts, and those."""
-    if isinstance(claims, tuple) and len(claims) == 2:
+    if isinstance(claims, Mapping):
+        claims = pd.DataFrame(claims)
+    if isinstance(claims, tuple | list) and len(claims) == 2 and np.ndim(claims[0]) == 2:
         table = frames.as_frame(claims[0])
         if list(table.columns) == [*range(table.shape[1])]:
             table = frames.align(table, frames.labels_of(policies))
@@ -113,7 +133,8 @@ def _split(
         )
     table = frames.as_frame(claims)
     if amount is None:
-        others = [c for c in table.columns if c not in policies.columns and c not in roles]
+        known = {*policies.columns, policies.index.name, *roles}
+        others = [c for c in table.columns if c not in known]
         if len(others) != 1:
             raise ValueError(
                 "Name the column of claims that holds the amounts, as FrequencySeverity(..., "
@@ -124,21 +145,25 @@ def _split(
     return table.drop(columns=amount), amounts
 
 
-def _owners(
-    table: pd.DataFrame, policies: pd.DataFrame, key: Label | None, roles: list[Label]
-) -> tuple[IntArray | None, Label | None]:
-    """Each claim's policy (-1 for one that is not in X), unless the claims have the features."""
-    if key is None:
-        shared = [c for c in table.columns if c in policies.columns and c not in roles]
-        if len(shared) == 1 and _identifies(policies[shared[0]]):
-            key = shared[0]
-        elif shared:
-            return None, None
-    if key is None:
-        labels, wanted = policies.index, table.index
-    else:
-        labels = pd.Index(frames.column(policies, key, "the key"))
-        wanted = pd.Index(frames.column(table, key, "the key, looked for in claims"))
+def _likely_key(table: pd.DataFrame, policies: pd.DataFrame, shared: list[Label]) -> Label | None:
+    """A policy number that is the only shared column, or an index that is named as a column."""
+    if len(shared) == 1 and _identifies(policies[shared[0]]):
+        return shared[0]
+    for indexed, other in ((policies, table), (table, policies)):
+        if not shared and (name := indexed.index.name) in other.columns:
+            return name
+    return None
+
+
+def _labels(frame: pd.DataFrame, key: Label | None, role: str) -> pd.Index:
+    if key is None or (key == frame.index.name and key not in frame.columns):
+        return frame.index
+    return pd.Index(frames.column(frame, key, role))
+
+
+def _owners(table: pd.DataFrame, policies: pd.DataFrame, key: Label | None) -> IntArray:
+    """Each claim's policy, or -1 for one that is not in X."""
+    labels = _labels(policies, key, "the key")
     what = "X's index" if key is None else f"The key {key!r}"
     frames.refuse_rows(
         labels.duplicated(),
@@ -146,7 +171,19 @@ def _owners(
         f"{what} links claims to policies, but repeats a label",
         "Give each row of X a key of its own, or put the features into claims.",
     )
-    return labels.get_indexer(wanted), key
+    return labels.get_indexer(_labels(table, key, "the key, looked for in claims"))
+
+
+def _evident_owners(
+    table: pd.DataFrame, policies: pd.DataFrame, shared: list[Label], counts: pd.Series
+) -> IntArray | None:
+    """For claims with their own features: by the index or a column, if that gives y's counts."""
+    for key in (None, *shared):
+        with suppress(ValueError):
+            owner = _owners(table, policies, key)
+            if (np.bincount(owner + 1, minlength=len(counts) + 1)[1:] == counts).all():
+                return owner
+    return None
 
 
 def _identifies(values: pd.Series) -> bool:

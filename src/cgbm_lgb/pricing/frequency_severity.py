@@ -16,6 +16,8 @@ from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.frames import Label
+from cgbm_lgb.messages import warn
+from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing import experience, learning, tables, views
 from cgbm_lgb.pricing.explaining import Explaining
 from cgbm_lgb.pricing.pair import Pair
@@ -133,7 +135,16 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
         """The weighted mean log-likelihood per policy, of its count and its amounts as observed."""
         frame = self._fitted.frame(X)
-        seen = self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
+        # A search hands claims= to fit, but not to score.
+        if claims is None and np.shape(y)[1:] in ((), (1,)):
+            weight = _weight(self.frequency_._fitted.roles, frame, sample_weight, False)
+            seen = experience.from_counts(frame, y, weight)
+            warn(
+                "y has one column, so this score is of the number of claims alone, and says "
+                "nothing of the severity. Give their total as a second column, or claims=."
+            )
+        else:
+            seen = self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
         return learning.log_likelihood(self._fitted, seen)
 
     def hold(self, values: Mapping[Label, Any]) -> Self:
@@ -246,11 +257,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
                 "weight belongs to the policy, so name it in the frequency. The number of claims "
                 "is no weight, and is taken from y."
             )
-        given = own.read_weight(frame, sample_weight)
-        if to_learn and given is not None:
-            lowered = outliers.tamed_weights(given, 1.0)
-            given = given if lowered is None else lowered
-        weight = pd.Series(1.0 if given is None else given, frame.index, name=own.weight)
+        weight = _weight(own, frame, sample_weight, to_learn)
         if claims is None:
             return experience.from_totals(frame, y, weight)
         return experience.from_claims(frame, y, weight, claims, self.amount, self.key, other.labels)
@@ -262,6 +269,14 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         tags = CGBMRegressor().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+def _weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, tamed: bool) -> pd.Series:
+    given = roles.read_weight(frame, sample_weight)
+    if tamed and given is not None:
+        lowered = outliers.tamed_weights(given, 1.0)
+        given = given if lowered is None else lowered
+    return pd.Series(1.0 if given is None else given, frame.index, name=roles.weight)
 
 
 def _term(frame: pd.DataFrame, term: Term, name: str) -> ArrayLike | None:

@@ -13,7 +13,7 @@ from cgbm_lgb.distributions import LOG, Binomial, PredictedDistribution
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import warn
+from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.pricing import views
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing.pair import Pair, one_claim
@@ -46,6 +46,12 @@ def fit(
         frequency.features = free
     if severity.features is None:
         severity.features = [label for label in free if label in claims.columns]
+        if lacking := [label for label in free if label not in claims.columns]:
+            warn(
+                f"claims is taken to hold its own features, so the severity learns from "
+                f"{listing(severity.features)}, and not from {listing(lacking)}. To take them from "
+                "X, name the policy number as key=. Or give the severity its features=."
+            )
     if severity.groups is None and frequency.groups in claims.columns:
         severity.groups = frequency.groups
     if experience.single:
