@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import integrate, stats
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import mean_poisson_deviance, roc_auc_score
@@ -298,6 +298,88 @@ def test_a_poisson_times_a_gamma_is_checked_as_its_tweedie(quick, X):
         pd.testing.assert_frame_equal(ours[name], theirs[name], rtol=1e-4, obj=name)
     scores = [cg.scorers.neg_deviance(model, X, y), cg.scorers.neg_crps(model, X, y)]
     assert_allclose(scores, -theirs["scores"].loc["a", ["deviance", "crps"]], rtol=1e-4)
-    for wrong, message in ((counts, "two columns"), (y[:, ::-1], "whole number")):
+    with pytest.raises(ValueError, match="whole number"):
+        diagnostics.lift(model, X, y[:, ::-1])
+    # One column is the counts or the totals, even if those are whole.
+    for column, same in ((counts, model.frequency_), (y[:, 1].round(), tweedie)):
+        ours, theirs = (diagnostics.limited_means(each, X, column) for each in (model, same))
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-4)
+    for premiums in (tweedie, tweedie.mean()):
+        with pytest.raises(ValueError, match="baseline predicts amounts"):
+            diagnostics.lift(model, X, counts, premiums)
+    for models, response in (
+        ({"a": model, "b": tweedie}, y),
+        ({"a": tweedie, "b": model}, y[:, 1]),
+    ):
+        table = diagnostics.compare_models(models, X, response)
+        assert_allclose(table["log_likelihood"], tweedie.logpdf(y[:, 1]).mean(), 1e-6)
+
+
+def test_the_mass_at_each_multiple_of_a_limit_is_spread_over_its_step():
+    counts = Poisson().distribution(mean=np.full(2000, 0.7))
+    totals = cg.pricing.Compound(counts, Gamma().distribution(mean=9, dispersion=1), 0.7, 3.1)
+    y = totals.sample(1, 0)[0]
+    assert_allclose(diagnostics.pit_histogram(totals, y, bins=8)["density"], 1, atol=0.15)
+    # A density is no rival for that mass.
+    tweedie = distributions.Tweedie(1.5).distribution(mean=totals.mean(), dispersion=2)
+    table = diagnostics.compare_models({"a": totals[:50], "b": tweedie[:50]}, y[:50])
+    assert table["log_likelihood"].isna().tolist() == [False, True]
+
+
+@pytest.fixture(scope="module")
+def insured():
+    """The true model of some policies with deductibles and limits, and the claims that are seen."""
+    rng, n = np.random.default_rng(0), 2000
+    terms = {"Deductible": [np.nan, 300.1, 900], "Limit": [1500.3, 4000]}
+    X = pd.DataFrame({"x": rng.random(n)} | {k: rng.choice(v, n) for k, v in terms.items()})
+    owner = np.repeat(X.index, rng.poisson(0.8, n))
+    loss = pd.Series(1000 * rng.lognormal(0, 1, len(owner)), owner)
+    claims = loss[loss >= X["Deductible"].fillna(0)[owner]]
+    counts = np.bincount(claims.index, minlength=n)
+    claim = {"median": {"fixed": 1000.0}, "sigma": {"fixed": 1.0}}
+    model = cg.FrequencySeverity(
+        cg.CGBMRegressor("poisson", per_parameter={"mean": {"fixed": 0.8}}),
+        cg.CGBMRegressor(
+            "lognormal", truncation="Deductible", censoring="Limit", per_parameter=claim
+        ),
+    )
+    return model.fit(X, counts, claims=claims), X, counts, claims
+
+
+def test_the_report_adds_up_claims_and_says_what_it_checks(insured, tmp_path, monkeypatch):
+    monkeypatch.setattr("cgbm_lgb.reporting.figures.svg", lambda *_: "")
+    model, X, counts, claims = insured
+    X, counts, own = X[:100], counts[:100], claims[claims.index < 100]
+    paid = own.clip(upper=X["Limit"][own.index]) - X["Deductible"].fillna(0)[own.index]
+    page = cg.report(model, X, counts, tmp_path / "a.html", claims=claims).read_text("utf-8")
+    assert f"<dt>Actual total</dt><dd>{paid.sum():,.0f}</dd>" in page
+    assert "are of the payments" in page
+    page = cg.report(model, X, counts, tmp_path / "b.html").read_text("utf-8")
+    assert f"<dt>Actual total</dt><dd>{counts.sum()}</dd>" in page
+    assert "of the frequency alone" in page
+    unlinked = X.loc[own.index, []].assign(x=0.5).reset_index(drop=True), own.to_numpy()
+    with pytest.raises(ValueError, match="cannot be added up by policy"):
+        cg.report(model, X, counts, tmp_path / "c.html", claims=unlinked)
+
+
+def test_totals_under_deductibles_and_limits_are_checked_as_payments(insured):
+    model, X, counts, claims = insured
+    capped = claims.clip(upper=X["Limit"][claims.index])
+    y = np.c_[counts, np.bincount(claims.index, capped, len(X))]
+    paid = (capped - X["Deductible"].fillna(0)[claims.index]).sum()
+    overall = diagnostics.actual_vs_expected(model, X, y).iloc[0]
+    assert overall["actual"] == pytest.approx(paid / len(X))
+    claim, low = stats.lognorm(1, scale=1000), X["Deductible"].fillna(0)
+    terms = pd.concat([low, X["Limit"]], axis=1).value_counts(normalize=True)
+    cost = sum(share * integrate.quad(claim.sf, *term)[0] for term, share in terms.items())
+    assert overall["expected"] == pytest.approx(0.8 * cost)
+    assert_allclose(diagnostics.pit_histogram(model, X, y, bins=8)["density"], 1, atol=0.2)
+    seen = diagnostics.actual_vs_expected(model, X, counts)["expected"]
+    assert_allclose(seen, 0.8 * claim.sf(low).mean())
+    for wrong, message in (
+        (np.c_[counts, np.bincount(claims.index, claims, len(X))], "cap each at its limit"),
+        (np.c_[counts, y[:, 1] - counts * low], "deductible included"),
+        (y[:, 1], "needs two columns"),
+    ):
         with pytest.raises(ValueError, match=message):
             diagnostics.lift(model, X, wrong)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.comparison import masses, mean_and_error
+from cgbm_lgb.comparison import mean_and_error
 from cgbm_lgb.diagnostics.segments import Segments
 from cgbm_lgb.diagnostics.study import NotApplicable, Study, column, totals_of
 from cgbm_lgb.evaluation import is_ours, parts, quote
@@ -67,15 +67,13 @@ def _per_row(
 ) -> dict[str, Array]:
     if not is_ours(model):
         return {"deviance": study.deviance(study.rival(model, X, y, sample_weight))}
-    other = Study.of(model, X, y, sample_weight)
-    rows, result = study.positions_in(other), {}
+    (other, rows), result = study.beside(model, X, y, sample_weight), {}
     if "deviance" in names:
         result["deviance"] = study.deviance(other.mean[rows])
     if "crps" in names:
         result["crps"] = other.crps()[rows]
     # A probability and a density are on different scales, so no number is the right one.
-    ours, theirs = (masses(each.ground_up.family, study.rows.y) for each in (study, other))
-    if "log_likelihood" in names and np.array_equal(ours, theirs):
+    if "log_likelihood" in names and np.array_equal(study.has_mass, other.has_mass[rows]):
         result["log_likelihood"] = other.log_likelihood()[rows]
     return result
 

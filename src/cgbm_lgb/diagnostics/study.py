@@ -12,15 +12,22 @@ import pandas as pd
 from scipy import special
 
 from cgbm_lgb import frames
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.arrays import Array, IntArray, Mask
+from cgbm_lgb.comparison import masses
 from cgbm_lgb.diagnostics.segments import Segments
 from cgbm_lgb.distributions import PredictedDistribution
-from cgbm_lgb.evaluation import Evaluation, evaluate, is_ours
+from cgbm_lgb.evaluation import Evaluation, evaluate, is_ours, takes_counts
+from cgbm_lgb.evaluation.totals import COUNTS_ALONE
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.observations import finite
+from cgbm_lgb.pricing import Compound
 
 #: Standard errors on either side of a 95% band.
 Z = float(special.ndtri(0.975))
+_AMOUNTS_FOR_COUNTS = (
+    "y holds the number of claims, but the baseline predicts amounts. Give their total as a second "
+    "column of y."
+)
 
 
 class NotApplicable(ValueError):
@@ -126,14 +133,23 @@ class Study(Evaluation):
         return self.observed.limited_mean(x)
 
     @cached_property
+    def has_mass(self) -> Mask:
+        """Where y has a probability of its own."""
+        y, dist = self.rows.y, self.ground_up
+        at_limit = y >= self.rows.bounds.get("censoring", np.inf)
+        if isinstance(dist, Compound):
+            at_limit = dist._all_at_limit(y)
+        return masses(dist.family, y) | at_limit
+
+    @cached_property
     def survival(self) -> tuple[Array, Array]:
         """The predicted chances of more than y, and of y or more."""
-        y, family = self.need_totals(), self.ground_up.family
+        y = self.need_totals()
         more = self.observed.sf(y)
-        limit = self.rows.bounds.get("censoring", np.inf)
-        if not (jumps := family.discrete | np.isin(y, family.atoms) | (y >= limit)).any():
+        if not (jumps := self.has_mass).any():
             return more, more
-        just_below = np.where(jumps, np.nextafter(y, -np.inf), -np.inf)
+        # A total of claims takes all that is within rounding of a limit as that limit.
+        just_below = np.where(jumps, np.nextafter(y - 1e-11 * np.abs(y), -np.inf), -np.inf)
         return more, np.where(jumps, self.observed.sf(just_below), more)
 
     @cached_property
@@ -207,19 +223,28 @@ class Study(Evaluation):
     def rival(self, baseline: Any, X: Any, y: Any, sample_weight: Any) -> Array:
         """A baseline's expected totals on our rows."""
         if not is_ours(baseline):
-            return totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
-        other = Study.of(baseline, X, y, sample_weight)
-        return other.expected[self.positions_in(other)]
+            totals = totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
+            if self.note == COUNTS_ALONE and totals.sum() > 10 * self.mean.sum():
+                raise ValueError(_AMOUNTS_FOR_COUNTS)
+            return totals
+        other, positions = self.beside(baseline, X, y, sample_weight)
+        return other.expected[positions]
 
-    def positions_in(self, other: Evaluation) -> IntArray:
-        """Where our rows are among those of another model, which must have seen the same."""
+    def beside(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Study, IntArray]:
+        """Another model on the same response, and where our rows are among its own."""
+        if np.shape(y)[1:] == (2,) and self.rows.y.ndim == 1 and not takes_counts(model):
+            y = np.zeros(len(self.kept))
+            y[self.kept] = self.rows.y
+        other = Study.of(model, X, y, sample_weight)
+        if self.note == COUNTS_ALONE and not other.ground_up.family.discrete:
+            raise ValueError(_AMOUNTS_FOR_COUNTS)
         positions = other.kept.cumsum()[self.kept] - 1
         if not other.kept[self.kept].all() or (other.rows.y[positions] != self.rows.y).any():
             raise ValueError(
                 "The models do not count the same rows, or cap them at other limits. "
                 "Give them the same exposure, weight and censoring."
             )
-        return positions
+        return other, positions
 
 
 class GivenAClaim(Study):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,22 @@ from sklearn.pipeline import Pipeline
 
 from cgbm_lgb import fitting, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import NegativeBinomial, PredictedDistribution
+from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.estimator import CGBMRegressor
+from cgbm_lgb.evaluation import totals
 from cgbm_lgb.evaluation.scores import Evaluation
 from cgbm_lgb.messages import count_rows
-from cgbm_lgb.observations import Observations, Roles, finite
+from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing import FrequencySeverity
 
 Fitted = CGBMRegressor | FrequencySeverity
 
 #: A given distribution brings its exposure, and has no other role.
 _GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
+_AS_OBSERVED = (
+    "Totals, scores and checks are of the losses as observed: above their deductibles, and capped "
+    "at their limits."
+)
 
 
 def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evaluation:
@@ -34,57 +38,31 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
     model = models[0]
     frame = model.frame(inner)
     given = frame if inner is X else frames.as_frame(X)
+    groups, note = model.roles.read_groups(frame), ""
     if isinstance(estimator, FrequencySeverity):
-        rows = _observe_totals(estimator, frame, y, sample_weight)
+        rows, dist, note = totals.observe(estimator, frame, y, sample_weight)
     else:
         rows = model.roles.observe(model.family, frame, y, sample_weight)
-    kept, groups = rows.informative(), model.roles.read_groups(frame)
+    kept = rows.informative()
     frame, rows = fitting.informative(frame, rows)
+    if isinstance(estimator, FrequencySeverity):
+        dist = dist[kept]
+    else:
+        # The exposure may have come as a weight, and so is not in the frame.
+        values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
+        dist = model.family.distribution(exposure=rows.exposure, **dict(values))
     features = [f.label for each in models for f in each.schema.features if f.held is None]
     return Evaluation(
         given,
         kept,
         rows,
-        _predict(estimator, frame, rows.exposure),
+        dist,
         frame,
         list(dict.fromkeys(features)),
         None if groups is None else groups[kept],
         getattr(getattr(estimator, "distribution", None), "power", None),
+        _AS_OBSERVED if rows.bounds else note,
     )
-
-
-def _predict(
-    estimator: Fitted, frame: pd.DataFrame, exposure: Array | None
-) -> PredictedDistribution:
-    """For an exposure that may have come as a weight, and so is not in the frame."""
-    if isinstance(estimator, FrequencySeverity):
-        return estimator.predict_dist(frame)
-    model = estimator._fitted
-    values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
-    return model.family.distribution(exposure=exposure, **dict(values))
-
-
-def _observe_totals(
-    estimator: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
-) -> Observations:
-    """The response is the total amount. The counts only show that y is what it should be."""
-    severity, model = estimator.severity_._fitted.roles, estimator.frequency_._fitted
-    if severity.truncation is not None or severity.censoring is not None:
-        raise ValueError(
-            "Deductibles and limits hide part of a policy's total, which the model predicts from "
-            "the ground up. Check severity_ on the table of claims instead."
-        )
-    if np.shape(y)[1:] != (2,):
-        raise ValueError(
-            "For a FrequencySeverity, y must have two columns, the number of claims and their "
-            f"total amount, but has the shape {np.shape(y)}."
-        )
-    counts, totals = frames.beside(y, frame, "y", 2)
-    counted = model.roles.observe(NegativeBinomial(), frame, counts, weight)
-    amounts = finite(totals, "The total amount")
-    bad = (amounts < 0) | ((amounts > 0) & (counted.y == 0))
-    frames.refuse_rows(bad, totals, "The total amount is negative, or has no claim,")
-    return replace(counted, y=amounts)
 
 
 def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
@@ -129,6 +107,11 @@ def quote(
 def is_ours(model: Any) -> bool:
     """Whether something predicts whole distributions, and not only means."""
     return isinstance(_layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
+
+
+def takes_counts(model: Any) -> bool:
+    """Whether y may have the number of claims before their total."""
+    return isinstance(_layers(model)[-1], FrequencySeverity)
 
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:

@@ -35,6 +35,8 @@ class Evaluation:
     groups: IntArray | None = None
     #: A Tweedie power that the user chose. An estimated one would differ from fold to fold.
     power: float | None = None
+    #: For a reader: what the response is, unless it is the whole ground-up loss.
+    note: str = ""
 
     @cached_property
     def observed(self) -> PredictedDistribution | AsObserved:

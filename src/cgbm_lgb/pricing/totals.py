@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.frames import refuse_rows
 from cgbm_lgb.pricing.laws import Total
@@ -80,6 +80,12 @@ class Compound(_Totals):
     def __getitem__(self, rows: Any) -> Compound:
         terms = self._policies.deductible[rows], self._policies.limit[rows]
         return Compound(self.counts[rows], self.amounts[rows], *terms)
+
+    @np.errstate(all="ignore")
+    def _all_at_limit(self, y: Array) -> Mask:
+        """Whether a total is a multiple of the largest payment, where it has a mass."""
+        width = self._policies.width
+        return np.abs(y - width * np.round(y / width)) < 1e-12 * y
 
     def total(self, by: ArrayLike | None = None) -> Portfolio:
         """The sum over all policies, or over those with each value of ``by``."""

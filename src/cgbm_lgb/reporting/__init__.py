@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cgbm_lgb import files
+from cgbm_lgb.evaluation import unwrap
+from cgbm_lgb.evaluation.totals import add_up
 from cgbm_lgb.plots.canvas import require
 from cgbm_lgb.reporting import figures
 from cgbm_lgb.reporting.page import Page, quietly
@@ -21,6 +23,7 @@ def report(
     baseline: Any = None,
     *,
     sample_weight: Any = None,
+    claims: Any = None,
     title: str = "Model report",
 ) -> Path:
     """Write the findings, scores, diagnostics and effects of a model on some rows to one page.
@@ -34,6 +37,8 @@ def report(
     baseline : a model, or the expected total of each row
         Such as the current tariff. Totals alone are compared on deviance, lift and premium change.
         By default the scores are set against the model without its trees.
+    claims : table
+        For a FrequencySeverity, as in its ``fit``. They are added up by policy.
 
     Returns
     -------
@@ -44,6 +49,8 @@ def report(
     source = resources.files(__name__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja.Template(source, autoescape=True, undefined=jinja.StrictUndefined)
     require("matplotlib")
+    if claims is not None:
+        y = add_up(*unwrap(model, X), y, claims)
     page = Page(model, X, y, baseline, sample_weight)
     with figures.style(), quietly():
         html = template.render(page=page, title=title, version=version("cgbm-lgb"))

@@ -55,8 +55,8 @@ class Page:
             with quietly():
                 self.baseline_name, self.baseline = self._without_trees()
         elif is_ours(baseline):
-            other = Study.of(baseline, X, y, sample_weight)
-            self.baseline_name, self.baseline = "baseline", other[self.study.positions_in(other)]
+            other, positions = self.study.beside(baseline, X, y, sample_weight)
+            self.baseline_name, self.baseline = "baseline", other[positions]
         else:
             self.baseline_name = "baseline"
             self.baseline = self.study.rival(baseline, X, y, sample_weight)
