@@ -153,3 +153,10 @@ def test_frequencies_with_weights_get_the_findings_of_their_counts():
 @pytest.mark.parametrize("y", [[0], [0] * 10, [0] * 9 + [1e9]])
 def test_a_few_rows_show_nothing(y):
     assert diagnostics.findings(Poisson().distribution(mean=np.full(len(y), 0.05)), y).empty
+
+
+def test_the_number_of_claims_is_no_missed_factor_of_their_total():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"number": rng.poisson(2, 2000)})
+    total = cg.distributions.Tweedie(1.5).distribution(mean=np.full(2000, 2), dispersion=2**0.5)
+    assert cg.diagnostics.findings(total, X, rng.gamma(X["number"])).empty

@@ -72,7 +72,7 @@ def findings(
 def searched(study: Study) -> list[Any]:
     """The features, and the other columns of X in which a rating factor may have been missed."""
     labels = study.given.columns.drop_duplicates(keep=False)
-    y = study.split(study.y, "y")
+    y, claims = study.split(study.y, "y"), study.split(study.y > 0, "y")
 
     def is_factor(label: Any) -> bool:
         try:
@@ -82,7 +82,11 @@ def searched(study: Study) -> list[Any]:
         may_identify = not segments.ordered or values.dtype.kind in "iu"
         if may_identify and len(segments) > max(0.9 * len(study.y), 20):
             return False
-        return not (frames.holds_numbers(values) and abs(_correlation(segments, y)) > 0.9)
+        if not frames.holds_numbers(values):
+            return True
+        # With many claims, their number and their total rank differently, but are 0 together.
+        positive = study.split(frames.numbers(values, repr(label))[study.kept] > 0, "")
+        return not (abs(_correlation(segments, y)) > 0.9 or _correlation(positive, claims) > 0.9)
 
     return [*study.features, *(c for c in labels if c not in study.features and is_factor(c))]
 

@@ -206,7 +206,7 @@ class Study(Evaluation):
             {"actual": actual, "expected": expected, "ratio": actual / expected} | band
         )
 
-    def split(self, values: Array, name: str) -> Segments:
+    def split(self, values: Array | Mask, name: str) -> Segments:
         return Segments.of(pd.Series(values, name=name, copy=False), self.volume)
 
     def by(self, by: Any) -> Segments:
