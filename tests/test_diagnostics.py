@@ -348,12 +348,14 @@ def insured():
 
 def test_the_report_adds_up_claims_and_says_what_it_checks(insured, tmp_path, monkeypatch):
     monkeypatch.setattr("cgbm_lgb.reporting.figures.svg", lambda *_: "")
+    monkeypatch.setattr("cgbm_lgb.reporting.page._SAMPLE", 100)
     model, X, counts, claims = insured
     X, counts, own = X[:100], counts[:100], claims[claims.index < 100]
     paid = own.clip(upper=X["Limit"][own.index]) - X["Deductible"].fillna(0)[own.index]
     page = cg.report(model, X, counts, tmp_path / "a.html", claims=claims).read_text("utf-8")
     assert f"<dt>Actual total</dt><dd>{paid.sum():,.0f}</dd>" in page
     assert "are of the payments" in page
+    assert "CRPS, on 10 rows" in page
     page = cg.report(model, X, counts, tmp_path / "b.html").read_text("utf-8")
     assert f"<dt>Actual total</dt><dd>{counts.sum()}</dd>" in page
     assert "of the frequency alone" in page

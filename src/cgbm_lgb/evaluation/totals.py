@@ -21,7 +21,7 @@ COUNTS_ALONE = (
     "y holds the number of claims, so the totals, scores and checks are of the frequency alone. "
     "To check the amounts too, give their total as a second column of y, or give claims=."
 )
-_PAYMENTS = (
+PAYMENTS = (
     "Totals, scores and checks are of the payments: each claim is capped at its limit, and its "
     "deductible is taken off."
 )
@@ -48,7 +48,7 @@ def observe(
             )
     if not low.any() and np.isinf(high).all():
         return rows, totals, ""
-    return rows, Compound(totals.counts, totals.amounts, low, high), _PAYMENTS
+    return rows, Compound(totals.counts, totals.amounts, low, high), PAYMENTS
 
 
 def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:

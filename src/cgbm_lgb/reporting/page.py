@@ -18,6 +18,7 @@ from cgbm_lgb.diagnostics.study import GivenAClaim, NotApplicable, Study
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.evaluation import is_ours, parts
+from cgbm_lgb.evaluation.totals import PAYMENTS
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.reporting import figures, tables
 
@@ -97,9 +98,11 @@ class Page:
 
         rows = table(self.study, self.baseline, "log_likelihood")
         rows += table(self.study, self.baseline, "deviance")
-        if len(self.study.rows) <= _SAMPLE:
+        # The masses at a limit make each row's integral tens of times as slow.
+        most = _SAMPLE // 10 if self.study.note == PAYMENTS else _SAMPLE
+        if len(self.study.rows) <= most:
             return rows + table(self.study, self.baseline, "crps")
-        chosen = self._drawn[:_SAMPLE]
+        chosen = self._drawn[:most]
         return rows + table(self.study[chosen], self.baseline[chosen], "crps")
 
     def settings(self) -> dict[str, str]:
