@@ -97,6 +97,7 @@ def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
     policies = cg.datasets.simulate_motor(2000).policies
     X, y = policies[["DrivAge", "Exposure"]], policies[["ClaimNb", "ClaimTotal"]]
     model = cg.FrequencySeverity(quick(), quick("gamma", exposure=None), cap=5000).fit(X, y)
+    model.set_params(cap=9000)
     text = words(cg.report(model, X, y, tmp_path / "report.html"))
     total = f"{y['ClaimTotal'].sum():,.0f}"
     assert f"Actual total {total} Expected total {total}" in text

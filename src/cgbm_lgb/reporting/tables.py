@@ -61,8 +61,8 @@ def settings(model: Any) -> dict[str, str]:
                 found[prefix + name] = ", ".join(map(str, value)) if listed else str(value)
         found[f"{prefix}training rows"] = f"{part._fitted.n_rows:,}"
     if isinstance(model := final(model), FrequencySeverity):
-        if model.cap is not None:
-            found["cap, and its load"] = f"{text(model.cap)}, {model.large_loss_load_:.2%}"
+        if (cap := model._fitted_with["cap"]) is not None:
+            found["cap, and its load"] = f"{text(cap)}, {model.large_loss_load_:.2%}"
         found["balance factor"] = f"{model.balance_factor_:.4f}"
     return found
 
