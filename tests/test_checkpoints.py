@@ -9,12 +9,12 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import cgbm_lgb as cg
-from cgbm_lgb import booster, checkpoints
+from cgbm_lgb import booster, checkpoints, stopping
 
 
 @pytest.fixture(autouse=True)
 def often(monkeypatch):
-    monkeypatch.setattr(checkpoints, "ROUNDS", 4)
+    monkeypatch.setattr(stopping, "CHECKPOINT_ROUNDS", 4)
     monkeypatch.setattr(checkpoints, "_SHARE", 1e9)
 
 
@@ -43,6 +43,7 @@ SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "ext
         {"stopping": "shared", "cycle": "simultaneous"},
         {"early_stopping_rounds": None, "n_estimators": 18, "update": "line_search"},
         {"distribution": "tweedie", "cv": 0.3},
+        {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
         SAMPLING,
     ],
 )

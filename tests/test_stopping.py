@@ -71,7 +71,7 @@ def test_folds_advance_in_step_and_are_followed_by_a_refit():
     X, y = heteroscedastic(3000)
     X = X.round(1)  # Few enough values that every fold has the same bins.
     fixed = {"early_stopping_rounds": None, "min_data_in_bin": 1}
-    model = cg.CGBMRegressor(cv=KFold(3), min_data_in_bin=1).fit(X, y)
+    model = cg.CGBMRegressor(cv=KFold(3), max_depth=3, min_data_in_bin=1).fit(X, y)
     apart = [
         cg.CGBMRegressor(n_estimators=3, **fixed).fit(X[a], y[a], X_val=X[b], y_val=y[b]).history_
         for a, b in KFold(3).split(X)

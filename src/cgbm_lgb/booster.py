@@ -125,6 +125,10 @@ class Learner:
         self._grew.append(not self.booster.update(fobj=objective))
         return self._grew[-1]
 
+    def set_threshold(self, size: float) -> None:
+        """Shrink each leaf's sum of gradients by this much."""
+        self.booster.reset_parameter({"lambda_l1": size})
+
     def rewind(self, rounds: int) -> None:
         """Take back the later rounds. A rollback for one without a tree would remove another's."""
         if self._own_leaves:

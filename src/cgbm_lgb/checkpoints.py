@@ -1,8 +1,4 @@
-"""Saving a fit in progress, so that the same call goes on from there after it was killed.
-
-LightGBM cannot save its random state. So a fit with checkpoints starts new boosters, with new
-seeds, at every point where it could be resumed, whether it is resumed there or not.
-"""
+"""Saving a fit in progress, so that the same call goes on from there after it was killed."""
 
 import hashlib
 import io
@@ -21,8 +17,6 @@ from cgbm_lgb.arrays import Array
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.trees import Tree
 
-#: A fit can be resumed after every so many rounds.
-ROUNDS = 50
 #: A checkpoint is skipped if writing it would take more than this share of the time.
 _SHARE = 0.1
 
@@ -53,11 +47,11 @@ class Checkpoints:
             digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
         self._folder, self._name = Path(folder).expanduser(), digest.hexdigest()[:32]
         self._folder.mkdir(parents=True, exist_ok=True)
-        self._stage, self._not_before = 0, 0.0
+        self._pass, self._not_before = 0, 0.0
 
     def resume(self, loop: Loop) -> int:
         """Begin the next pass through the cycle, and return how many of its rounds are done."""
-        self._stage += 1
+        self._pass += 1
         if not self._path.exists():
             return 0
         try:
@@ -73,6 +67,7 @@ class Checkpoints:
                 }
                 for tree in (tree for _, trees in past.values() for tree in trees):
                     tree.check(features)
+                run.stage = {j: int(document["stage"][j]) for j in run.stage}
                 run.restart(document["round"], past)
             loop.restore(document["loop"], arrays)
         except (EOFError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
@@ -81,16 +76,11 @@ class Checkpoints:
             ) from error
         return int(document["round"])
 
-    def after_round(self, loop: Loop, k: int, last: bool) -> None:
-        if k % ROUNDS and not last:
-            return
-        past = [{j: own.past() for j, own in run.learners.items()} for run in loop.runs]
+    def save(self, loop: Loop, k: int, last: bool) -> None:
         if last or time.monotonic() >= self._not_before:
             begun = time.monotonic()
-            self._write(loop, k, past)
+            self._write(loop, k, [run.past() for run in loop.runs])
             self._not_before = begun + (time.monotonic() - begun) / _SHARE
-        for run, own in zip(loop.runs, past, strict=True):
-            run.restart(k, own)
 
     def clear(self) -> None:
         for path in self._folder.glob(f"{self._name}-*.npz"):
@@ -102,7 +92,9 @@ class Checkpoints:
             {j: (grew, [tree.to_lists() for tree in trees]) for j, (grew, trees) in own.items()}
             for own in past
         ]
-        text = json.dumps({"round": k, "runs": learnt, "loop": known}).encode()
+        text = json.dumps(
+            {"round": k, "stage": loop.runs[0].stage, "runs": learnt, "loop": known}
+        ).encode()
         scores = [own for run in loop.runs for part in run.parts for own in part.scores.values()]
         buffer = io.BytesIO()
         np.savez(buffer, np.frombuffer(text, np.uint8), *scores, *arrays)
@@ -110,4 +102,4 @@ class Checkpoints:
 
     @property
     def _path(self) -> Path:
-        return self._folder / f"{self._name}-{self._stage}.npz"
+        return self._folder / f"{self._name}-{self._pass}.npz"

@@ -70,6 +70,8 @@ class Run:
             j: updates.for_lightgbm(recipe.plans[j], recipe.method.update, self.train, j)
             for j in train.bins.datasets
         }
+        #: Where each parameter is on its route.
+        self.stage = dict.fromkeys(self._plans, 0)
         self.restart(0, {})
 
     def cycle(self, rounds: Mapping[str, int], done: int = 0) -> Iterator[tuple[int, str]]:
@@ -99,12 +101,15 @@ class Run:
         self.learners = {
             j: Learner(
                 j,
-                plan.reseeded(k),
+                plan.at(self.stage[j]).reseeded(k),
                 [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
                 past.get(j, ((), ())),
             )
             for j, plan in self._plans.items()
         }
+
+    def past(self) -> dict[str, Past]:
+        return {j: learner.past() for j, learner in self.learners.items()}
 
     def rewind(self, j: str, rounds: int) -> None:
         """Take back the later rounds of a parameter whose leaves LightGBM set."""
@@ -117,6 +122,9 @@ class Run:
         if self.train.rows.bounds:
             self._entanglement.remove(k, j, gradient)
         self.floor.hold(j, gradient)
+        self.floor.temper(j, gradient, curvature)
+        if (route := self._plans[j].route) and (threshold := route[self.stage[j]].threshold):
+            self.learners[j].set_threshold(threshold * updates.noise(gradient))
         return gradient, curvature
 
     def _add_tree(self, j: str) -> None:

@@ -66,7 +66,8 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         End by shifting the mean so that predictions add up to the training responses, and the
         other intercepts to their maximum likelihood.
     learning_rate, max_depth, num_leaves
-        As in LightGBM. By default a rate of 0.1 and, unless ``num_leaves`` is given, depth 3.
+        As in LightGBM. By default the rate is 0.1, and each parameter goes through several kinds
+        of tree in stages. With ``early_stopping_rounds`` given, the default is depth 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.

@@ -20,7 +20,7 @@ _ROUNDING = 1e-12
 
 
 def conclude(
-    run: Run, rounds: Mapping[str, int], frozen_mean: bool
+    run: Run, rounds: Mapping[str, int], widening: Mapping[str, float], frozen_mean: bool
 ) -> tuple[dict[str, list[Tree]], dict[str, float], float]:
     """Each parameter's trees and intercept, and the observed over the expected total."""
     recipe, balance = run.recipe, run.recipe.method.balance
@@ -42,6 +42,9 @@ def conclude(
         trees, final = _with_outliers_served(run, rounds, final, constants)
         if _as_given(run.train).loss() > _as_given(constants).loss():
             return _without_trees(run, frozen_mean)
+    for name, shift in widening.items():
+        run.train.move(name, run.train.scores[name] + shift)
+        final[name] += shift
     ratio = balance_ratio(run.train)
     if frozen_mean:
         _warn_if_off_level(run.train, ratio)
@@ -60,7 +63,7 @@ def _without_trees(
     )
     for name, start in run.start.items():
         run.train.move(name, run.train.without_trees(name, start))
-    return conclude(run, dict.fromkeys(run.start, 0), frozen_mean)
+    return conclude(run, dict.fromkeys(run.start, 0), {}, frozen_mean)
 
 
 def _with_outliers_served(

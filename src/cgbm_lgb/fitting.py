@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
+from itertools import product
 from typing import Any, NamedTuple
 
 import pandas as pd
+from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb import (
     files,
@@ -15,6 +17,8 @@ from cgbm_lgb import (
     intercepts,
     locality,
     outliers,
+    spread,
+    stages,
     starting,
     stopping,
 )
@@ -23,6 +27,7 @@ from cgbm_lgb.booster import Bins
 from cgbm_lgb.checkpoints import Checkpoints
 from cgbm_lgb.cycle import Recipe, Run, Sample
 from cgbm_lgb.distributions import Family
+from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
 from cgbm_lgb.progress import progress
@@ -55,7 +60,12 @@ class Setup:
     runs: list[list[Sample]]
     checkpoints: Checkpoints | None = None
 
-    def recipe(self, family: Family) -> Recipe:
+    @property
+    def refits(self) -> bool:
+        return self.runs[0][0] is not self.train
+
+    def recipes(self, family: Family) -> list[Recipe]:
+        """One for each route that is to be tried."""
         known = {}
         for name, plan in self.plans.items():
             if plan.fixed is not None and any(self.start.fits.get(name, ())):
@@ -66,15 +76,30 @@ class Setup:
                 known[name] = self.start.intercepts[name]
         guess = intercepts.guess(family, self.train.rows, known)
         free = [name for name in family.parameters if name not in known]
-        return Recipe(family, self.task.settings.method, self.plans, guess, free)
+        first, n_rows = family.parameters[0], len(self.train.rows)
+        choices = [
+            [replace(plan, route=route) for route in stages.routes(name == first, n_rows)]
+            if plan.automatic and plan.rounds
+            else [plan]
+            for name, plan in self.plans.items()
+        ]
+        method = self.task.settings.method
+        return [
+            Recipe(family, method, dict(zip(self.plans, plans, strict=True)), guess, free)
+            for plans in product(*choices)
+        ]
 
 
 class Outcome(NamedTuple):
     """Runs that have stopped, with the rounds that each parameter keeps."""
 
-    runs: Sequence[Run]
+    runs: list[Run]
     rounds: dict[str, int]
+    #: The last round of each stage but the last, for the parameters that went along a route.
+    ends: Mapping[str, list[int]]
     history: pd.DataFrame
+    #: What is added to the intercepts of spreads, so that they hold on new rows.
+    widening: Mapping[str, float]
 
 
 #: Called with the runs before they start. It returns what to call after each round.
@@ -94,13 +119,8 @@ def fit(
         add_folds(setup, given, cv)
     if checkpoint is not None:
         setup.checkpoints = Checkpoints(checkpoint, _identity(setup, given, held_out))
-    family = settle(setup)
-    outcome = choose(setup, family)
-    if setup.runs[0][0] is not setup.train:
-        _, rounds, history = outcome
-        del outcome, setup.runs  # The folds take several times the memory of the refit.
-        outcome = Outcome([_refit(setup, family, rounds)], rounds, history)
-    model = finish(setup, outcome.runs[0], outcome.rounds, outcome.history)
+    outcome = choose(setup, settle(setup))
+    model = finish(setup, _final_run(setup, outcome), outcome)
     if setup.checkpoints:
         setup.checkpoints.clear()
     return model
@@ -170,38 +190,70 @@ def settle(setup: Setup) -> Family:
     family = setup.task.family
     if not (stand_in := family.pilot()):
         return family
-    (run, *_), rounds, _ = choose(setup, stand_in)
-    if setup.runs[0][0] is not setup.train:
-        run = _refit(setup, stand_in, rounds)
+    outcome = _along(setup, setup.recipes(stand_in)[0], None)
+    run, rounds = _final_run(setup, outcome), outcome.rounds
     rows, boosted = run.train.rows, [name for name in rounds if rounds[name]]
     return family.after_pilot(rows.y, rows.weights, run.train.distribution(), boosted)
 
 
 def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outcome:
-    """Boost the setup's runs in step until every parameter has stopped."""
-    recipe = setup.recipe(family)
-    watch = stopping.Watch([Run(recipe, *samples) for samples in setup.runs])
-    stage = "Boosting" if setup.runs[0][0] is setup.train else "Choosing stopping times"
-    with progress(stage, setup.task.settings.verbose) as show:
-        watch.run(show, watcher and watcher(watch.runs), setup.checkpoints)
-    return Outcome(watch.runs, *watch.conclude())
+    """Boost the setup's runs until every parameter has stopped, along the best route."""
+    recipes = setup.recipes(family)
+    tried = (_along(setup, recipe, watcher) for recipe in recipes)
+    best = next(tried) if len(recipes) == 1 else min(tried, key=lambda own: spread.loss(own.runs))
+    _warn_if_unfinished(setup.plans, best.rounds)
+    automatic = any(plan.automatic for plan in setup.plans.values())
+    if (
+        automatic
+        and setup.refits
+        and setup.task.settings.method.balance
+        and any(best.rounds.values())
+    ):
+        return best._replace(widening=spread.widening(best.runs))
+    return best
 
 
-def _refit(setup: Setup, family: Family, rounds: Mapping[str, int]) -> Run:
-    run, verbose = Run(setup.recipe(family), setup.train), setup.task.settings.verbose
+def _warn_if_unfinished(plans: Mapping[str, Plan], rounds: Mapping[str, int]) -> None:
+    unfinished = [
+        name
+        for name, plan in plans.items()
+        if plan.patience and plan.rounds - rounds[name] < min(plan.rounds, plan.patience) / 2
+    ]
+    if unfinished:
+        warn(
+            f"{listing(unfinished)} reached n_estimators={plans[unfinished[0]].rounds} while the "
+            "validation loss was still falling. Raise n_estimators or learning_rate.",
+            ConvergenceWarning,
+        )
+
+
+def _along(setup: Setup, recipe: Recipe, watcher: Watcher | None) -> Outcome:
+    runs = [Run(recipe, *samples) for samples in setup.runs]
+    watch, title = stopping.Watch(runs), "Choosing stopping times" if setup.refits else "Boosting"
+    with progress(title, setup.task.settings.verbose) as show:
+        watch.run(show, watcher and watcher(runs), setup.checkpoints)
+    rounds, history = watch.conclude()
+    return Outcome(runs, rounds, watch.ends, history, {})
+
+
+def _final_run(setup: Setup, outcome: Outcome) -> Run:
+    """The run on all training rows. Folds are given up first, for their memory."""
+    if not setup.refits:
+        return outcome.runs[0]
+    recipe, rounds = outcome.runs[0].recipe, outcome.rounds
+    outcome.runs.clear()
+    run, verbose = Run(recipe, setup.train), setup.task.settings.verbose
     with progress("Refitting on all rows", verbose, max(rounds.values())) as show:
-        stopping.Lockstep([run], rounds).run(show, checkpoints=setup.checkpoints)
+        stopping.Lockstep([run], rounds, outcome.ends).run(show, checkpoints=setup.checkpoints)
     return run
 
 
-def finish(setup: Setup, run: Run, rounds: Mapping[str, int], history: pd.DataFrame) -> Model:
+def finish(setup: Setup, run: Run, outcome: Outcome) -> Model:
     frozen = "mean" in setup.start.fits and "mean" not in run.recipe.free
-    trees, final, ratio = finishing.conclude(run, rounds, frozen)
+    trees, final, ratio = finishing.conclude(run, outcome.rounds, outcome.widening, frozen)
     family, roles, earlier = run.recipe.family, setup.task.roles, setup.start.fits
-    n_rows = len(run.train.rows)
-    return Model(
-        family, run.schema, roles, run.start, final, earlier, trees, history, ratio, n_rows
-    )
+    record = outcome.history, ratio, len(run.train.rows)
+    return Model(family, run.schema, roles, run.start, final, earlier, trees, *record)
 
 
 def informative(frame: pd.DataFrame, rows: Observations) -> Table:

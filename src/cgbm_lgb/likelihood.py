@@ -57,7 +57,7 @@ class Likelihood:
         self.scores[name] = scores
         self._outdated.add(name)
 
-    def subset(self, chosen: IntArray | Mask) -> "Likelihood":
+    def subset(self, chosen: IntArray | Mask | slice) -> "Likelihood":
         """Some of the rows, at their current scores."""
         return self.on(self.rows[chosen], chosen)
 

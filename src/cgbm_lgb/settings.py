@@ -17,6 +17,7 @@ from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import listing, suggestion, warn
 from cgbm_lgb.schema import Feature, Schema
+from cgbm_lgb.stages import ROUNDS_FOR_A_ROUTE, Route
 
 PATIENCE = 20
 MOST_ROUNDS = 5000
@@ -26,6 +27,8 @@ MAX_DEPTH = 3
 MAX_STEP = 1.0
 #: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
 MAX_SEARCH = 5.0
+#: A user who gives one of these has chosen the kind of tree, or how to stop.
+_SHAPING = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,16 @@ class Plan:
     #: LightGBM settings for its Dataset, and for its Booster.
     binning: Mapping[str, Any]
     trees: Mapping[str, Any]
+    #: Whether the fit chooses the kinds of tree, and the stages that it has chosen or is trying.
+    automatic: bool = False
+    route: Route = ()
+
+    def at(self, stage: int) -> Plan:
+        """The plan for one stage of its route."""
+        if not self.route:
+            return self
+        own = self.route[stage].settings(self.trees["learning_rate"])
+        return replace(self, trees={**self.trees, **own})
 
     def reseeded(self, shift: int) -> Plan:
         seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
@@ -142,9 +155,15 @@ class Settings:
                 sets_leaves=self.method.update == "line_search",
                 binning={k: v for k, v in lightgbm.items() if k in catalogue.BINNING},
                 trees={k: v for k, v in lightgbm.items() if k not in catalogue.BINNING},
+                automatic=self._is_automatic(given),
             )
         _warn_of_idle_settings(plans)
         return plans
+
+    def _is_automatic(self, given: Mapping[str, Any]) -> bool:
+        usual = self.method.update == "fisher" and self.method.stopping == "individual"
+        room = given.get("n_estimators", MOST_ROUNDS) >= ROUNDS_FOR_A_ROUTE
+        return usual and room and _SHAPING.isdisjoint(given)
 
     def _defaults(self, name: str) -> dict[str, Any]:
         """Where we differ from LightGBM."""

@@ -1,25 +1,29 @@
 """Watching the cycle from outside: the loss change of every tree, and when to stop."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb import intercepts
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.checkpoints import Checkpoints
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.likelihood import Likelihood
-from cgbm_lgb.messages import listing, warn
+from cgbm_lgb.stages import LONGEST_STAGE
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
 #: the gradients. So from twice this many rows on, it is reported on a fixed sample of this many.
 REPORTED_ROWS = 32_768
+#: A fit can be resumed after every so many rounds.
+CHECKPOINT_ROUNDS = 50
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
 _LEAST_GAIN = 1e-10
+#: Along a route, nor is a smaller gain in the log-likelihood of all validation rows together.
+_LEAST_EVIDENCE = 0.2
 
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
 
@@ -29,11 +33,17 @@ AfterRound = Callable[[int, Mapping[str, int]], bool]
 
 
 class Lockstep:
-    """Runs that advance in step, each parameter for its number of ``rounds``."""
+    """Runs that advance in step, each parameter for its number of ``rounds``.
 
-    def __init__(self, runs: Sequence[Run], rounds: Mapping[str, int]) -> None:
-        self.runs = runs
+    ``ends`` has the last round of each stage but the last, for the parameters that have a route.
+    """
+
+    def __init__(
+        self, runs: Sequence[Run], rounds: Mapping[str, int], ends: Mapping[str, list[int]]
+    ) -> None:
+        self.runs, self.ends = runs, ends
         self.rounds = {j: k if j in runs[0].learners else 0 for j, k in rounds.items()}
+        self._plans = runs[0].recipe.plans
 
     def run(
         self,
@@ -42,6 +52,8 @@ class Lockstep:
         checkpoints: Checkpoints | None = None,
     ) -> None:
         rounds, done = self.rounds, checkpoints.resume(self) if checkpoints else 0
+        for j in () if done else self.ends:
+            self._after_tree(0, j, [])
         for (k, j), *_ in zip(*(run.cycle(rounds, done) for run in self.runs), strict=True):
             running = [name for name in rounds if k <= rounds[name]]
             self._after_tree(k, j, running)
@@ -50,8 +62,14 @@ class Lockstep:
                 continue
             if after_round and after_round(k, rounds):
                 rounds |= {name: min(rounds[name], k) for name in rounds}
-            if checkpoints:
-                checkpoints.after_round(self, k, last=k >= max(rounds.values()))
+            last = k >= max(rounds.values())
+            if checkpoints and (last or k % CHECKPOINT_ROUNDS == 0):
+                checkpoints.save(self, k, last)
+            # LightGBM cannot save its random state. So boosters start afresh wherever a fit could
+            # be resumed, and our own random stages do so without checkpoints too.
+            if not last and k % CHECKPOINT_ROUNDS == 0 and (checkpoints or self._draws(running)):
+                for run in self.runs:
+                    run.restart(k, run.past())
 
     def state(self) -> tuple[Any, list[Array]]:
         return None, []
@@ -60,7 +78,18 @@ class Lockstep:
         pass
 
     def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
-        pass
+        if k in self.ends.get(j, ()) and k < self.rounds[j]:
+            self._enter(j, bisect_right(self.ends[j], k), k, k)
+
+    def _enter(self, j: str, stage: int, k: int, kept: int) -> None:
+        """After round ``k``, go on to a stage from the first ``kept`` rounds of a parameter."""
+        for run in self.runs:
+            run.stage[j] = stage
+            run.restart(k, run.past() | {j: run.learners[j].past(kept)})
+
+    def _draws(self, running: Sequence[str]) -> bool:
+        routes = {j: self._plans[j].route for j in running}
+        return any(route and route[self.runs[0].stage[j]].smooth for j, route in routes.items())
 
 
 class Watch(Lockstep):
@@ -68,18 +97,21 @@ class Watch(Lockstep):
 
     A parameter stops at the minimum of the running sum of its own validation loss changes,
     once ``patience`` more trees have not gone below it. Those trees are then taken back, so
-    that the other parameters go on from the model that will be kept. Under the rule ``"shared"``
-    there is one such sum, over whole rounds, and all parameters stop together.
+    that the other parameters go on from the model that will be kept. A parameter with a route goes
+    on to its next stage instead. Under the rule ``"shared"`` there is one such sum, over whole
+    rounds, and all parameters stop together.
     """
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        self._plans, self._rule = runs[0].recipe.plans, runs[0].recipe.method.stopping
-        super().__init__(runs, {j: plan.rounds for j, plan in self._plans.items()})
-        self._watched = [j for j in runs[0].learners if self._plans[j].patience]
+        plans, self._rule = runs[0].recipe.plans, runs[0].recipe.method.stopping
+        super().__init__(runs, {j: plan.rounds for j, plan in plans.items()}, {})
+        self._watched = [j for j in runs[0].learners if plans[j].patience]
         teams = [self._watched] if self._rule == "shared" else [[j] for j in self._watched]
         self._minima = [_Minimum(team, runs) for team in teams]
         self._losses = _Losses(runs)
         self._history: list[Any] = []
+        #: How many rounds each parameter has lost at the ends of its stages.
+        self._lost = dict.fromkeys(plans, 0)
 
     def conclude(self) -> tuple[dict[str, int], pd.DataFrame]:
         """The stopping times, and the history."""
@@ -88,15 +120,16 @@ class Watch(Lockstep):
         for j in self._watched:
             if separable and self.rounds[j] and _drop_trees_that_only_shift(j, self.runs):
                 self.rounds[j] = 0
-        return self.rounds, pd.DataFrame(self._history, columns=list(HISTORY)).astype(HISTORY)
+        rows = sorted(self._history, key=lambda row: (row[0], list(self._plans).index(row[1])))
+        return self.rounds, pd.DataFrame(rows, columns=list(HISTORY)).astype(HISTORY)
 
     def state(self) -> tuple[Any, list[Array]]:
         minima = [(own.round, own.excess) for own in self._minima]
         arrays = [scores for own in self._minima for _, _, scores in own.saved]
-        return (self.rounds, self._history, minima), arrays
+        return (self.rounds, self.ends, self._lost, self._history, minima), arrays
 
     def restore(self, known: Any, arrays: list[Array]) -> None:
-        rounds, self._history, minima = known
+        rounds, self.ends, self._lost, self._history, minima = known
         self.rounds |= rounds
         for own, lowest in zip(self._minima, minima, strict=True):
             own.round, own.excess = lowest
@@ -105,18 +138,31 @@ class Watch(Lockstep):
         self._losses = _Losses(self.runs)
 
     def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
-        train, validation = self._losses.changes([j])
-        self._history.append((k, j, train, validation))
+        own, (train, validation) = k - self._lost[j], self._losses.changes([j])
+        self._history.append((own, j, train, validation))
         if not (patience := self._plans[j].patience):
             return
-        (minimum,) = (own for own in self._minima if j in own.team)
+        (minimum,) = (each for each in self._minima if j in each.team)
         minimum.excess += validation
-        rounds = {name: self.rounds[name] for name in minimum.team}
-        ends_round = j == [name for name in minimum.team if name in running][-1]
-        if ends_round and minimum.stops(k, patience, max(rounds.values())):
-            self.rounds |= {name: min(most, minimum.round) for name, most in rounds.items()}
-            minimum.go_back()
-            self._losses.changes(minimum.team)
+        most = {name: self._plans[name].rounds for name in minimum.team}
+        if j != [name for name in minimum.team if name in running][-1]:
+            return
+        minimum.end_round(own)
+        stage = self.runs[0].stage[j] + 1
+        onwards = stage < len(self._plans[j].route) and own < most[j]
+        too_long = onwards and own - self.ends.get(j, [0])[-1] >= LONGEST_STAGE
+        if not (too_long or own == max(most.values()) or own - minimum.round >= patience):
+            return
+        minimum.go_back()
+        self._losses.changes(minimum.team)
+        if onwards:
+            self._history = [row for row in self._history if row[1] != j or row[0] <= minimum.round]
+            self.ends = {**self.ends, j: [*self.ends.get(j, []), minimum.round]}
+            self._lost[j], minimum.excess = k - minimum.round, 0.0
+            self.rounds[j] = most[j] + self._lost[j]
+            self._enter(j, stage, k, minimum.round)
+        else:
+            self.rounds |= {name: min(most[name], minimum.round) for name in most}
 
 
 def validation_loss(runs: Sequence[Run]) -> float:
@@ -155,21 +201,16 @@ class _Minimum:
         self.round = 0
         #: How far the running sum of their loss changes is above its minimum.
         self.excess = 0.0
+        self._least_gain = _LEAST_GAIN
+        if team and runs[0].recipe.plans[team[0]].route:
+            self._least_gain = _LEAST_EVIDENCE / sum(len(run.parts[1].rows) for run in runs)
         self.saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
-    def stops(self, k: int, patience: int, last_round: int) -> bool:
-        """Record the end of round ``k``, and tell whether it was these parameters' last."""
-        if self.excess < -_LEAST_GAIN:
+    def end_round(self, k: int) -> None:
+        if self.excess < -self._least_gain:
             self.round, self.excess = k, 0.0
             for part, j, scores in self.saved:
                 scores[:] = part.scores[j]
-        if k == last_round and k - self.round < min(k, patience) / 2:
-            warn(
-                f"{listing(self.team)} reached n_estimators={k} while the validation loss was "
-                "still falling. Raise n_estimators or learning_rate.",
-                ConvergenceWarning,
-            )
-        return k == last_round or k - self.round >= patience
 
     def go_back(self) -> None:
         for part, j, scores in self.saved:

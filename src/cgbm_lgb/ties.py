@@ -45,6 +45,16 @@ class Floor:
             narrowing = gradient[rows] * self._likelihood.family.spreads[name] > 0
             gradient[rows[narrowing]] = 0
 
+    def temper(self, name: str, gradient: Float32Array, curvature: Float32Array) -> None:
+        """Keep rows near the floor from taking nearly all the weight in another parameter's trees."""
+        if not self._starts or name in self._starts or (clear := self.clear_rows()).all():
+            return
+        if usual := curvature.mean(where=clear):
+            share = np.where(clear, 1, np.minimum(1, usual / np.maximum(curvature, 1e-30)))
+            share /= (share * curvature).mean()
+            gradient *= share
+            curvature *= share
+
     def clear_rows(self) -> Mask:
         """The rows that are not at the floor, or close to it."""
         clear = np.ones(len(self._likelihood.rows), dtype=bool)

@@ -177,13 +177,13 @@ def _loss(
     setup: fitting.Setup, family: Family, trial: Any, watcher: fitting.Watcher | None
 ) -> float:
     """The validation loss of the finished models, with their final intercepts."""
-    runs, rounds, history = fitting.choose(setup, family, watcher)
-    trial.set_user_attr("rounds", rounds)
-    for run in runs:
-        model, validation = fitting.finish(setup, run, rounds, history), run.parts[1]
+    outcome = fitting.choose(setup, family, watcher)
+    trial.set_user_attr("rounds", outcome.rounds)
+    for run in outcome.runs:
+        model, validation = fitting.finish(setup, run, outcome), run.parts[1]
         for name, scores in validation.scores.items():
             validation.move(name, scores + model.intercepts[name] - model.start[name])
-    return stopping.validation_loss(runs)
+    return stopping.validation_loss(outcome.runs)
 
 
 def _table(study: Any, settings: list[str]) -> pd.DataFrame:

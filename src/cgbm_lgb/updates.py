@@ -53,6 +53,12 @@ def _credible_rows(likelihood: Likelihood, name: str) -> float:
     return CREDIBILITY * float(np.mean(np.minimum(steps, 10 * outliers.fifth_largest(steps)) ** 2))
 
 
+def noise(gradient: Float32Array) -> float:
+    """The size of one row's gradient."""
+    # Not np.dot, whose threads would spin on against LightGBM's.
+    return float(np.sqrt(np.einsum("i,i", gradient, gradient) / len(gradient)))
+
+
 class Entanglement:
     """Keeps the other parameters from learning what the first one is still missing.
 

@@ -52,7 +52,7 @@ def _objective(
     runs = [ObjectiveRun(setup, samples) for samples in setup.runs]
     rounds = {"mean": setup.plans["mean"].rounds if runs[0].learners else 0}
     with progress("Boosting", setup.task.settings.verbose, rounds["mean"]) as show:
-        stopping.Lockstep(runs, rounds).run(show, callbacks(runs))
+        stopping.Lockstep(runs, rounds, {}).run(show, callbacks(runs))
     if callbacks.best:
         rounds["mean"] = callbacks.best
         for run in runs:
@@ -64,7 +64,8 @@ def _distribution(
     data: Prepared, callbacks: Callbacks
 ) -> tuple[list[Callable[[], Model]], dict[str, int]]:
     setup = data.setup
-    runs, rounds, history = fitting.choose(setup, fitting.settle(setup), callbacks)
+    outcome = fitting.choose(setup, fitting.settle(setup), callbacks)
+    runs, rounds = outcome.runs, outcome.rounds
     for name in rounds:
         if callbacks.best and rounds[name] > callbacks.best:
             rounds[name] = callbacks.best
@@ -72,4 +73,4 @@ def _distribution(
                 run.rewind(name, callbacks.best)
     # In its own round, the last kept one still had trees that other parameters then took back.
     callbacks.log[max(max(rounds.values()) - 1, 0) :] = [callbacks.scores()]
-    return [partial(fitting.finish, setup, run, rounds, history) for run in runs], rounds
+    return [partial(fitting.finish, setup, run, outcome) for run in runs], rounds

@@ -55,7 +55,7 @@ class ObjectiveRun(Run):
         self._setup, self._rows = setup, samples[0].rows
         guess = intercepts.guess(task.family, self._rows[self._rows.informative()], self._known())
         self.recipe = Recipe(task.family, task.settings.method, setup.plans, guess, [])
-        self.learners = {}
+        self.learners, self.stage = {}, {}
         if dataset := samples[0].bins.datasets.get("mean"):
             if not self._known():
                 # LightGBM averages the labels as it keeps them, in float32.

@@ -1,0 +1,55 @@
+"""The default fit, which goes through several kinds of tree, on simulations with known truth."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import cgbm_lgb as cg
+
+
+def smooth(x):
+    return x[:, 0] + np.sin(2 * x[:, 1])
+
+
+def stepped(x):
+    return 3.0 * ((x[:, 0] > 0) & (x[:, 1] > 0) & (x[:, 2] > -0.5))
+
+
+def simulate(mean, n, seed, sigma=1.0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, 5))
+    return X, rng.normal(mean(X), sigma)
+
+
+@pytest.mark.parametrize(("mean", "share"), [(smooth, 0.7), (stepped, 1.1)])
+def test_the_route_that_suits_the_effects_is_kept(mean, share):
+    (X, y), (new, y_new) = simulate(mean, 3000, 0), simulate(mean, 20_000, 1)
+    truth = stats.norm.logpdf(y_new, mean(new)).mean()
+    staged, plain = (
+        truth - cg.CGBMRegressor(cv=3, **depth).fit(X, y).score(new, y_new)
+        for depth in ({}, {"max_depth": 3})
+    )
+    assert 0 < staged < share * plain
+
+
+def test_the_history_runs_through_the_kept_rounds_to_the_last_patience():
+    X, y = simulate(smooth, 2000, 0)
+    model = cg.CGBMRegressor().fit(X[:1500], y[:1500], X_val=X[1500:], y_val=y[1500:])
+    history, kept = model.history_.query("parameter == 'mean'"), model.n_trees_["mean"]
+    assert history["round"].tolist() == [*range(1, len(history) + 1)]
+    assert kept <= len(history) - 20
+    assert (
+        history["validation"][: len(history) - 20].sum() < history["validation"].sum() + 0.2 / 500
+    )
+
+
+def test_intervals_hold_on_new_rows_where_trees_overfit():
+    (X, y), (new, y_new) = simulate(smooth, 1500, 0, 0.1), simulate(smooth, 20_000, 1, 0.1)
+
+    def coverage(**settings):
+        model = cg.CGBMRegressor(cv=4, learning_rate=0.3, **settings).fit(X, y)
+        low, high = model.predict_dist(new).interval(0.9)
+        return np.mean((low < y_new) & (y_new < high))
+
+    assert coverage(max_depth=3) < 0.85
+    assert 0.885 < coverage() < 0.95
