@@ -6,16 +6,26 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+SPREAD = {"normal": "sigma", "gamma": "dispersion", "negative_binomial": "size"}
+#: The spread of a total over ``w`` units is that of one unit, times ``w`` to this power.
+POWER = {"normal": 0.5, "gamma": -1.0, "negative_binomial": 1.0}
+
 
 def law(family, parameters, exposure=1.0):
     """SciPy's distribution of a total over ``exposure`` units, from parameters per unit."""
-    mean = np.asarray(parameters["mean"], float)
-    (spread,) = (np.asarray(parameters[name], float) for name in parameters if name != "mean")
+    mean = np.asarray(parameters["mean"], float) * exposure
+    spread = np.asarray(parameters[SPREAD[family]], float) * exposure ** POWER[family]
     if family == "normal":
-        return stats.norm(exposure * mean, np.sqrt(exposure) * spread)
+        return stats.norm(mean, spread)
     if family == "gamma":
-        return stats.gamma(exposure / spread, scale=mean * spread)
-    return stats.nbinom(exposure * spread, spread / (spread + mean))
+        return stats.gamma(1 / spread, scale=mean * spread)
+    return stats.nbinom(spread, spread / (spread + mean))
+
+
+def losses(family, parameters, exposure, y):
+    """The negative log-likelihood of each row."""
+    predicted = law(family, parameters, exposure)
+    return -(predicted.logpmf if family == "negative_binomial" else predicted.logpdf)(y)
 
 
 def exposure_of(frame, column):
@@ -34,14 +44,14 @@ class Case:
     exposure: str | None = None
     truth: dict[str, np.ndarray] | None = None  # Per unit of exposure, for the test rows.
 
-    def law(self, parameters):
-        return law(self.family, parameters, exposure_of(self.test, self.exposure))
-
     def losses(self, parameters):
-        """The negative log-likelihood of each test row, under parameters per unit of exposure."""
-        predicted = self.law(parameters)
-        density = predicted.logpmf if self.family == "negative_binomial" else predicted.logpdf
-        return -density(self.y_test)
+        """The loss of each test row, under parameters per unit of exposure."""
+        return losses(self.family, parameters, exposure_of(self.test, self.exposure), self.y_test)
+
+    def coverage(self, parameters):
+        """The share of test rows inside their central 90% interval, for a continuous family."""
+        predicted = law(self.family, parameters, exposure_of(self.test, self.exposure))
+        return float(np.mean(abs(predicted.cdf(self.y_test) - 0.5) <= 0.45))
 
     def excess(self, parameters):
         """How far the mean test loss is above the true model's."""

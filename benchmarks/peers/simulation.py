@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .cases import Case, exposure_of, law
+from .cases import SPREAD, Case, exposure_of, law
 
 TEST_ROWS = 50_000
-SPREAD = {"normal": "sigma", "gamma": "dispersion", "negative_binomial": "size"}
 
 
 @dataclass(frozen=True)
