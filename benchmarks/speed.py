@@ -8,20 +8,16 @@ is the median of its turns. Memory is measured in a new process for each fit, on
 
 import argparse
 import multiprocessing
-import re
-import statistics
-import time
-from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
+from peers import timing
 
 import cgbm_lgb as cg
 from cgbm_lgb.datasets import FEATURES
 
 ROUNDS = 100
 DEPTH = 3
-TURNS = 7
 
 
 def learning_rows(folder):
@@ -49,29 +45,9 @@ def fit_cyclic(learn):
     return model.fit(learn, learn["ClaimNb"])
 
 
-def seconds(*jobs, calls=1):
-    """The median time of one call of each job, after a turn that warms it up."""
-    times = [[] for _ in jobs]
-    for _ in range(1 + TURNS):
-        for job, own in zip(jobs, times, strict=True):
-            start = time.perf_counter()
-            for _ in range(calls):
-                job()
-            own.append((time.perf_counter() - start) / calls)
-    return [statistics.median(own[1:]) for own in times]
-
-
 def megabytes(fit, folder):
-    """The peak resident memory during a fit: of the whole process, and above what it began with."""
-
-    def status(field):
-        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
     learn = learning_rows(folder)
-    Path("/proc/self/clear_refs").write_text("5")  # Forget the peak of loading the data.
-    before = status("VmRSS")
-    fit(learn)
-    return status("VmHWM"), status("VmHWM") - before
+    return timing.measured(lambda: fit(learn))[1:]
 
 
 def in_new_process(function, *arguments):
@@ -86,9 +62,9 @@ def row(what, ours, theirs, unit):
 def main(folder):
     learn = learning_rows(folder)
     print("| | cgbm-lgb | LightGBM | ratio |\n|---|---|---|---|")
-    ours, theirs = seconds(lambda: fit_cyclic(learn), lambda: fit_lightgbm(learn))
+    ours, theirs = timing.seconds(lambda: fit_cyclic(learn), lambda: fit_lightgbm(learn))
     row("fit, against two Poisson fits", ours, 2 * theirs, "s")
-    if Path("/proc/self/clear_refs").exists():
+    if timing.PEAK.exists():
         ours, theirs = (in_new_process(megabytes, f, folder) for f in (fit_cyclic, fit_lightgbm))
         row("peak memory of the process, against one fit", ours[0], theirs[0], "MB")
         row("peak memory added by the fit, against one fit", ours[1], theirs[1], "MB")
@@ -102,10 +78,12 @@ def main(folder):
     # LightGBM gets its features ready-made, while our time includes encoding the frame.
     encoded = model.lightgbm_frame(learn)
     matrix = np.ascontiguousarray(encoded)
-    ours, theirs = seconds(lambda: model.predict_params(learn), lambda: predict_lightgbm(matrix))
+    ours, theirs = timing.seconds(
+        lambda: model.predict_params(learn), lambda: predict_lightgbm(matrix)
+    )
     row(f"`predict_params`, {len(learn):,} rows", ours * 1e3, theirs * 1e3, "ms")
     one, encoded_one = learn.iloc[:1], encoded.iloc[:1]
-    ours, theirs = seconds(
+    ours, theirs = timing.seconds(
         lambda: model.predict_params(one), lambda: predict_lightgbm(encoded_one), calls=200
     )
     row("`predict_params`, a frame of one row", ours * 1e3, theirs * 1e3, "ms")

@@ -28,6 +28,15 @@ def losses(family, parameters, exposure, y):
     return -(predicted.logpmf if family == "negative_binomial" else predicted.logpdf)(y)
 
 
+def paired(first, second):
+    """The mean of ``first - second``, and its standard error over the test rows.
+
+    Seeds, if any, are on the first axis. They are averaged first, since they may share test rows.
+    """
+    difference = np.atleast_2d(first - second).mean(axis=0)
+    return difference.mean(), stats.sem(difference)
+
+
 def exposure_of(frame, column):
     return frame[column].to_numpy(float) if column else np.ones(len(frame))
 

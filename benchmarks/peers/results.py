@@ -64,9 +64,10 @@ def paths(name, seed, case):
 def fill(problems, peers=PEERS):
     """Fit whatever the cache lacks."""
     (CACHE / "results").mkdir(parents=True, exist_ok=True)
+    runs = [(name, seed) for name, problem in problems.items() for seed in problem.seeds]
     with ExitStack() as stack:
         workers = {}
-        for name, seed in ((name, seed) for name in problems for seed in problems[name].seeds):
+        for name, seed in runs:
             case = problems[name](seed)
             train, test = Rows.of(case, "train"), Rows.of(case, "test")
             for (peer, depth), path in paths(name, seed, case).items():

@@ -1,0 +1,145 @@
+"""The speed of fitting and scoring. ``scale`` multiplies the rows, for a quick trial."""
+
+import subprocess
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import lightgbm as lgb
+import numpy as np
+from scipy.stats import gmean
+
+from . import ours, remote
+from .adapters import PATIENCE, Settings, lightgbm_params
+from .cases import paired
+from .environments import HESSBOOST, LIGHTGBM, PEERS
+from .page import duration, table
+from .problems import DEVELOPMENT
+from .real import fremtpl2_counts
+from .rows import Rows
+from .timing import seconds, timed
+from .worker import THREADS, worker
+
+ROWS = 600_000
+EQUAL = Settings(ours.DEPTH, ours.ROUNDS, THREADS)
+
+
+def simulation(name, rows):
+    return replace(DEVELOPMENT[name], rows=round(rows))(0)
+
+
+def counts(folder, scale):
+    case = fremtpl2_counts(folder)
+    step = round(1 / scale)
+    return replace(case, train=case.train[::step], y=case.y[::step])
+
+
+def fit(folder, scale):
+    """At equal rounds and depth, against every distributional peer that is quick enough."""
+    cases = [simulation(name, ROWS * scale) for name in ("paper_normal", "small_severity")]
+    peers = [peer for peer in PEERS if peer != LIGHTGBM and peer.most_rows >= ROWS]
+    with ExitStack() as stack:
+        workers = {peer: stack.enter_context(worker(peer.python())) for peer in peers}
+        ratios, rows = zip(
+            *(race(c, workers) for c in [*cases, counts(folder, scale)]), strict=True
+        )
+    return table(rows) + f"\n\nThe geometric mean is **{gmean(ratios):.2f}** times as fast."
+
+
+def race(case, workers):
+    train, test = remote.Prepared.of(case, "train"), Rows.of(case, "test")
+
+    def our_turn():
+        took, model = timed(lambda: ours.fit(case, **ours.FIXED))
+        return took, model.predict_params(case.test)
+
+    turns = {"cgbm-lgb": our_turn} | {
+        peer.name: partial(call, remote.time_fit, peer.fit, train, test, EQUAL)
+        for peer, call in workers.items()
+        if peer.takes(case)
+    }
+    our_turn()  # The first large fit may compile.
+    times, losses = {}, {}
+    for name, turn in turns.items():
+        times[name], parameters = turn()
+        losses[name] = case.losses(parameters)
+    fastest = min(times.keys() - {"cgbm-lgb"}, key=times.get)
+    for name in ("cgbm-lgb", fastest):  # The ratio rests on these two, so they get another turn.
+        times[name] = min(times[name], turns[name]()[0])
+
+    ratio = times[fastest] / times["cgbm-lgb"]
+    row = {"family": case.family.replace("_", " "), "times as fast": f"{ratio:.2f}"}
+    row["our loss less the fastest peer's"] = "{:+.5f} ± {:.5f}".format(
+        *paired(losses["cgbm-lgb"], losses[fastest])
+    )
+    return ratio, row | {
+        name: f"{duration(times[name])}, {losses[name].mean():.5f}" for name in times
+    }
+
+
+def default(folder, scale):
+    """The default fit, against LightGBM's own way to a stopping time for the mean alone."""
+    case = counts(folder, scale)
+    params = lightgbm_params(EQUAL) | {"objective": "poisson"}
+
+    def plain():
+        w = case.train[case.exposure]
+        data = lgb.Dataset(
+            case.train.drop(columns=w.name), case.y / w, weight=w, free_raw_data=False
+        )
+        stop = [lgb.early_stopping(PATIENCE, verbose=False)]
+        history = lgb.cv(params, data, 10_000, nfold=5, stratified=False, callbacks=stop)
+        return lgb.train(params, data, len(history["valid poisson-mean"]))
+
+    ours.fit(case, n_estimators=2)  # The first large fit may compile.
+    (own, model), (theirs, booster) = timed(lambda: ours.fit(case)), timed(plain)
+    trees = " + ".join(map(str, model.n_trees_.values()))
+    row = {"cgbm-lgb": f"{duration(own)}, {trees} trees"}
+    row["`lightgbm.cv`, then `lightgbm.train`"] = f"{duration(theirs)}, {booster.num_trees()} trees"
+    return table([row | {"times as long": f"{own / theirs:.2f}"}])
+
+
+def scoring(folder, scale):
+    """Scoring an array against hessboost, and the first prediction of a new process."""
+    case = simulation("paper_normal", ROWS * scale)
+    X, y = np.ascontiguousarray(case.train), case.y[:50_000]
+    model = ours.fit(replace(case, train=X[: len(y)], y=y), **ours.FIXED)
+    rows = []
+    with worker(HESSBOOST.python()) as call:
+        for array in (X, X.astype("float32")):
+            (own,) = seconds(partial(model.predict_dist, array))
+            theirs = call(remote.time_scoring, array, y, EQUAL)
+            row = {"array": array.dtype.name, "cgbm-lgb": duration(own)}
+            rows.append(
+                row | {"hessboost": duration(theirs), "times as fast": f"{theirs / own:.2f}"}
+            )
+    return table(rows) + "\n\n" + cold_start(model)
+
+
+def cold_start(model):
+    def process(code):
+        return partial(subprocess.run, [sys.executable, "-c", code], check=True)
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model.cgbm"))
+        load = f"import cgbm_lgb, numpy; model = cgbm_lgb.load({str(path)!r})"
+        sizes = {
+            n: f"{load}; model.predict(numpy.zeros({n, model.n_features_in_}))" for n in (1, 10_000)
+        }
+        theirs, *own = seconds(
+            *map(process, ["import lightgbm, sklearn", *sizes.values()]), turns=3
+        )
+    return table(
+        [
+            {
+                "rows": f"{n:,}",
+                "import, load and predict": duration(took),
+                "`import lightgbm, sklearn`": duration(theirs),
+                "times as long": f"{took / theirs:.2f}",
+            }
+            for n, took in zip(sizes, own, strict=True)
+        ]
+    )
