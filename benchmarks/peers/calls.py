@@ -20,7 +20,6 @@ ROUNDS = 10  # Of a timed fit: few, so that handling the input shows.
 FOLDS = 2
 GRID = [25, 45, 65]
 AMOUNTS = [2_500, 10_000]
-DRAWS = 2
 PARAMS = lightgbm_params(Settings(DEPTH, ROUNDS, THREADS))
 
 
@@ -67,12 +66,13 @@ class Call:
     job: Callable
     baseline: str = "predict"
     times: int = 1
+    per_feature: bool = False  # So many times for each feature, and once more.
     takes: str = "table"  # Or "rows", if not from a table of the user's, or "nothing".
     given: Callable = lambda scene: scene
 
 
 def method(owner, name, *arguments, **how):
-    """A method of the scene's ``owner``, or a function of it, on X and these arguments."""
+    """A method of the scene's ``owner``, on X and these arguments."""
     return Call(lambda s: getattr(getattr(s, owner), name)(s.X, *arguments), **how)
 
 
@@ -124,7 +124,7 @@ DISTRIBUTION |= {"layer": (1, 2), "premium": ("standard_deviation", 0.1)}
 
 
 def distribution_calls(owner):
-    # A new distribution for each call, which may otherwise answer from what it has kept.
+    # Each call gets a new distribution, so that none answers from what it has kept.
     return {
         name: Call(
             lambda predicted, name=name: getattr(predicted, name)(*DISTRIBUTION[name]),
@@ -185,7 +185,7 @@ FUNCTIONS = {
         lambda s: cg.report(s.model, s.X, s.y, s.folder / "report.html"), times=len(DIAGNOSTICS)
     ),
     "pricing.drivers": Call(
-        lambda s: cg.pricing.drivers(s.pair, s.X, n_draws=DRAWS), times=2 * DRAWS * 10
+        lambda s: cg.pricing.drivers(s.pair, s.X, n_draws=1), times=2, per_feature=True
     ),
     "pricing.recalibrate": Call(lambda s: cg.pricing.recalibrate(s.pair, s.X, s.both)),
     "datasets.simulate_motor": Call(lambda s: cg.datasets.simulate_motor(len(s.y)), takes="rows"),

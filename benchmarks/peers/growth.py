@@ -8,7 +8,7 @@ from .worker import worker
 
 
 def measure(rows, settings):
-    ours.fit(simulation("motor_book", 200_000), n_estimators=2)  # The first large fit may compile.
+    ours.warm_up(simulation("motor_book", 200_000))
     case = simulation("motor_book", rows)
     return measured(lambda: ours.fit(case, **settings))
 

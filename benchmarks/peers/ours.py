@@ -15,3 +15,8 @@ def fit(case, seed=0, **settings):
         case.family, exposure=case.exposure, random_state=seed, verbose=False, **settings
     )
     return model.fit(case.train, case.y)
+
+
+def warm_up(case):
+    """The first large fit may compile, which is not what is timed."""
+    fit(case, n_estimators=2, early_stopping_rounds=None)

@@ -1,5 +1,6 @@
 """The speed of fitting and scoring. ``scale`` multiplies the rows, for a quick trial."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -61,7 +62,7 @@ def race(case, workers):
         for peer, call in workers.items()
         if peer.takes(case)
     }
-    our_turn()  # The first large fit may compile.
+    ours.warm_up(case)
     times, losses = {}, {}
     for name, turn in turns.items():
         times[name], parameters = turn()
@@ -72,11 +73,11 @@ def race(case, workers):
 
     ratio = times[fastest] / times["cgbm-lgb"]
     row = {"family": case.family.replace("_", " "), "times as fast": f"{ratio:.2f}"}
-    row["our loss less the fastest peer's"] = "{:+.5f} ± {:.5f}".format(
+    row["our loss less the fastest peer's"] = "{:+.2g} ± {:.2g}".format(
         *paired(losses["cgbm-lgb"], losses[fastest])
     )
     return ratio, row | {
-        name: f"{duration(times[name])}, {losses[name].mean():.5f}" for name in times
+        name: f"{duration(times[name])}, {losses[name].mean():.6g}" for name in times
     }
 
 
@@ -94,7 +95,7 @@ def default(folder, scale):
         history = lgb.cv(params, data, 10_000, nfold=5, stratified=False, callbacks=stop)
         return lgb.train(params, data, len(history["valid poisson-mean"]))
 
-    ours.fit(case, n_estimators=2)  # The first large fit may compile.
+    ours.warm_up(case)
     (own, model), (theirs, booster) = timed(lambda: ours.fit(case)), timed(plain)
     trees = " + ".join(map(str, model.n_trees_.values()))
     row = {"cgbm-lgb": f"{duration(own)}, {trees} trees"}
@@ -121,7 +122,9 @@ def scoring(folder, scale):
 
 def cold_start(model):
     def process(code):
-        return partial(subprocess.run, [sys.executable, "-c", code], check=True)
+        # A warm cache includes bytecode, which an installer or a variable may have turned off.
+        warm = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        return partial(subprocess.run, [sys.executable, "-c", code], env=warm, check=True)
 
     with tempfile.TemporaryDirectory() as folder:
         model.save(path := Path(folder, "model.cgbm"))

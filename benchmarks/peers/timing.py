@@ -1,8 +1,10 @@
 """Time and memory of a call."""
 
+import ctypes
 import re
 import statistics
 import time
+from contextlib import suppress
 from pathlib import Path
 
 #: Writing 5 here makes Linux forget the process's peak memory.
@@ -34,6 +36,8 @@ def measured(job):
     def status(field):
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
+    with suppress(AttributeError):  # Else the job could hide in memory that glibc has kept.
+        ctypes.CDLL(None).malloc_trim(0)
     PEAK.write_text("5")
     before = status("VmRSS")
     took, _ = timed(job)

@@ -4,6 +4,7 @@ import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,10 +19,10 @@ from .page import duration, table
 from .speed import ROWS
 from .timing import timed
 
-SMALL, PROBE = 1_000, 12_000
-WIDE_ROWS, WIDE_FEATURES = 5_000, 200
-LIMIT = 1.5  # Seconds. A call that the probe expects to take longer is extrapolated.
-UNNOTICED = 0.01  # Seconds. No baseline counts as shorter, or one row would fill the list.
+LEARN_ROWS = 12_000
+WIDE_ROWS, WIDE_FEATURES = 2_000, 200
+SLOW = 1.0  # Seconds. The kind of table is lost in a longer call, so only the first is tried.
+UNNOTICED = 0.01  # Seconds. No baseline counts as shorter, or single rows would fill the list.
 
 
 def levels(frame):
@@ -52,7 +53,9 @@ def stage(policies, kind, folder):
         settings["categorical_feature"] = list(map(name, levels(frame)))
     counts = cg.CGBMRegressor("negative_binomial", exposure=name("Exposure"), **settings)
     pair = cg.FrequencySeverity(counts, cg.CGBMRegressor("gamma", **settings))
-    pair.fit(KINDS[kind](frame[:PROBE]), policies[["ClaimNb", "ClaimTotal"]][:PROBE].to_numpy())
+    pair.fit(
+        KINDS[kind](frame[:LEARN_ROWS]), policies[["ClaimNb", "ClaimTotal"]][:LEARN_ROWS].to_numpy()
+    )
     return lambda n: Scene(
         KINDS[kind](frame[:n]), policies[:n], name("DrivAge"), pair.frequency_, pair, folder
     )
@@ -60,75 +63,77 @@ def stage(policies, kind, folder):
 
 def clock(call, scene):
     """The seconds of a call, or NaN if it refuses one row. A quick one has a second turn."""
+
+    def turn():
+        return timed(partial(call.job, call.given(scene)))[0]
+
     try:
-        times = [timed(partial(call.job, call.given(scene)))[0]]
+        took = turn()
     except ValueError:
         if len(scene.y) > 1:
             raise
         return np.nan
-    if times[0] < UNNOTICED:
-        times.append(timed(partial(call.job, call.given(scene)))[0])
-    return min(times)
+    return min(took, turn()) if took < 5 * UNNOTICED else took
 
 
-def measure(rows, folder):
-    """Yield the function, the kind of table, the size, the seconds, and whether extrapolated."""
-    narrow, wide = book(rows, len(FEATURES)), book(WIDE_ROWS, WIDE_FEATURES)
-    for kind in KINDS:
-        scene = stage(narrow, kind, folder)
-        one, small, probe, large = map(scene, (1, SMALL, PROBE, rows))
-        broad = stage(wide, kind, folder)(WIDE_ROWS)
-        first = kind == next(iter(KINDS))
-        baselines = {name: Call(job) for name, job in BASELINES.items()} if first else {}
-        for name, call in (baselines | CALLS).items():
-            if not first and call.takes != "table":
-                continue
-            if first:
-                clock(call, small)  # Imports and compiling are not timed.
-            yield name, kind, f"{SMALL:,} rows", (short := clock(call, small)), False
-            yield name, kind, f"{WIDE_FEATURES} features", clock(call, broad), False
-            if call.takes == "nothing":
-                continue
-            if "fit" not in (name, call.baseline):
-                yield name, kind, "1 row", clock(call, one), False
-            expected = short + (clock(call, probe) - short) * (rows - SMALL) / (PROBE - SMALL)
-            guess = expected > LIMIT and name in CALLS
-            yield name, kind, f"{rows:,} rows", expected if guess else clock(call, large), guess
+class Cell(NamedTuple):
+    name: str
+    kind: str
+    size: str
+    took: float
+    baseline: float
+
+
+def measure(scenes, size):
+    """Yield a cell for each function and kind of table, at one size."""
+    first = next(iter(scenes.values()))
+    rows, features = first.features.shape
+    baselines = {name: clock(Call(job), first) for name, job in BASELINES.items()}
+    for name, call in CALLS.items():
+        if rows == 1 and (call.baseline == "fit" or call.takes == "nothing"):
+            continue
+        if rows > WIDE_ROWS and call.takes == "nothing":
+            continue
+        times = call.times * (features + 1 if call.per_feature else 1)
+        for kind, scene in scenes.items():
+            took = clock(call, scene)
+            if not np.isnan(took):
+                yield Cell(name, kind, size, took, times * max(baselines[call.baseline], UNNOTICED))
+            if call.takes != "table" or took > SLOW:
+                break
 
 
 def width(folder, scale):
     rows = round(ROWS * scale)
+    narrow, wide = book(rows, len(FEATURES)), book(WIDE_ROWS, WIDE_FEATURES)
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
-        found = pd.DataFrame(
-            measure(rows, Path(scratch)), columns=["name", "kind", "at", "took", "guess"]
-        ).dropna()
-    found["shown"] = np.where(found["guess"], "~", "") + found["took"].map(duration)
-    base = found[found["name"].isin(BASELINES)].set_index(["name", "at"])["took"]
-    own = found[found["name"].isin(CALLS)].copy()
-    own["baseline"] = [
-        CALLS[name].times * base[CALLS[name].baseline, size]
-        for name, size in zip(own["name"], own["at"], strict=True)
-    ]
-    own["ratio"] = own["took"] / own["baseline"].clip(lower=UNNOTICED)
-    worst = own.sort_values("ratio", ascending=False).drop_duplicates("name").head(5)
-    sizes = ["1 row", f"{SMALL:,} rows", f"{rows:,} rows", f"{WIDE_FEATURES} features"]
-    return (
-        table([worst_row(cell) for cell in worst.itertuples()])
-        + f"\n\n<details><summary>Every function, from {' / '.join(KINDS)}</summary>\n\n"
-        + table(
-            [times_row(name, cells, sizes) for name, cells in found.groupby("name", sort=False)]
-        )
-        + "\n\n</details>"
+        stages = {kind: stage(narrow, kind, Path(scratch)) for kind in KINDS}
+        list(measure({"NumPy": stages["NumPy"](1_000)}, "to import and compile"))
+        cells = []
+        for n, size in {1: "1 row", 1_000: "1,000 rows", rows: f"{rows:,} rows"}.items():
+            cells += measure({kind: scene(n) for kind, scene in stages.items()}, size)
+        scenes = {kind: stage(wide, kind, Path(scratch))(WIDE_ROWS) for kind in KINDS}
+        cells += measure(scenes, f"{WIDE_FEATURES} features")
+    summary = f"<summary>Milliseconds of every function, from {' / '.join(KINDS)}</summary>"
+    return f"{worst_five(cells)}\n\n<details>{summary}\n\n{every_time(cells)}\n\n</details>"
+
+
+def worst_five(cells):
+    rows = {}
+    for cell in sorted(cells, key=lambda cell: cell.baseline / cell.took):
+        row = {"function": f"`{cell.name}`", "from": cell.kind, "size": cell.size}
+        row |= {"time": duration(cell.took), "baseline": duration(cell.baseline)}
+        rows.setdefault(cell.name, row | {"ratio": f"{cell.took / cell.baseline:.1f}"})
+    return table(list(rows.values())[:5])
+
+
+def every_time(cells):
+    times = {name: {} for name in CALLS}
+    for cell in cells:
+        times[cell.name].setdefault(cell.size, []).append(f"{float(f'{1000 * cell.took:.2g}'):g}")
+    return table(
+        [
+            {"function": f"`{name}`"} | {size: " / ".join(each) for size, each in own.items()}
+            for name, own in times.items()
+        ]
     )
-
-
-def worst_row(cell):
-    call = CALLS[cell.name]
-    row = {"function": f"`{cell.name}`", "from": cell.kind, "size": cell.at, "time": cell.shown}
-    baseline = f"{call.times} of {call.baseline}: {duration(cell.baseline)}"
-    return row | {"baseline": baseline, "ratio": f"{cell.ratio:.0f}"}
-
-
-def times_row(name, cells, sizes):
-    row = {"function": f"`{name}`" if name in CALLS else f"baseline: {name}"}
-    return row | {size: " / ".join(cells["shown"][cells["at"] == size]) for size in sizes}
