@@ -148,7 +148,7 @@ def lightgbmlss(train, holdout, settings):
     from lightgbmlss.distributions import Gamma, Gaussian, NegativeBinomial
     from lightgbmlss.model import LightGBMLSS
 
-    # Two departures from its defaults, both in its favour: without them it diverges or stalls.
+    # Each departure from its defaults is in its favour: without them it diverges or stalls.
     if train.family == "negative_binomial":
         distribution = NegativeBinomial.NegativeBinomial(
             response_fn_total_count="exp", initialize=True
@@ -163,7 +163,8 @@ def lightgbmlss(train, holdout, settings):
         "callbacks": [lgb.early_stopping(PATIENCE)],
     }
     data = lgb.Dataset(train.frame(), train.y)
-    model.train(lightgbm_params(settings), data, settings.rounds, **stop or {})
+    cap = {"max_delta_step": 1} if train.family == "gamma" else {}
+    model.train(lightgbm_params(settings) | cap, data, settings.rounds, **stop or {})
 
     def predict(rows):
         # It draws samples even when asked for parameters alone.
