@@ -9,6 +9,8 @@ from scipy import stats
 SPREAD = {"normal": "sigma", "gamma": "dispersion", "negative_binomial": "size"}
 #: The spread of a total over ``w`` units is that of one unit, times ``w`` to this power.
 POWER = {"normal": 0.5, "gamma": -1.0, "negative_binomial": 1.0}
+#: A larger size is no different, but its likelihood drowns in rounding.
+POISSON_SIZE = 1e9
 
 
 def law(family, parameters, exposure=1.0):
@@ -19,7 +21,8 @@ def law(family, parameters, exposure=1.0):
         return stats.norm(mean, spread)
     if family == "gamma":
         return stats.gamma(1 / spread, scale=mean * spread)
-    return stats.nbinom(spread, spread / (spread + mean))
+    size = np.minimum(spread, POISSON_SIZE)
+    return stats.nbinom(size, size / (size + mean))
 
 
 def losses(family, parameters, exposure, y):

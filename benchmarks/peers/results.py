@@ -11,6 +11,7 @@ from contextlib import ExitStack
 import numpy as np
 
 from .adapters import PATIENCE, RATE, Settings, lightgbm_params
+from .cases import POISSON_SIZE
 from .environments import CACHE, PEERS
 from .rows import Rows
 from .worker import THREADS, worker
@@ -23,6 +24,7 @@ HOLDOUT = 0.2
 def fit_and_predict(fit, train, test, settings):
     """In the peer's environment: the parameters of the test rows, and how they came about."""
     warnings.simplefilter("ignore")
+    np.random.seed(settings.seed)  # noqa: NPY002 - NGBoost draws from the global generator.
     held = np.random.default_rng(settings.seed).permutation(len(train.y)) < HOLDOUT * len(train.y)
     holdout = train.take(held)
     try:
@@ -31,8 +33,10 @@ def fit_and_predict(fit, train, test, settings):
         if "diverged" not in str(error):  # NGBoost's word. Any other error is the harness's.
             raise
         return test.parameters(np.nan, np.nan) | {"rounds": 0}
-    ours, own = holdout.loss(fitted.predict(holdout)), fitted.holdout_loss
-    if own is not None and np.isfinite(ours) and not np.isclose(ours, own, rtol=1e-4):
+    predicted = fitted.predict(holdout)
+    ours, own = holdout.loss(predicted), fitted.holdout_loss
+    comparable = np.isfinite(ours) and np.max(predicted.get("size", 0)) < POISSON_SIZE
+    if own is not None and comparable and not np.isclose(ours, own, rtol=1e-4):
         raise AssertionError(f"The holdout loss is {own} by the peer, and {ours} by SciPy")
     return fitted.predict(test) | {"rounds": fitted.rounds}
 

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -88,7 +88,7 @@ def measure(scenes, size):
     """Yield a cell for each function and kind of table, at one size."""
     first = next(iter(scenes.values()))
     rows, features = first.features.shape
-    baselines = {name: clock(Call(job), first) for name, job in BASELINES.items()}
+    baseline = cache(lambda name: max(clock(Call(BASELINES[name]), first), UNNOTICED))
     for name, call in CALLS.items():
         if rows == 1 and (call.baseline == "fit" or call.takes == "nothing"):
             continue
@@ -98,7 +98,7 @@ def measure(scenes, size):
         for kind, scene in scenes.items():
             took = clock(call, scene)
             if not np.isnan(took):
-                yield Cell(name, kind, size, took, times * max(baselines[call.baseline], UNNOTICED))
+                yield Cell(name, kind, size, took, times * baseline(call.baseline))
             if call.takes != "table" or took > SLOW:
                 break
 
