@@ -198,9 +198,13 @@ def settle(setup: Setup) -> Family:
 
 def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outcome:
     """Boost the setup's runs until every parameter has stopped, along the best route."""
-    recipes = setup.recipes(family)
-    tried = (_along(setup, recipe, watcher) for recipe in recipes)
-    best = next(tried) if len(recipes) == 1 else min(tried, key=lambda own: spread.loss(own.runs))
+    first, *others = setup.recipes(family)
+    best = _along(setup, first, watcher)
+    for recipe in others:
+        outcome = _along(setup, recipe, watcher)
+        if not spread.loss(outcome.runs) < spread.loss(best.runs):
+            break
+        best = outcome
     _warn_if_unfinished(setup.plans, best.rounds)
     automatic = any(plan.automatic for plan in setup.plans.values())
     if (

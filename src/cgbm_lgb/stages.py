@@ -34,16 +34,21 @@ ROUNDS_FOR_A_ROUTE = 1000
 #: From this many rows on, noise matters less than time.
 LARGE = 100_000
 
-# Once stumps have taken the main effects, greedy trees no longer see an interaction. So the first
-# parameter tries two routes: one for steps and interactions, and one for smooth effects.
-_STEPPED = Stage(2, threshold=15), Stage(3, smooth=True), Stage(4, threshold=30)
-_SMOOTH = Stage(2, smooth=True, pace=1.5), Stage(1), Stage(3)
+# Once shallow trees have taken the main effects, greedy ones no longer see an interaction. So the
+# first parameter tries routes that begin ever deeper.
+_FIRST = (
+    (Stage(2, smooth=True, pace=1.5), Stage(1), Stage(3)),
+    (Stage(3, threshold=20), Stage(3, smooth=True), Stage(6, threshold=30)),
+    (Stage(6, threshold=40), Stage(3, smooth=True)),
+)
 # The data say less about the other parameters, so those begin with the simplest trees.
-_CAUTIOUS = Stage(1), Stage(2, smooth=True), Stage(3)
+_OTHERS = ((Stage(1), Stage(2, smooth=True), Stage(3)),)
+_FIRST_IF_LARGE = ((Stage(3, threshold=15, pace=1.5), Stage(6, threshold=40, pace=1.5)),)
+_OTHERS_IF_LARGE = ((Stage(2, threshold=15, pace=1.5), Stage(4, threshold=30, pace=1.5)),)
 
 
 def routes(first: bool, n_rows: int) -> tuple[Route, ...]:
-    """The routes that a parameter tries. The one that validates best is kept."""
+    """The routes that a parameter tries in turn, for as long as each validates better."""
     if n_rows >= LARGE:
-        return ((Stage(3, threshold=15, pace=1.5),) if first else (Stage(2, threshold=15),),)
-    return (_STEPPED, _SMOOTH) if first else (_CAUTIOUS,)
+        return _FIRST_IF_LARGE if first else _OTHERS_IF_LARGE
+    return _FIRST if first else _OTHERS

@@ -13,6 +13,8 @@ from cgbm_lgb.likelihood import Likelihood
 
 #: Tied rows stop pulling once their spread is this many times narrower than the average one.
 NARROWEST = 30.0
+#: Near the floor, a row counts as at most this many others in the trees of other parameters.
+_HEAVIEST = 10.0
 #: A response is tied if at least this many rows have it.
 _LEAST_TIES = 5
 
@@ -46,11 +48,13 @@ class Floor:
             gradient[rows[narrowing]] = 0
 
     def temper(self, name: str, gradient: Float32Array, curvature: Float32Array) -> None:
-        """Keep rows near the floor from taking nearly all the weight in another parameter's trees."""
+        """Keep rows near the floor from taking all the weight in another parameter's trees."""
         if not self._starts or name in self._starts or (clear := self.clear_rows()).all():
             return
         if usual := curvature.mean(where=clear):
-            share = np.where(clear, 1, np.minimum(1, usual / np.maximum(curvature, 1e-30)))
+            share = np.where(
+                clear, 1, np.minimum(1, _HEAVIEST * usual / np.maximum(curvature, 1e-30))
+            )
             share /= (share * curvature).mean()
             gradient *= share
             curvature *= share
