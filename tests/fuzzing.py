@@ -59,6 +59,9 @@ KINDS = {
     "trained": lambda: cg.train(PARAMS, lgb.Dataset(X, COUNTS), 2),
     "tweedie": lambda: estimator(cg.distributions.Tweedie(1.5)).fit(X, COUNTS * AMOUNTS),
     "spliced": lambda: estimator("spliced", max_depth=1).fit(X, AMOUNTS),
+    "priced": lambda: cg.FrequencySeverity(estimator("poisson"), estimator("gamma")).fit(
+        X, np.c_[COUNTS, COUNTS * AMOUNTS]
+    ),
 }
 BOOSTERS = {"gbdt": {}, "forest": {"boosting": "rf", "subsample": 0.5, "bagging_freq": 1}}
 
@@ -248,10 +251,7 @@ def cases(count, path):
 
 
 def started_from(path):
-    try:
-        return estimator("poisson").fit(X, COUNTS, init_model=path)
-    except FloatingPointError as error:  # A leaf of 1e39 is well formed, and overflows.
-        raise ValueError from error
+    return estimator("poisson").fit(X, COUNTS, init_model=path)
 
 
 def attempt(read, path):
@@ -261,9 +261,11 @@ def attempt(read, path):
         return "refused"
     outcome = "loaded"
     for use in USES:
+        # A frequency times a severity exports through its parts.
+        subject = model if use in (*USES[:4], saved_again) else getattr(model, "severity_", model)
         # An IndexError is numba's bounds check. That, and running out of memory, end the run.
         try:
-            use(model, X[:30], path.with_suffix(".again"))
+            use(subject, X[:30], path.with_suffix(".again"))
         except (ArithmeticError, RecursionError, TypeError, ValueError):
             continue
         if use is USES[0]:

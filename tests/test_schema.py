@@ -40,7 +40,22 @@ def one_fold(params, dataset, rounds):
     return results["cvbooster"].boosters[0]
 
 
+def by_pair(X, y, weight=None, rounds=4, **settings):
+    """The response as the amount of one claim on every policy."""
+    model = cg.CGBMRegressor("gamma", n_estimators=rounds, early_stopping_rounds=None)
+    counts = cg.CGBMRegressor("poisson", n_estimators=0)
+    both = pd.DataFrame({"claims": 1, "total": y})
+    return cg.FrequencySeverity(counts, model.set_params(**SETTINGS | settings)).fit(
+        X, both, weight
+    )
+
+
+def amounts(model):
+    return getattr(model, "severity_", model)
+
+
 ENTRY_POINTS = {
+    "frequency times severity": by_pair,
     "estimator": by_estimator,
     "train objective": partial(by_function, cg.train, OBJECTIVE),
     "train distribution": partial(by_function, cg.train, DISTRIBUTION),
@@ -128,7 +143,7 @@ def test_columns_and_levels_are_matched_by_name(fit, X, y):
 
 def test_arrays_name_columns_by_position(X, y):
     model = by_estimator(X.assign(n=2.0), y, exposure="n")
-    array = np.column_stack([model.lightgbm_frame(X), np.full(N, 2.0)])
+    array = np.column_stack([amounts(model).lightgbm_frame(X), np.full(N, 2.0)])
     unnamed = by_estimator(array, y, exposure=5, categorical_feature=[2, 3])
     assert_array_equal(unnamed.predict(array), model.predict(X.assign(n=2.0)))
     with pytest.raises(ValueError, match="X has 5 features, but CGBMRegressor is expecting 6"):
@@ -209,7 +224,7 @@ def test_any_name_or_level_is_saved_and_shown_as_it_is(fit, X, y, tmp_path):
         "(25, 40]",
         "(40, 99]",
     ]
-    assert_allclose(model.to_lightgbm().predict(model.lightgbm_frame(X)), plain)
+    assert_allclose(amounts(model).to_lightgbm().predict(amounts(model).lightgbm_frame(X)), plain)
 
 
 def test_an_ordered_categorical_is_ordinal_in_its_training_order(fit, X, y):
@@ -243,10 +258,10 @@ def test_a_first_missing_value_follows_the_larger_child(fit, values, common):
     model = fit(X, np.random.default_rng(0).gamma(20, 1 + X["x"].map(values.index) ** 2))
     gap = pd.DataFrame({"x": [None]})
     with pytest.warns(UserWarning, match="'x' had no missing .* has one in 1 row") as caught:
-        predicted, encoded = model.predict(gap), model.lightgbm_frame(gap)
+        predicted, encoded = model.predict(gap), amounts(model).lightgbm_frame(gap)
     assert len(caught) == 2
     assert predicted == model.predict(X[-1:]) != model.predict(X).mean()
-    assert_allclose(model.to_lightgbm().predict(encoded), predicted)
+    assert_allclose(amounts(model).to_lightgbm().predict(encoded), predicted)
 
 
 @pytest.mark.parametrize("level", ["None", "NA", ""])
@@ -280,7 +295,9 @@ def test_other_case_outer_spaces_and_accents(fit, X, y, respell):
         both = fit(pd.concat([X, sloppy]), pd.concat([y, y]))
     assert repr(sorted(["Île", respell("Île")])) in str(caught[0].message)
     rows = X["Region"] == "Île"
-    assert (both.lightgbm_frame(sloppy[rows]) != both.lightgbm_frame(X[rows]))["Region"].all()
+    assert (amounts(both).lightgbm_frame(sloppy[rows]) != amounts(both).lightgbm_frame(X[rows]))[
+        "Region"
+    ].all()
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,9 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         its features, a Series of amounts under X's index labels, or a pair (features, amounts).
         """
         self._check_arguments()
+        frames.labels_of(frame := frames.as_frame(X))
         frequency, severity = clone(self.frequency), clone(self.severity)
-        seen = self._read(frequency, severity, frames.as_frame(X), y, sample_weight, claims, True)
+        seen = self._read(frequency, severity, frame, y, sample_weight, claims, True)
         self._pair = learning.fit(frequency, severity, seen, self.balance, self.cap)
         self._fitted_with = {name: getattr(self, name) for name in _SETTINGS}
         return self
