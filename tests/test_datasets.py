@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 import cgbm_lgb as cg
 from cgbm_lgb.__main__ import main
-from cgbm_lgb.datasets import FEATURES, fremtpl2
+from cgbm_lgb.datasets import FEATURES
 
 
 @pytest.fixture
@@ -50,7 +50,9 @@ def test_tables_shaped_as_openml_sends_them(monkeypatch, folder, raw):
     policies = raw["freMTPL2freq"].astype({"IDpol": float, "ClaimNb": float})
     policies["VehGas"] = "'" + policies["VehGas"].astype(object) + "'"
     sent = {41214: policies, 41215: raw["freMTPL2sev"]}
-    monkeypatch.setattr(fremtpl2, "fetch_openml", lambda data_id, **_: Bunch(frame=sent[data_id]))
+    monkeypatch.setattr(
+        "sklearn.datasets.fetch_openml", lambda data_id, **_: Bunch(frame=sent[data_id])
+    )
     pd.testing.assert_frame_equal(cg.datasets.load_fremtpl2(), cg.datasets.load_fremtpl2(folder))
 
 

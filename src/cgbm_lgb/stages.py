@@ -32,7 +32,7 @@ Route = tuple[Stage, ...]
 LONGEST_STAGE = 400
 ROUNDS_FOR_A_ROUTE = 1000
 #: From this many rows on, noise matters less than time.
-LARGE = 100_000
+LARGE = 400_000
 
 # Once shallow trees have taken the main effects, greedy ones no longer see an interaction. So the
 # first parameter tries routes that begin ever deeper.

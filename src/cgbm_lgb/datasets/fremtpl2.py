@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import fetch_openml
 
 from cgbm_lgb.arrays import Mask
 
@@ -91,6 +90,8 @@ def _table(name: str, folder: Folder) -> pd.DataFrame:
         raise FileNotFoundError(f"There is no {name}.parquet or {name}.csv in the folder {place}.")
     else:
         try:
+            from sklearn.datasets import fetch_openml  # A slow import, which few need.
+
             table = fetch_openml(data_id=_OPENML_IDS[name], as_frame=True).frame
         except OSError as error:
             raise OSError(

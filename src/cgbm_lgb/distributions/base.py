@@ -108,7 +108,8 @@ class Family(ABC):
     def totals(self, values: Mapping[str, Array], exposure: Array) -> dict[str, Array]:
         """The arguments of the other methods, from parameters per unit of exposure."""
         powers = self.exposure_powers or {}
-        scaled = {name: value * exposure ** powers.get(name, 0) for name, value in values.items()}
+        powers = powers if (exposure != 1).any() else {}
+        scaled = {k: v * exposure ** powers[k] if k in powers else v for k, v in values.items()}
         return scaled | self.known(exposure)
 
     def known(self, exposure: Array) -> dict[str, Array]:
