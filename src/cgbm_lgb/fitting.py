@@ -79,7 +79,8 @@ class Setup:
         first, n_rows = family.parameters[0], len(self.train.rows)
         choices = [
             [replace(plan, route=route) for route in stages.routes(name == first, n_rows)]
-            if plan.automatic and plan.rounds
+            # Under deductibles or limits, the parameters must advance at a like pace.
+            if plan.automatic and plan.rounds and not self.train.rows.bounds
             else [plan]
             for name, plan in self.plans.items()
         ]
@@ -206,7 +207,7 @@ def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outc
             break
         best = outcome
     _warn_if_unfinished(setup.plans, best.rounds)
-    automatic = any(plan.automatic for plan in setup.plans.values())
+    automatic = any(plan.route for plan in first.plans.values())
     if (
         automatic
         and setup.refits
