@@ -24,7 +24,7 @@ LEVEL, YEARS = 0.995, 10_000
 
 def fit(folder, severity, path):
     policies, claims = cg.datasets.load_fremtpl2(folder), cg.datasets.load_fremtpl2_claims(folder)
-    shared = {"features": FEATURES, "verbose": False}
+    shared = {"features": FEATURES, "max_depth": 3, "verbose": False}
     constant = {"tail_shape": {"n_estimators": 0}} if severity == "spliced" else None
     model = cg.FrequencySeverity(
         cg.CGBMRegressor("negative_binomial", exposure="Exposure", **shared),
