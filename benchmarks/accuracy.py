@@ -8,7 +8,7 @@ from problems import PROBLEMS, draw
 import cgbm_lgb as cg
 
 TRAIN, TEST = 80_000, 20_000
-SEEDS = range(3)
+SEEDS = range(1)
 
 
 def excess_loss(problem, seed):

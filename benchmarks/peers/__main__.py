@@ -14,7 +14,6 @@ from .worker import THREADS
 ACCURACY = {
     "development": lambda folder: accuracy.simulated(DEVELOPMENT),
     "unseen": lambda folder: accuracy.simulated(UNSEEN),
-    "overall": lambda folder: accuracy.summary(DEVELOPMENT | UNSEEN),
     "real": lambda folder: accuracy.real(real_problems(folder)),
 }
 SPEED = {

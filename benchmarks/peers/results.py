@@ -30,7 +30,8 @@ def fit_and_predict(fit, train, test, settings):
     try:
         fitted = fit(train.take(~held), holdout, settings)
     except ValueError as error:
-        if "diverged" not in str(error):  # NGBoost's word. Any other error is the harness's.
+        # NGBoost says so, or draws from impossible parameters. Any other error is the harness's.
+        if not any(sign in str(error) for sign in ("diverged", "Domain error", "too large")):
             raise
         return test.parameters(np.nan, np.nan) | {"rounds": 0}
     predicted = fitted.predict(holdout)
