@@ -20,7 +20,6 @@ Label = str | int
 #: What pandas calls a column that has no name in its file.
 UNNAMED = re.compile(r"Unnamed: \d+")
 
-_BLOCK = 4096
 _NUMBER_KINDS = {"boolean", "decimal", "empty", "floating", "integer", "mixed-integer-float"}
 _TRUTH = {"False": 0, "FALSE": 0, "false": 0, "True": 1, "TRUE": 1, "true": 1}
 #: Marks a frame made from a table without an index, so that there is none to compare y's with.
@@ -52,11 +51,6 @@ def _from_array(X: Any) -> pd.DataFrame:
             f"X must be a table with rows and columns, but has the shape {array.shape}. Reshape "
             "your data: X.iloc[[i]] is one row of a frame, and X[[name]] is one column."
         )
-    if len(array) > _BLOCK and type(array) is np.ndarray and array.strides[0] > array.strides[1]:
-        # Features are read column by column. Turning a block at a time keeps it in the cache.
-        rows, array = array, np.empty_like(array, order="F")
-        for start in range(0, len(rows), _BLOCK):
-            array[start : start + _BLOCK] = rows[start : start + _BLOCK]
     return pd.DataFrame(array, copy=False)
 
 
