@@ -37,10 +37,7 @@ def test_the_history_runs_through_the_kept_rounds_to_the_last_patience():
     model = cg.CGBMRegressor().fit(X[:1500], y[:1500], X_val=X[1500:], y_val=y[1500:])
     history, kept = model.history_.query("parameter == 'mean'"), model.n_trees_["mean"]
     assert history["round"].tolist() == [*range(1, len(history) + 1)]
-    assert kept <= len(history) - 20
-    assert (
-        history["validation"][: len(history) - 20].sum() < history["validation"].sum() + 0.2 / 500
-    )
+    assert kept <= 1 + history["validation"].cumsum().argmin() >= len(history) - 20
 
 
 def test_intervals_hold_on_new_rows_where_trees_overfit():

@@ -22,7 +22,7 @@ REPORTED_ROWS = 32_768
 CHECKPOINT_ROUNDS = 50
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
 _LEAST_GAIN = 1e-10
-#: Along a route, nor is a smaller gain in the log-likelihood of all validation rows together.
+#: Along a route, patience runs out unless the validation rows' log-likelihood gains this in all.
 _LEAST_EVIDENCE = 0.2
 
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
@@ -124,7 +124,7 @@ class Watch(Lockstep):
         return self.rounds, pd.DataFrame(rows, columns=list(HISTORY)).astype(HISTORY)
 
     def state(self) -> tuple[Any, list[Array]]:
-        minima = [(own.round, own.excess) for own in self._minima]
+        minima = [(own.round, own.excess, own.progress, own.gained) for own in self._minima]
         arrays = [scores for own in self._minima for _, _, scores in own.saved]
         return (self.rounds, self.ends, self._lost, self._history, minima), arrays
 
@@ -132,7 +132,7 @@ class Watch(Lockstep):
         rounds, self.ends, self._lost, self._history, minima = known
         self.rounds |= rounds
         for own, lowest in zip(self._minima, minima, strict=True):
-            own.round, own.excess = lowest
+            own.round, own.excess, own.progress, own.gained = lowest
             for _, _, scores in own.saved:
                 scores[:] = arrays.pop(0)
         self._losses = _Losses(self.runs)
@@ -151,14 +151,15 @@ class Watch(Lockstep):
         stage = self.runs[0].stage[j] + 1
         onwards = stage < len(self._plans[j].route) and own < most[j]
         too_long = onwards and own - self.ends.get(j, [0])[-1] >= LONGEST_STAGE
-        if not (too_long or own == max(most.values()) or own - minimum.round >= patience):
+        if not (too_long or own == max(most.values()) or own - minimum.progress >= patience):
             return
         minimum.go_back()
         self._losses.changes(minimum.team)
         if onwards:
             self._history = [row for row in self._history if row[1] != j or row[0] <= minimum.round]
             self.ends = {**self.ends, j: [*self.ends.get(j, []), minimum.round]}
-            self._lost[j], minimum.excess = k - minimum.round, 0.0
+            self._lost[j] = k - minimum.round
+            minimum.excess, minimum.progress, minimum.gained = 0.0, minimum.round, 0.0
             self.rounds[j] = most[j] + self._lost[j]
             self._enter(j, stage, k, minimum.round)
         else:
@@ -201,13 +202,18 @@ class _Minimum:
         self.round = 0
         #: How far the running sum of their loss changes is above its minimum.
         self.excess = 0.0
-        self._least_gain = _LEAST_GAIN
+        #: The last round of real progress, and what has been gained since.
+        self.progress, self.gained = 0, 0.0
+        self._least_progress = 0.0
         if team and runs[0].recipe.plans[team[0]].route:
-            self._least_gain = _LEAST_EVIDENCE / sum(len(run.parts[1].rows) for run in runs)
+            self._least_progress = _LEAST_EVIDENCE / sum(len(run.parts[1].rows) for run in runs)
         self.saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
     def end_round(self, k: int) -> None:
-        if self.excess < -self._least_gain:
+        if self.excess < -_LEAST_GAIN:
+            self.gained -= self.excess
+            if self.gained > self._least_progress:
+                self.progress, self.gained = k, 0.0
             self.round, self.excess = k, 0.0
             for part, j, scores in self.saved:
                 scores[:] = part.scores[j]
