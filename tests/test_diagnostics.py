@@ -188,7 +188,7 @@ def assert_calibrated(model, X, y):
     cells = diagnostics.rootogram(model, X, y)
     assert (abs(cells["actual"] - cells["expected"]) < 2 + 4 * np.sqrt(cells["expected"])).all()
     assert_allclose(cells[["actual", "expected"]].sum(), len(y))
-    limited = diagnostics.limited_means(model, X, y)[:3]
+    limited = diagnostics.limited_means(model, X, y).iloc[:3]
     assert (
         abs(limited["actual"] - limited["expected"]) <= limited["upper"] - limited["lower"]
     ).all()

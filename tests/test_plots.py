@@ -101,9 +101,8 @@ def test_without_axes_a_plot_makes_its_own_and_it_refuses_another_table(fitted, 
 def test_the_extra_is_optional():
     code = """
 import sys
+sys.modules["matplotlib"] = sys.modules["jinja2"] = None
 import cgbm_lgb as cg
-assert not {"matplotlib", "jinja2"} & set(sys.modules)
-sys.modules["matplotlib"] = None
 cg.plots.lift(cg.diagnostics.lift(cg.distributions.Poisson().distribution(mean=[1, 2]), [1, 2]))
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)

@@ -125,6 +125,8 @@ def test_two_responses_add_up(quick, table):
 
 @pytest.mark.parametrize("routing", [False, True])
 def test_a_search_scores_with_its_sample_weight(quick, table, routing):
+    if not routing and sklearn.__version__.startswith("1.6."):
+        pytest.skip("scikit-learn hands a search's weights to its scorers from 1.7 on")
     X, weight = table[["x", "Exposure"]], table["w"]
     y = np.random.default_rng(2).poisson(X["Exposure"])
     by_column = [

@@ -37,9 +37,18 @@ def as_frame(X: Any) -> pd.DataFrame:
         raise TypeError("X is a lazy table. Compute it first, as with X.collect().")
     if isinstance(table, nw.DataFrame) and nw.maybe_get_index(table) is not None:
         return table.to_pandas()
-    frame = table.to_pandas() if isinstance(table, nw.DataFrame) else _from_array(X)
+    frame = _from_table(table) if isinstance(table, nw.DataFrame) else _from_array(X)
     if len(frame) > 1:  # pandas copies attrs for each column, which shows in the time for one row.
         frame.attrs = {_NO_INDEX: True}
+    return frame
+
+
+def _from_table(table: "nw.DataFrame[Any]") -> pd.DataFrame:
+    frame = table.to_pandas()
+    # Polars 1 forgets on the way that the levels of an Enum have an order.
+    for name, dtype in table.schema.items():
+        if dtype == nw.Enum:
+            frame[name] = frame[name].cat.as_ordered()
     return frame
 
 
