@@ -45,6 +45,10 @@ def conclude(
     for name, shift in widening.items():
         run.train.move(name, run.train.scores[name] + shift)
         final[name] += shift
+    if not np.isfinite([*run.start.values(), *final.values()]).all():
+        raise ValueError(
+            "An intercept is not finite. Look for extreme values in the offsets or in init_model."
+        )
     ratio = balance_ratio(run.train)
     if frozen_mean:
         _warn_if_off_level(run.train, ratio)
