@@ -9,8 +9,10 @@ imports matplotlib and loads compiled code, so its time is given too.
 import argparse
 import statistics
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
+
+from peers.timing import timed
 
 import cgbm_lgb as cg
 from cgbm_lgb.datasets import FEATURES
@@ -19,9 +21,7 @@ TURNS = 3
 
 
 def seconds(function, *arguments):
-    start = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - start
+    return timed(partial(function, *arguments))[0]
 
 
 def main():

@@ -1,10 +1,10 @@
 """``train`` and ``contributions`` against LightGBM's own: python benchmarks/workflow.py FOLDER"""
 
 import sys
-import time
 
 import lightgbm as lgb
 import numpy as np
+from peers.timing import timed
 
 import cgbm_lgb as cg
 from cgbm_lgb.datasets import FEATURES
@@ -12,13 +12,7 @@ from cgbm_lgb.datasets import FEATURES
 
 def best_of(repeats, *calls):
     """The least time of each call, taking turns so that both meet the same machine."""
-    times = np.empty((repeats, len(calls)))
-    for row in times:
-        for position, call in enumerate(calls):
-            start = time.perf_counter()
-            call()
-            row[position] = time.perf_counter() - start
-    return times.min(axis=0)
+    return np.min([[timed(call)[0] for call in calls] for _ in range(repeats)], axis=0)
 
 
 def show(task, ours, theirs):

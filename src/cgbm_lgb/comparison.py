@@ -64,8 +64,7 @@ def compare_families(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* extrapolation")  # It does not bear on the scores.
             model.fit(*part(train))
-            # A rare level or a missing value that one fold has not seen is no news to the user.
-            warnings.filterwarnings("ignore", "Column .* (not seen|no missing value) in training")
+            warnings.filterwarnings("ignore", folds.UNSEEN)
             return model._likelihood(*part(held_out)).logpdf()
 
     logpdfs = {
