@@ -2,7 +2,7 @@
 
 from importlib.metadata import version
 
-from cgbm_lgb import datasets, diagnostics, distributions, plots, pricing, scorers, tuning
+from cgbm_lgb import dask, datasets, diagnostics, distributions, plots, pricing, scorers, tuning
 from cgbm_lgb.comparison import compare_families
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.loading import load
@@ -17,6 +17,7 @@ __all__ = [
     "compare_families",
     "cross_val_params",
     "cv",
+    "dask",
     "datasets",
     "diagnostics",
     "distributions",

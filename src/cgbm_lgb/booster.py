@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import lightgbm as lgb
 import numpy as np
 
-from cgbm_lgb import model_text
+from cgbm_lgb import model_text, workers
 from cgbm_lgb.arrays import Array, Float32Array, IntArray
 from cgbm_lgb.schema import Schema
 from cgbm_lgb.settings import Plan
 from cgbm_lgb.trees import Tree
 
 Booster = lgb.Booster
+Error = lgb.basic.LightGBMError
 #: Each row's gradient and curvature.
 Direction = tuple[Float32Array, Float32Array]
 #: Whether each round so far grew a tree, and those trees.
@@ -45,7 +47,9 @@ class Bins:
             key = repr((plan.features, plan.binning))
             if key not in built:
                 reference = None if like is None else like.datasets[name]
-                built[key] = _dataset(matrix, schema, plan, reference)
+                if reference is None and workers.member():
+                    reference = _dataset(_marginals(matrix, schema, plan), schema, plan, None)
+                built[key] = _dataset(_padded(matrix), schema, plan, reference)
             if can_split(built[key]):
                 datasets[name] = built[key]
         needs_matrix = any(plan.sets_leaves for plan in plans.values())
@@ -53,8 +57,11 @@ class Bins:
 
     def subset(self, rows: IntArray) -> Bins:
         """Some of the rows, given in ascending order, in Datasets of their own."""
-        chosen = rows.tolist()
-        parts = {own: own.subset(chosen).construct() for own in set(self.datasets.values())}
+        parts = {own: own.subset([]) for own in set(self.datasets.values())}
+        for part in parts.values():
+            # Given to subset, the positions would be sorted again, as a list of Python's integers.
+            part.used_indices = _padded(rows).astype(np.int32)
+            part.construct()
         datasets = {name: parts[own] for name, own in self.datasets.items()}
         matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
         return replace(self, datasets=datasets, matrix=matrix)
@@ -74,6 +81,38 @@ def _dataset(matrix: Array, schema: Schema, plan: Plan, like: lgb.Dataset | None
         categorical_feature=[i for i, kind in enumerate(kinds) if kind == "categorical"],
         params={**binning, "num_threads": plan.trees["num_threads"], "verbosity": -1},
     ).construct()
+
+
+def _marginals(matrix: Array, schema: Schema, plan: Plan) -> Array:
+    """A table whose columns are distributed as those of all workers together, to find bins in.
+
+    LightGBM would take each feature's bins from one worker, and lose the levels of the others.
+    """
+    most, n_rows = plan.binning.get("bin_construct_sample_cnt", 200_000), len(matrix)
+    size = min(n_rows, -(-most * n_rows // workers.total(n_rows)))
+    sample = matrix[np.random.default_rng(0).choice(n_rows, size, replace=False)]
+    columns = []
+    for feature, column in zip(schema.features, sample.T, strict=True):
+        values, counts = workers.pooled(column, np.ones(size), exactly=bool(feature.levels))
+        columns.append(np.repeat(values, counts.astype(int)))
+    return np.column_stack(columns)
+
+
+def _padded(values: Any) -> Any:
+    """LightGBM needs a row on every worker. A stand-in has no curvature, and so no say."""
+    return values if len(values) else np.zeros((1, *values.shape[1:]), values.dtype)
+
+
+@contextmanager
+def network(machines: Sequence[str], port: int) -> Iterator[None]:
+    """Connect this thread to the other workers, for all the boosters that it makes."""
+    quiet = {"verbosity": -1, "feature_pre_filter": False, "num_threads": 1}
+    owner = lgb.Booster(quiet, lgb.Dataset(np.arange(10.0).reshape(-1, 1), params=quiet))
+    owner.set_network(list(machines), port, num_machines=len(machines))
+    try:
+        yield
+    finally:
+        owner.free_network()
 
 
 class _Live(lgb.Booster):
@@ -108,8 +147,11 @@ class Learner:
         self._features = np.array(plan.features)
         self._bins = parts[0][0]
         # A booster copies init_score, so the next parameter can put its own on the same Dataset.
-        train, *validation = (bins.datasets[name].set_init_score(start) for bins, start in parts)
+        train, *validation = (b.datasets[name].set_init_score(_padded(at)) for b, at in parts)
+        self._sizes = [len(at) for _, at in parts]
         settings = {"objective": "none", "metric": "none", **plan.trees, "verbosity": -1}
+        if member := workers.member():
+            settings |= {"tree_learner": "data", "num_machines": member.n_workers}
         self.booster = _Live(settings, train)
         for dataset in validation:
             self.booster.add_valid(dataset, "validation")
@@ -121,7 +163,7 @@ class Learner:
 
         Without a direction, LightGBM takes that of the objective in the plan.
         """
-        objective: Any = direction and (lambda *_: direction)
+        objective: Any = direction and (lambda *_: map(_padded, direction))
         self._grew.append(not self.booster.update(fobj=objective))
         return self._grew[-1]
 
@@ -150,7 +192,7 @@ class Learner:
 
         self.booster.eval_train(keep)
         self.booster.eval_valid(keep)
-        return scores
+        return [own[:size] for own, size in zip(scores, self._sizes, strict=True)]
 
     def newest_tree(self) -> Tree:
         text = self.booster.text(self.booster.num_trees() - 1)

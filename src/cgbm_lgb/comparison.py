@@ -1,15 +1,17 @@
 """Which family suits the data: several, cross-validated on the same folds."""
 
-import warnings
+import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
-from cgbm_lgb import folds, frames
+from cgbm_lgb import folds, frames, messages, workers
 from cgbm_lgb.arrays import Array, IntArray, Mask
+from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.messages import suggestion
@@ -38,7 +40,8 @@ def compare_families(
     per_parameter : dict
         Each entry applies to the families that have that parameter.
     **arguments
-        Any others of ``CGBMRegressor``, for all families.
+        Any others of ``CGBMRegressor``, for all families. With a Dask DataFrame or a ``client``,
+        they are those of ``DaskCGBMRegressor``, and every fit runs on all workers.
 
     Returns
     -------
@@ -47,7 +50,19 @@ def compare_families(
         ``difference`` from the best with the ``difference_standard_error``. That last one is from
         paired rows, and is the one to judge a difference by. Groups count as one observation.
     """
+    cluster = {k: arguments.pop(k) for k in ("client", "local_listen_port") if k in arguments}
     models = _models(families, per_parameter or {}, arguments)
+    if cluster or frames.is_dask(X):
+        runner = DaskCGBMRegressor(**cluster, **arguments)
+        return runner._on_workers(
+            lambda _, **rows: _compare(models, cv, **rows), X, y, sample_weight
+        )
+    return _compare(models, cv, X, y, sample_weight)
+
+
+def _compare(
+    models: Mapping[str, CGBMRegressor], cv: Any, X: Any, y: Any, sample_weight: Any = None
+) -> pd.DataFrame:
     frame = frames.as_frame(X)
     checked = {label: model._check(frame, y, sample_weight) for label, model in models.items()}
     _refuse_mass_against_density({label: (c.family, c.rows) for label, c in checked.items()})
@@ -61,11 +76,13 @@ def compare_families(
         return frame.iloc[chosen], own.y, None if sample_weight is None else own.weight
 
     def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".* extrapolation")  # It does not bear on the scores.
-            model.fit(*part(train))
-            warnings.filterwarnings("ignore", folds.UNSEEN)
-            return model._likelihood(*part(held_out)).logpdf()
+        with messages.collected() as said:
+            logpdf = clone(model).fit(*part(train))._likelihood(*part(held_out)).logpdf()
+        for message, category in said:
+            # Extrapolation does not bear on the scores.
+            if not re.match(f"{folds.UNSEEN}|.* extrapolation", message):
+                messages.warn(message, category)
+        return logpdf
 
     logpdfs = {
         label: np.concatenate([held_out_logpdf(model, *split) for split in splits])
@@ -73,6 +90,9 @@ def compare_families(
     }
     scored = np.concatenate([held_out for _, held_out in splits])
     units = scored if groups is None else groups[kept][scored]
+    if groups is None and workers.member():
+        # Unrelated rows may share a unit, which keeps the sums over workers short.
+        units = units % workers.GROUP_NUMBERS
     return _ranked(logpdfs, rows.weights[scored], units)
 
 
@@ -111,10 +131,10 @@ def masses(family: Family, y: Array) -> Mask:
 def mean_and_error(values: Array, weight: Array, units: IntArray | None) -> tuple[float, float]:
     """A weighted mean and its standard error. Rows of one unit count as one observation."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        mean = float(np.average(values, weights=weight))
-        errors = weight * (values - mean) / weight.sum()
+        mean = float(workers.mean(values, weight))
+        errors = weight * (values - mean) / workers.total(weight.sum())
         if units is not None:
-            errors = np.bincount(np.unique(units, return_inverse=True)[1], errors)
+            errors = workers.bincount(units, errors)[workers.bincount(units) > 0]
         return mean, float(np.sqrt(np.sum(errors**2) * len(errors) / (len(errors) - 1)))
 
 
@@ -125,7 +145,7 @@ def _refuse_mass_against_density(candidates: Mapping[str, tuple[Family, Observat
     }
     first, *others = kinds
     for other in others:
-        if not np.array_equal(kinds[first], kinds[other]):
+        if workers.anywhere((kinds[first] != kinds[other]).any()):
             raise ValueError(
                 f"{first!r} and {other!r} cannot be compared: on some rows one of them gives a "
                 "probability, and the other a density."

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import estimator_html_repr
 
-from cgbm_lgb import booster, catalogue, files, fitting, frames, persistence, summary
+from cgbm_lgb import booster, catalogue, files, fitting, frames, persistence, summary, workers
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import warn
@@ -286,7 +286,7 @@ def task_of(
     kind: Callable[..., Settings] = Settings,
 ) -> fitting.Task:
     """Check all of an estimator's arguments, and its training rows."""
-    if 0 in frame.shape:
+    if not (workers.total(len(frame)) and frame.shape[1]):
         raise ValueError(
             f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
             f"(shape={frame.shape}) while a minimum of 1 is required."
@@ -299,8 +299,17 @@ def task_of(
     return fitting.Task(family, roles, settings, roles.observe(family, frame, y, sample_weight))
 
 
+@dataclass(frozen=True)
+class ReadModel:
+    """An ``init_model`` that has been read already."""
+
+    content: Model | str | None
+
+
 def starting_model(init_model: Any, family: Family) -> Model | str | None:
     """One of our models, or the text of one of LightGBM's."""
+    if isinstance(init_model, ReadModel):
+        return init_model.content
     if isinstance(init_model, CGBMRegressor):
         return init_model._fitted
     if not isinstance(init_model, str | os.PathLike):

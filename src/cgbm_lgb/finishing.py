@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from cgbm_lgb import intercepts
+from cgbm_lgb import intercepts, workers
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.distributions import IDENTITY
 from cgbm_lgb.likelihood import Likelihood
@@ -33,7 +33,7 @@ def conclude(
     loss = min(boosted, run.train.loss()) if balance else run.train.loss()
     if any(trees.values()) and not loss <= run.first_loss + _ROUNDING * max(abs(loss), 1):
         return _without_trees(run, frozen_mean)
-    if given is not None and not np.array_equal(given.y, run.train.rows.y):
+    if given is not None and workers.anywhere((given.y != run.train.rows.y).any()):
         run.train.rows = replace(run.train.rows, y=given.y)
         final = intercepts.reestimate(run.train, final, recipe.free, balance, clear)
     if not balance and given is not None and any(trees.values()):
@@ -116,7 +116,7 @@ def _warn_if_off_level(likelihood: Likelihood, ratio: float) -> None:
 def _warn_if_mostly_hidden(likelihood: Likelihood) -> None:
     """A family with too light a tail can explain the data as the far tail of tiny losses."""
     ground_up = likelihood.distribution()
-    if (seen := np.median(ground_up.sf(likelihood.rows.bounds["truncation"]))) < 0.01:
+    if (seen := workers.median(ground_up.sf(likelihood.rows.bounds["truncation"]))) < 0.01:
         warn(
             f"By the fitted {ground_up.family.name!r}, only a share of {seen:.1g} of all losses "
             "exceeds the truncation. Use it for losses above the truncation only: its ground-up "

@@ -21,6 +21,7 @@ from cgbm_lgb import (
     stages,
     starting,
     stopping,
+    workers,
 )
 from cgbm_lgb.arrays import Mask
 from cgbm_lgb.booster import Bins
@@ -76,7 +77,7 @@ class Setup:
                 known[name] = self.start.intercepts[name]
         guess = intercepts.guess(family, self.train.rows, known)
         free = [name for name in family.parameters if name not in known]
-        first, n_rows = family.parameters[0], len(self.train.rows)
+        first, n_rows = family.parameters[0], self.train.rows.count
         choices = [
             [replace(plan, route=route) for route in stages.routes(name == first, n_rows)]
             # Under deductibles or limits, the parameters must advance at a like pace.
@@ -158,8 +159,7 @@ def prepare(
 ) -> Setup:
     task.roles.read_groups(given)
     frame, rows = informative(given, task.rows)
-    exact = rows.uncensored()
-    family = starting.inherited(task.family, init).for_data(exact.y, exact.weights)
+    family = _for_data(starting.inherited(task.family, init), rows.uncensored())
     task = task._replace(family=family)
     schema, plans, start = describe(task, frame, init)
 
@@ -176,6 +176,13 @@ def prepare(
         return Sample(outliers.tamed(family, rows), Bins.of(matrix, schema, plans, train.bins))
 
     return Setup(task, plans, start, train, [[train, *(validation(*own) for own in held_out)]])
+
+
+def _for_data(family: Family, rows: Observations) -> Family:
+    y, weights = rows.y, rows.weights
+    if workers.member() and type(family).for_data is not Family.for_data and y.ndim == 1:
+        y, weights = workers.pooled(y, weights)
+    return family.for_data(y, weights)
 
 
 def add_folds(setup: Setup, given: pd.DataFrame, cv: Any, kept: Mask | None = None) -> None:
@@ -199,13 +206,14 @@ def settle(setup: Setup) -> Family:
 
 def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outcome:
     """Boost the setup's runs until every parameter has stopped, along the best route."""
-    first, *others = setup.recipes(family)
+    first, *others = setup.recipes(workers.agreed(family, "the constants of the family"))
     best = _along(setup, first, watcher)
+    lowest = spread.loss(best.runs) if others else 0.0
     for recipe in others:
         outcome = _along(setup, recipe, watcher)
-        if not spread.loss(outcome.runs) < spread.loss(best.runs):
+        if not (loss := spread.loss(outcome.runs)) < lowest:
             break
-        best = outcome
+        best, lowest = outcome, loss
     _warn_if_unfinished(setup.plans, best.rounds)
     automatic = any(plan.route for plan in first.plans.values())
     if (
@@ -257,7 +265,7 @@ def finish(setup: Setup, run: Run, outcome: Outcome) -> Model:
     frozen = "mean" in setup.start.fits and "mean" not in run.recipe.free
     trees, final, ratio = finishing.conclude(run, outcome.rounds, outcome.widening, frozen)
     family, roles, earlier = run.recipe.family, setup.task.roles, setup.start.fits
-    record = outcome.history, ratio, len(run.train.rows)
+    record = outcome.history, ratio, run.train.rows.count
     return Model(family, run.schema, roles, run.start, final, earlier, trees, *record)
 
 

@@ -1,6 +1,7 @@
 """Which rows choose the stopping times."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 
+from cgbm_lgb import workers
 from cgbm_lgb.arrays import Array, IntArray, Mask
 
 #: From this many rows on, one holdout is precise enough, at a third of the cost of folds.
@@ -27,6 +29,11 @@ def split(
     n_rows = int(kept.sum())
     if cv is None or isinstance(cv, Real):
         return _random_splits(cv, n_rows, None if groups is None else groups[kept], seed)
+    if workers.member():
+        raise TypeError(
+            "On a cluster, cv must be a number of folds or a fraction to hold out, since rows "
+            "have no positions there. For a split of your own, give X_val and y_val."
+        )
     if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
         raise TypeError(
             "cv must be a number of folds, a fraction to hold out, a scikit-learn splitter or a "
@@ -51,9 +58,10 @@ def split(
 
 
 def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Split]:
-    n_units = n_rows if groups is None else len(np.unique(groups))
+    all_rows = workers.total(n_rows)
+    n_units = all_rows if groups is None else np.count_nonzero(workers.bincount(groups))
     if cv is None:
-        cv = HOLDOUT if n_rows >= LARGE else max(min(FOLDS, n_units), 2)
+        cv = HOLDOUT if all_rows >= LARGE else max(min(FOLDS, n_units), 2)
     if isinstance(cv, Integral) and int(cv) >= 2:
         needed = int(cv)
         splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
@@ -66,4 +74,21 @@ def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> 
     if n_units < needed:
         units = "rows" if groups is None else "groups"
         raise ValueError(f"cv={cv} needs at least {needed} {units}, but got n_samples={n_units}.")
+    if member := workers.member():
+        return _own_share(cv, n_rows, groups, [seed, member.rank if groups is None else 0])
     return list(splitter.split(np.empty((n_rows, 0)), groups=groups))
+
+
+def _own_share(cv: float, n_rows: int, groups: IntArray | None, seed: list[int]) -> list[Split]:
+    """One worker's part of each split. A group falls on the same side everywhere."""
+    rng = np.random.default_rng(seed)
+    if groups is None:
+        places = rng.permutation(n_rows) / n_rows
+    else:
+        known = np.flatnonzero(workers.bincount(groups))
+        places = (rng.permutation(len(known)) / len(known))[np.searchsorted(known, groups)]
+    edges = np.arange(cv + 1) / cv if cv > 1 else [0, cv]
+    held_out = [(low <= places) & (places < high) for low, high in pairwise(edges)]
+    if not all(workers.anywhere(own.any()) and workers.anywhere(not own.all()) for own in held_out):
+        raise ValueError(f"The workers hold too few rows for cv={cv}.")
+    return [(np.flatnonzero(~own), np.flatnonzero(own)) for own in held_out]

@@ -32,15 +32,21 @@ def as_frame(X: Any) -> pd.DataFrame:
         return X
     if sparse.issparse(X):
         raise TypeError("X is sparse, which is not supported. Pass X.toarray().")
-    table = nw.from_native(X, pass_through=True)
-    if isinstance(table, nw.LazyFrame):
-        raise TypeError("X is a lazy table. Compute it first, as with X.collect().")
+    if is_dask(X) or isinstance(table := nw.from_native(X, pass_through=True), nw.LazyFrame):
+        raise TypeError(
+            "X is a lazy table. Compute it first, as with X.collect() or X.compute(). "
+            "DaskCGBMRegressor takes a Dask DataFrame in fit, predict, predict_params and score."
+        )
     if isinstance(table, nw.DataFrame) and nw.maybe_get_index(table) is not None:
         return table.to_pandas()
     frame = _from_table(table) if isinstance(table, nw.DataFrame) else _from_array(X)
     if len(frame) > 1:  # pandas copies attrs for each column, which shows in the time for one row.
         frame.attrs = {_NO_INDEX: True}
     return frame
+
+
+def is_dask(values: Any) -> bool:
+    return hasattr(values, "__dask_graph__")
 
 
 def _from_table(table: "nw.DataFrame[Any]") -> pd.DataFrame:

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 from scipy import optimize
 
-from cgbm_lgb import ties
+from cgbm_lgb import ties, workers
 from cgbm_lgb.arrays import Array, Mask
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.links import IDENTITY, LOG
@@ -21,6 +21,23 @@ _LONGEST_STEP = 2.0
 
 def guess(family: Family, rows: Observations, known: Mapping[str, float]) -> dict[str, float]:
     """Rough intercepts beside the known ones, or an error if the rows cannot determine them."""
+    own = _own_guess(family, rows, known) if len(rows) else None
+    if found := workers.total([] if own is None else [(own, len(rows))]):
+        guesses, sizes = zip(*found, strict=True)
+        average = np.average(guesses, axis=0, weights=sizes).tolist()
+        free = [name for name in family.links if name not in known]
+        rough = {**known, **dict(zip(free, average, strict=True))}
+        return {name: rough[name] for name in family.links}
+    raise ValueError(
+        f"{family.name!r} cannot be estimated from n_samples={rows.count}, in which y runs from "
+        f"{-workers.largest(-rows.y):g} to {workers.largest(rows.y):g}. Counts need at least one "
+        "claim, and amounts or ratios need different values inside their range."
+    )
+
+
+def _own_guess(
+    family: Family, rows: Observations, known: Mapping[str, float]
+) -> list[float] | None:
     weight = rows.weights / rows.weights.mean()
     with np.errstate(all="ignore"), suppress(ZeroDivisionError):
         values = family.guess(rows.y, rows.units, weight)
@@ -30,17 +47,8 @@ def guess(family: Family, rows: Observations, known: Mapping[str, float]) -> dic
         possible = all(link.accepts(values[name]) for name, link in free.items())
         if possible and (varies or family.discrete or known):
             shifts = {name: np.average(o, weights=weight) for name, o in rows.offsets.items()}
-            return {
-                name: float(link(values[name]) - shifts.get(name, 0))
-                if name in free
-                else known[name]
-                for name, link in family.links.items()
-            }
-    raise ValueError(
-        f"{family.name!r} cannot be estimated from n_samples={len(rows)}, in which y runs from "
-        f"{rows.y.min():g} to {rows.y.max():g}. Counts need at least one claim, and amounts or "
-        "ratios need different values inside their range."
-    )
+            return [float(link(values[name]) - shifts.get(name, 0)) for name, link in free.items()]
+    return None
 
 
 def maximise(
@@ -99,7 +107,7 @@ def _collapsed(likelihood: Likelihood, free: Sequence[str], shift: Array) -> str
     for name, change in zip(free, shift, strict=True):
         narrowing = -change * likelihood.family.spreads.get(name, 0.0)
         if narrowing > np.log(1e5) and (
-            narrowing > np.log(1e15) or ties.tied_rows(likelihood).size
+            narrowing > np.log(1e15) or workers.anywhere(ties.tied_rows(likelihood).size)
         ):
             return name
     return None
@@ -125,7 +133,7 @@ def reestimate(
     if balance and likelihood.family.balances and "mean" in free and not likelihood.rows.bounds:
         result["mean"] += _balance(likelihood)
         free = [name for name in free if name != "mean"]
-    if clear.all():
+    if not workers.anywhere(not clear.all()):
         return maximise(likelihood, result, free)
     moved = maximise(likelihood.subset(clear), result, free)
     for name in free:
@@ -147,7 +155,7 @@ def _balance(likelihood: Likelihood) -> float:
     if link is not IDENTITY and observed <= 0:
         return 0.0  # A fold without a claim.
     if link is IDENTITY:
-        shift = (observed - expected) / np.average(rows.units, weights=rows.weight)
+        shift = (observed - expected) / workers.mean(rows.units, rows.weight)
     elif link is LOG:
         shift = np.log(observed / expected)
     else:

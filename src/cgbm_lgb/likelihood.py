@@ -1,10 +1,11 @@
 """A family's loss and gradients over many rows: exposure, offsets, weights, chunks and float32."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 
+from cgbm_lgb import workers
 from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
 from cgbm_lgb.distributions import Family, PredictedDistribution, numerics
 from cgbm_lgb.distributions.incomplete import Incomplete
@@ -39,7 +40,7 @@ class Likelihood:
             if family.links[name] is not LOG
         }
         # Only the weights' proportions matter, and these are safe to round to float32.
-        self._weight = None if rows.weight is None else rows.weight / rows.weight.mean()
+        self._weight = None if rows.weight is None else rows.weight / workers.mean(rows.weight)
         self._values = {name: np.empty(len(rows)) for name in family.parameters}
         self._values |= {**family.known(rows.units), **rows.bounds}
         self._outdated = set(family.parameters)
@@ -79,12 +80,12 @@ class Likelihood:
     @_quietly
     def logpdf(self) -> Array:
         """Each row's log-likelihood, without its weight."""
-        return np.concatenate([self._law.logpdf(y, **values) for _, y, values in self._chunks()])
+        return _joined(self._law.logpdf(y, **values) for _, y, values in self._chunks())
 
     @_quietly
     def loss(self) -> float:
         """The weighted mean of the negative log-likelihood."""
-        return -float(self._weighted(self.logpdf(), slice(None)).mean())
+        return -float(workers.mean(self._weighted(self.logpdf(), slice(None))))
 
     @_quietly
     def derivatives(self, names: Sequence[str]) -> tuple[Array, Array]:
@@ -93,13 +94,13 @@ class Likelihood:
         for chunk, y, values in self._chunks():
             for total, name in zip(totals, names, strict=True):
                 total += [d.sum() for d in self._gradient(name, "expected", chunk, y, values)]
-        gradient, information = totals.T / len(self.rows)
+        gradient, information = workers.total(totals).T / self.rows.count
         return gradient, information
 
     @_quietly
     def gradient(self, name: str) -> Array:
         """Each row's weighted gradient, at full precision."""
-        return np.concatenate([self._gradient(name, "none", *part)[0] for part in self._chunks()])
+        return _joined(self._gradient(name, "none", *part)[0] for part in self._chunks())
 
     @_quietly
     def direction(self, name: str, kind: Curvature) -> tuple[Float32Array, Float32Array]:
@@ -113,20 +114,21 @@ class Likelihood:
         for chunk, y, values in self._chunks():
             both = self._gradient(name, kind, chunk, y, values)
             total += both[1].sum()
-            # Until the mean is known, a rough one keeps the values within the range of float32.
-            unit = unit or (len(y) / total if total else 0.0)
+            unit = unit or _rough_unit(total / len(y))
             for exact, rounded in zip(both, result, strict=True):
-                np.multiply(exact, unit or 1.0, out=rounded[chunk], casting="same_kind")
-        result *= np.float32(len(self.rows) / (total * unit) if total else 0.0)
-        if self.family.links[name] is not IDENTITY and not np.isfinite(gradient.sum() ** 2):
-            # Where the information vanishes, steps are far beyond their cap in any case.
-            gradient.clip(-1e9, 1e9, out=gradient)
-        # LightGBM would take NaN or infinity for "no split", and go on without a word.
-        if not np.isfinite(result).all():
-            raise ValueError(
-                f"The gradient of {name!r} is not finite on {len(self.rows):,} rows. Look for "
-                "extreme values in y, the offsets and the weights, or lower learning_rate."
-            )
+                rounded[chunk] = exact if unit in (0, 1) else exact * unit
+        usual = workers.ratio(total, len(self.rows))
+        result *= np.float32(1 / (usual * (unit or 1)) if usual else 0.0)
+        if not np.isfinite(gradient.sum() ** 2 + curvature.sum()):
+            if self.family.links[name] is not IDENTITY:
+                # Where the information vanishes, steps are far beyond their cap in any case.
+                gradient.clip(-1e9, 1e9, out=gradient)
+            # LightGBM would take NaN or infinity for "no split", and go on without a word.
+            if not np.isfinite(result).all():
+                raise ValueError(
+                    f"The gradient of {name!r} is not finite on {len(self.rows):,} rows. Look for "
+                    "extreme values in y, the offsets and the weights, or lower learning_rate."
+                )
         return gradient, curvature
 
     @_quietly
@@ -137,7 +139,7 @@ class Likelihood:
             square = self._law.gradient(name, y, **values)[0] ** 2
             straight += int(np.sum(np.abs(self._hessian(name, y, values)) < 1e-6 * square))
             sloped += int(np.sum(square > 0))
-        return straight > sloped / 2
+        return workers.total(straight - sloped / 2) > 0
 
     @_quietly
     def totals(self) -> tuple[float, float]:
@@ -146,7 +148,8 @@ class Likelihood:
         for chunk, y, values in self._chunks():
             observed += self._weighted(y.T, chunk).sum()
             expected += self._weighted(self._law.mean(**values).T, chunk).sum()
-        return observed / len(self.rows), expected / len(self.rows)
+        observed, expected = workers.total(np.array([observed, expected])) / self.rows.count
+        return observed, expected
 
     def _chunks(self) -> Iterator[tuple[slice, Array, dict[str, Array]]]:
         """The response and the parameters of its total, brought up to date chunk by chunk."""
@@ -186,3 +189,13 @@ class Likelihood:
 
     def _weighted(self, values: Array, chunk: slice) -> Array:
         return values if self._weight is None else values * self._weight[chunk]
+
+
+def _rough_unit(curvature: float) -> float:
+    """Until the mean curvature is known, a factor that keeps values within the range of float32."""
+    return 0.0 if not curvature else 1.0 if 1e-6 < curvature < 1e6 else 1 / curvature
+
+
+def _joined(chunks: Iterable[Array]) -> Array:
+    """A worker may have no row at all on one side of a split."""
+    return np.concatenate([*chunks] or [np.empty(0)])

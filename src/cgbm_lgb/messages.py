@@ -4,8 +4,15 @@ import difflib
 import importlib
 import inspect
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+#: A warning's text and category.
+Said = tuple[str, type[Warning]]
+
+_collected: ContextVar[list[Said] | None] = ContextVar("collected", default=None)
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:
@@ -40,7 +47,21 @@ def extra(module: str, name: str) -> Any:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn, pointing at the caller's line however deep in this package we are."""
+    if (said := _collected.get()) is not None:
+        said.append((message, category))
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_globals.get("__name__", "").startswith("cgbm_lgb."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def collected() -> Iterator[list[Said]]:
+    """Keep this thread's warnings back. ``catch_warnings`` would change those of all threads."""
+    said: list[Said] = []
+    token = _collected.set(said)
+    try:
+        yield said
+    finally:
+        _collected.reset(token)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import frames
+from cgbm_lgb import frames, levels, workers
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.frames import Label
@@ -66,7 +66,7 @@ class Observations:
         """The rows whose response is known exactly."""
         if not self.bounds:
             return self
-        if not (exact := self.y < self.bounds["censoring"]).any():
+        if not workers.anywhere((exact := self.y < self.bounds["censoring"]).any()):
             raise ValueError("Every y is at or above its censoring, so nothing can be estimated.")
         return self[exact]
 
@@ -79,8 +79,13 @@ class Observations:
         return np.broadcast_to(1.0, len(self)) if self.weight is None else self.weight
 
     @cached_property
+    def count(self) -> int:
+        """The number of rows on all workers."""
+        return workers.total(len(self))
+
+    @cached_property
     def total_weight(self) -> float:
-        return float(self.weights.sum())
+        return workers.total(float(self.weights.sum()))
 
 
 @dataclass(frozen=True)
@@ -198,7 +203,7 @@ class Roles:
         if rows.bounds:
             _check_bounds(rows, informative, responses[0])
             rows = replace(rows, y=np.minimum(rows.y, rows.bounds["censoring"]))
-        if not informative.any():
+        if not workers.anywhere(informative.any()):
             raise ValueError("X has no row with both a weight and an exposure above zero.")
         return rows
 
@@ -229,7 +234,7 @@ class Roles:
         }
         if (bounds["censoring"] <= least).any():
             raise ValueError(f"censoring must be above {least:g}. For no limit, use NaN or inf.")
-        return bounds if (low > least).any() or (high < np.inf).any() else {}
+        return bounds if workers.anywhere((low > least).any() or (high < np.inf).any()) else {}
 
 
 def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
@@ -237,9 +242,12 @@ def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
         return None
     values = frames.column(frame, label, "the groups")
     frames.refuse_rows(values.isna().to_numpy(), values, f"{label!r} names no group")
-    return pd.factorize(values.astype(object) if values.dtype == "category" else values, sort=True)[
-        0
-    ]
+    if workers.member():
+        positions, texts = levels.factorize(values)
+        hashes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)
+        return (hashes % workers.GROUP_NUMBERS).astype(np.intp)[positions]
+    plain = values.astype(object) if values.dtype == "category" else values
+    return pd.factorize(plain, sort=True)[0]
 
 
 def read_sample_weight(frame: pd.DataFrame, values: Any) -> Array | None:

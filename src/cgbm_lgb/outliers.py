@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cgbm_lgb import workers
 from cgbm_lgb.arrays import Array, Mask
 from cgbm_lgb.distributions import LOG, Family
 from cgbm_lgb.messages import count_rows, warn
@@ -15,8 +16,12 @@ _ENORMOUS, _LEAST_CLAIMS = 100, 30
 
 def fifth_largest(sizes: Array) -> float:
     """A yardstick for the largest sizes that up to four outliers cannot stretch."""
-    rank = max(len(sizes) - 5, 0)
-    return float(np.partition(sizes, rank)[rank])
+    return float(_top(np.array(workers.total(_top(sizes, 5).tolist())), 5)[0])
+
+
+def _top(values: Array, count: int) -> Array:
+    """The largest values, in ascending order."""
+    return np.sort(np.partition(values, -count)[-count:] if len(values) > count else values)
 
 
 def tamed(family: Family, rows: Observations) -> Observations:
@@ -26,19 +31,22 @@ def tamed(family: Family, rows: Observations) -> Observations:
         rows = replace(rows, weight=weight, given=given)
     if family.heavy_tailed:
         return rows
-    capped = np.apply_along_axis(_capped, 0, rows.y, family, rows)
-    return rows if np.array_equal(capped, rows.y) else replace(rows, y=capped, given=given)
+    capped = np.array([_capped(y, family, rows) for y in np.atleast_2d(rows.y.T)])
+    capped = capped.T.reshape(rows.y.shape)
+    changed = workers.anywhere((capped != rows.y).any())
+    return replace(rows, y=capped, given=given) if changed else rows
 
 
 def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
     """Lower weights for rows that would outweigh all others, or None if there are none."""
     volume = weight * exposure
-    if not (giants := overwhelming(volume)).any():
+    giants = overwhelming(volume)
+    if not (count := workers.total(int(giants.sum()))):
         return None
-    largest = volume[~giants].max()
+    largest = workers.largest(volume[~giants])
     warn(
-        f"Weight times exposure is up to {volume.max() / largest:.3g} times as large in "
-        f"{count_rows(int(giants.sum()))} as in any other, so nothing could be learnt from the "
+        f"Weight times exposure is up to {workers.largest(volume) / largest:.3g} times as large in "
+        f"{count_rows(count)} as in any other, so nothing could be learnt from the "
         "others. The fit gives those rows no more weight than the next largest."
     )
     return weight * (largest / np.maximum(volume, largest))
@@ -46,25 +54,32 @@ def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
 
 def overwhelming(volume: Array) -> Mask:
     """Up to 1% of the rows that each outweigh any other 1,000 times, and together all 10 times."""
-    most = min(max(len(volume) // 100, 4), len(volume) // 2)
-    if volume.max() > 10 * volume.mean():
-        top = np.sort(np.partition(volume, -most - 1)[-most - 1 :])
-        for cut in top[:-1][(top[1:] > 1000 * top[:-1]) & (top[:-1] > 0)]:
-            if volume[volume > cut].sum() > 10 * volume[volume <= cut].sum():
-                return volume > cut
+    n_rows = workers.total(len(volume))
+    most = min(max(n_rows // 100, 4), n_rows // 2)
+    if workers.largest(volume) > 10 * workers.mean(volume):
+        top = _top(volume, most + 1)
+        below_gaps = top[(np.append(top[1:], np.inf) > 1000 * top) & (top > 0)]
+        for cut in sorted(workers.total(below_gaps.tolist())):
+            giants = volume > cut
+            surplus = volume[giants].sum() - 10 * volume[~giants].sum()
+            own = [giants.sum(), np.sum(volume[giants] <= 1000 * cut), surplus]
+            count, in_gap, surplus = workers.total(np.array(own))
+            if count <= most and not in_gap and surplus > 0:
+                return giants
     return np.zeros(len(volume), dtype=bool)
 
 
 def _capped(y: Array, family: Family, rows: Observations) -> Array:
     """Enormous responses brought down to the fifth largest, in proportion for a larger row."""
-    centre = 0.0 if family.support.lower >= 0 else np.median(y)
+    centre = 0.0 if family.support.lower >= 0 else workers.median(y)
     distance = np.abs(y - centre)
     limit = fifth_largest(distance)
-    if distance.max() <= _ENORMOUS * limit or np.count_nonzero(distance) < _LEAST_CLAIMS:
+    claims = workers.total(np.count_nonzero(distance))
+    if workers.largest(distance) <= _ENORMOUS * limit or claims < _LEAST_CLAIMS:
         return y
     first, size = family.parameters[0], rows.units
     if first in rows.offsets and family.links[first] is LOG:
-        size = size * np.exp(rows.offsets[first] - rows.offsets[first].max())
+        size = size * np.exp(rows.offsets[first] - workers.largest(rows.offsets[first]))
     with np.errstate(all="ignore"):
         limits = limit * np.fmax(size / fifth_largest(size), 1.0)
     lowered = centre + np.sign(y - centre) * (np.ceil(limits) if family.discrete else limits)

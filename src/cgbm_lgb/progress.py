@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
+from cgbm_lgb import workers
+
 #: Seconds after which a fit shows its progress unasked.
 _LONG_FIT = 2.0
 
@@ -15,6 +17,9 @@ def progress(
     stage: str, verbose: int | None, rounds: int | None = None
 ) -> Iterator[Callable[[int, str], None]]:
     """A bar of rounds. Unless asked for, it shows only on a long fit that somebody is watching."""
+    if member := workers.member():
+        yield member.report
+        return
     if verbose is None:
         shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     else:

@@ -11,15 +11,25 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import frames, levels, screening
+from cgbm_lgb import frames, levels, screening, workers
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.frames import Label
-from cgbm_lgb.levels import level_text, levels_in
+from cgbm_lgb.levels import level_text
 from cgbm_lgb.messages import count_rows, listing, suggestion, warn
 
-__all__ = ["Feature", "Kind", "Schema", "level_text", "levels_in"]
+__all__ = ["Feature", "Kind", "Schema", "holds_levels", "level_text", "levels_in"]
 
 Kind = Literal["numeric", "ordinal", "categorical"]
+
+
+def holds_levels(values: pd.Series) -> bool:
+    """Whether a column is categorical or text, on any worker."""
+    return workers.anywhere(values.dtype == "category" or not frames.holds_numbers(values))
+
+
+def levels_in(values: pd.Series) -> list[str]:
+    """The levels that occur in a column on any worker, as text and in their natural order."""
+    return levels.in_order(set(workers.total(levels.levels_in(values))))
 
 
 @dataclass(frozen=True)
@@ -42,25 +52,29 @@ class Feature:
     def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
         values = frames.without_arrow(values)
         screening.check_name(label, values)
-        had_missing = frames.has_missing(values)
-        declared = isinstance(values.dtype, pd.CategoricalDtype)
+        had_missing = workers.anywhere(frames.has_missing(values))
+        typed = isinstance(values.dtype, pd.CategoricalDtype)
+        declared = workers.anywhere(typed)
         if not categorical:
-            if declared and values.cat.ordered:
-                order = dict.fromkeys(map(level_text, values.cat.categories))
-                return cls(label, "ordinal", tuple(order), had_missing)
-            if not declared and frames.holds_numbers(values):
+            if workers.anywhere(typed and values.cat.ordered):
+                order = tuple(
+                    dict.fromkeys(map(level_text, values.cat.categories if typed else ()))
+                )
+                what = f"the ordered categories of {label!r}. Give all partitions the same list"
+                return cls(label, "ordinal", workers.agreed(order, what), had_missing)
+            if not holds_levels(values):
                 screening.check_numbers(label, values)
                 return cls(label, "numeric", (), had_missing)
         texts = levels_in(values)
         if not (declared or categorical):
             screening.check_text(label, values, texts)
-        screening.check_count(label, texts, len(values))
+        screening.check_count(label, texts, workers.total(len(values)))
         screening.check_spellings(label, texts, had_missing)
         return cls(label, "categorical", tuple(texts), had_missing)
 
     def extended(self, values: pd.Series) -> Feature:
         """A starting model's feature, with any further levels that these rows have."""
-        had_missing = self.had_missing or frames.has_missing(values)
+        had_missing = self.had_missing or workers.anywhere(frames.has_missing(values))
         if self.kind != "categorical":
             return replace(self, had_missing=had_missing)
         new = [text for text in levels_in(values) if not self.knows_any([text])]

@@ -11,7 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from cgbm_lgb import catalogue
+from cgbm_lgb import catalogue, workers
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.frames import Label
@@ -208,6 +208,8 @@ def thread_count(n_jobs: int | None) -> int:
     """Threads for ``n_jobs``. None means every core, within a limit that joblib or the user set."""
     if n_jobs:
         return int(n_jobs) if n_jobs > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+    if member := workers.member():
+        return member.n_threads
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
     return max(int(limit), 1) if limit else joblib.cpu_count(only_physical_cores=True)
 

@@ -18,7 +18,7 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.model import Model
 from cgbm_lgb.observations import Observations, Roles
-from cgbm_lgb.schema import Feature, Schema, level_text, levels_in
+from cgbm_lgb.schema import Feature, Schema, holds_levels, level_text, levels_in
 from cgbm_lgb.scoring import Forest
 from cgbm_lgb.trees import Tree
 
@@ -96,11 +96,7 @@ def read(
         raise ValueError(f"init_model cannot be used: {error}.") from None
     labels = foreign.columns(model, frame, free)
     columns = [frames.column(frame, label, "a feature of init_model") for label in labels]
-    text = [
-        i
-        for i, own in enumerate(columns)
-        if own.dtype == "category" or not frames.holds_numbers(own)
-    ]
+    text = [position for position, own in enumerate(columns) if holds_levels(own)]
 
     def may_own(position: int, categories: list[Any]) -> bool:
         return set(levels_in(columns[position])) <= set(map(level_text, categories))

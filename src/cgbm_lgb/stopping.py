@@ -206,7 +206,7 @@ class _Minimum:
         self.progress, self.gained = 0, 0.0
         self._least_progress = 0.0
         if team and runs[0].recipe.plans[team[0]].route:
-            self._least_progress = _LEAST_EVIDENCE / sum(len(run.parts[1].rows) for run in runs)
+            self._least_progress = _LEAST_EVIDENCE / sum(run.parts[1].rows.count for run in runs)
         self.saved = [(p, j, p.scores[j].copy()) for run in runs for p in run.parts for j in team]
 
     def end_round(self, k: int) -> None:
@@ -230,9 +230,10 @@ class _Losses:
         self._train: list[Likelihood] = []
         self._samples = []
         for run in runs:
-            part, n_rows = run.train, len(run.train.rows)
-            if n_rows >= 2 * REPORTED_ROWS:
-                chosen = np.sort(np.random.default_rng(0).choice(n_rows, REPORTED_ROWS, False))
+            part, rows = run.train, run.train.rows
+            if rows.count >= 2 * REPORTED_ROWS:
+                size = REPORTED_ROWS * len(rows) // rows.count
+                chosen = np.sort(np.random.default_rng(0).choice(len(rows), size, False))
                 part = part.subset(chosen)
                 self._samples.append((part, run.train, chosen))
             self._train.append(part)

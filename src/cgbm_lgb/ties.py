@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cgbm_lgb import workers
 from cgbm_lgb.arrays import Array, Float32Array, IntArray, Mask
 from cgbm_lgb.likelihood import Likelihood
 
@@ -15,7 +16,7 @@ from cgbm_lgb.likelihood import Likelihood
 NARROWEST = 30.0
 #: Near the floor, a row counts as at most this many others in the trees of other parameters.
 _HEAVIEST = 10.0
-#: A response is tied if at least this many rows have it.
+#: A response is tied if at least this many rows have it, on one worker.
 _LEAST_TIES = 5
 
 
@@ -37,7 +38,7 @@ class Floor:
     def __init__(self, likelihood: Likelihood, start: Mapping[str, float]) -> None:
         self._likelihood = likelihood
         self._tied = tied_rows(likelihood)
-        names = likelihood.family.spreads if self._tied.size else ()
+        names = likelihood.family.spreads if workers.anywhere(self._tied.size) else ()
         self._starts = {name: likelihood.without_trees(name, start[name]) for name in names}
 
     def hold(self, name: str, gradient: Float32Array | Array) -> None:
@@ -49,13 +50,14 @@ class Floor:
 
     def temper(self, name: str, gradient: Float32Array, curvature: Float32Array) -> None:
         """Keep rows near the floor from taking all the weight in another parameter's trees."""
-        if not self._starts or name in self._starts or (clear := self.clear_rows()).all():
+        if not self._starts or name in self._starts:
             return
-        if usual := curvature.mean(where=clear):
+        clear = self.clear_rows()
+        if workers.anywhere(not clear.all()) and (usual := workers.mean(curvature[clear])):
             share = np.where(
                 clear, 1, np.minimum(1, _HEAVIEST * usual / np.maximum(curvature, 1e-30))
             )
-            share /= (share * curvature).mean()
+            share /= workers.mean(share * curvature)
             gradient *= share
             curvature *= share
 
@@ -69,4 +71,4 @@ class Floor:
     def _below(self, name: str, factor: float) -> IntArray:
         trees = self._likelihood.scores[name] - self._starts[name]
         width = np.exp(self._likelihood.family.spreads[name] * trees)
-        return self._tied[width[self._tied] < width.mean() / factor]
+        return self._tied[width[self._tied] < workers.mean(width) / factor]

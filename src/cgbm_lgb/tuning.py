@@ -1,16 +1,17 @@
 """A search over each parameter's tree settings, with Optuna."""
 
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb import catalogue, fitting, stopping
+from cgbm_lgb import catalogue, fitting, messages, stopping, workers
 from cgbm_lgb.cycle import Run
+from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.messages import extra
@@ -44,7 +45,8 @@ def tune(
 
     Every trial chooses its stopping times on the same rows, those of the estimator's ``cv``. The
     first has the estimator as it is. A trial is pruned once it would stay behind the best one
-    even if the gain from the second half of its rounds came again.
+    even if the gain from the second half of its rounds came again. With a ``DaskCGBMRegressor``,
+    every trial runs on all workers.
 
     Parameters
     ----------
@@ -59,6 +61,11 @@ def tune(
         ``X_val``, ``y_val``, ``sample_weight_val`` and ``init_model``, as for ``fit``.
     """
     optuna = extra("optuna", "tuning")
+    if isinstance(estimator, DaskCGBMRegressor):
+        search = partial(tune, n_trials=n_trials, timeout=timeout, space=space)
+        local, trials = estimator._on_workers(search, X, y, sample_weight, **fit_arguments)
+        best = clone(estimator).set_params(**local.get_params(deep=False))
+        return Tuned(best._keep(local._fitted), trials)
     if type(estimator).fit is not CGBMRegressor.fit:
         raise TypeError(f"tune takes a CGBMRegressor, not {type(estimator).__name__}.")
     if n_trials is not None or timeout is None:
@@ -90,7 +97,7 @@ def tune(
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         # The final fit gives the warnings that matter, once.
-        with warnings.catch_warnings(action="ignore"):
+        with messages.collected():
             baseline = set_up({})
             family = fitting.settle(baseline)
             choices = _default_space(optuna, baseline) if space is None else dict(space)
@@ -103,13 +110,17 @@ def tune(
             for settings in _openings(list(choices)) if space is None and choices else ():
                 study.enqueue_trial(settings)
             done = 1
-            while done != n_trials and time.monotonic() < deadline:
+            while done != n_trials and not _is_past(deadline):
                 study.optimize(attempt, 1)
                 done += 1
     finally:
         optuna.logging.set_verbosity(verbosity)
     best = clone(estimator).set_params(**study.best_params)
     return Tuned(best.fit(X, y, sample_weight, **fit_arguments), _table(study, list(choices)))
+
+
+def _is_past(deadline: float) -> bool:
+    return deadline < np.inf and workers.anywhere(time.monotonic() > deadline)
 
 
 def _default_space(optuna: Any, setup: fitting.Setup) -> dict[str, Any]:
@@ -119,7 +130,7 @@ def _default_space(optuna: Any, setup: fitting.Setup) -> dict[str, Any]:
         given = setup.task.settings.given(name)
         own = {
             "max_depth": whole(1, 8),
-            "min_data_in_leaf": whole(5, max(len(setup.train.rows) // 50, 20), log=True),
+            "min_data_in_leaf": whole(5, max(setup.train.rows.count // 50, 20), log=True),
             "lambda_l2": real(1.0, 1e4, log=True),
             "feature_fraction": real(0.4, 1.0),
         }
@@ -164,7 +175,7 @@ def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Wa
                 losses[k] = stopping.validation_loss(runs)
                 trial.report(losses[k], k)
             behind = k >= _WARM_UP and k % 10 == 0 and 2 * losses[k] - losses[k // 2] > best
-            if behind or time.monotonic() > deadline:
+            if behind or _is_past(deadline):
                 raise optuna.TrialPruned
             return False
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import elementwise
 
-from cgbm_lgb import outliers
+from cgbm_lgb import outliers, workers
 from cgbm_lgb.arrays import Array, Float32Array, IntArray
 from cgbm_lgb.distributions.links import IDENTITY
 from cgbm_lgb.likelihood import Curvature, Likelihood
@@ -50,13 +50,14 @@ def _credible_rows(likelihood: Likelihood, name: str) -> float:
     if likelihood.family.links[name] is IDENTITY:
         return CREDIBILITY
     steps = np.abs(likelihood.direction(name, "expected")[0], dtype=float)
-    return CREDIBILITY * float(np.mean(np.minimum(steps, 10 * outliers.fifth_largest(steps)) ** 2))
+    capped = np.minimum(steps, 10 * outliers.fifth_largest(steps))
+    return CREDIBILITY * float(workers.mean(capped**2))
 
 
 def noise(gradient: Float32Array) -> float:
     """The size of one row's gradient."""
     # Not np.dot, whose threads would spin on against LightGBM's.
-    return float(np.sqrt(np.einsum("i,i", gradient, gradient) / len(gradient)))
+    return float(np.sqrt(workers.ratio(np.einsum("i,i", gradient, gradient), len(gradient))))
 
 
 class Entanglement:
@@ -79,8 +80,8 @@ class Entanglement:
     def remove(self, k: int, name: str, gradient: Float32Array) -> None:
         if name == self._first:
             self._round, self._gradient = k, gradient
-        elif k == self._round and (square := (self._gradient**2).sum(dtype=float)):
-            slope = (gradient * self._gradient).sum(dtype=float) / square
+        elif k == self._round and (square := workers.mean(self._gradient**2)):
+            slope = workers.mean(gradient * self._gradient) / square
             gradient -= np.float32(self.SHARE * slope) * self._gradient
 
 
@@ -89,7 +90,7 @@ def line_search(
 ) -> Array:
     """Each leaf's value: the step that minimises the loss of its rows, capped and shrunk."""
     cap, weights = plan.trees["max_delta_step"], likelihood.rows.weights
-    origin, numbers = likelihood.scores[name], np.arange(leaves.max() + 1)
+    origin, numbers = likelihood.scores[name], np.arange(workers.largest(leaves) + 1)
     unit = 1 / np.sqrt(likelihood.derivatives([name])[1][0])
 
     def slope(steps: Array, which: IntArray) -> Array:
@@ -99,7 +100,7 @@ def line_search(
         gradient = likelihood.gradient(name)
         likelihood.move(name, origin)
         floor.hold(name, gradient)
-        return np.bincount(leaves, gradient).astype(float)[which]
+        return workers.bincount(leaves, gradient)[which]
 
     # Go downhill in growing strides until the slope turns, and then find where it did.
     downhill = -np.sign(slope(np.zeros(len(numbers)), numbers))
@@ -111,6 +112,6 @@ def line_search(
     bracket = np.minimum(near, far), np.maximum(near, far)
     precision = {"xatol": 1e-9 * min(unit, limit)}
     root = elementwise.find_root(slope, bracket, args=(numbers,), tolerances=precision)
-    rows = np.bincount(leaves, weights) / weights.mean()
+    rows = workers.bincount(leaves, weights) / workers.mean(weights)
     share = plan.trees["learning_rate"] * rows / (rows + plan.trees.get("lambda_l2", 0.0))
     return share * np.where(root.success, root.x, far)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from scipy import optimize, special
 
+from cgbm_lgb import workers
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
 from cgbm_lgb.distributions.links import LOG
@@ -53,13 +54,13 @@ class Tweedie(Family):
         """Maximise the likelihood over the power and the dispersion's level, given the means."""
         mean, dispersion = pilot.parameters["mean"], pilot.parameters["dispersion"]
         # Trees for the dispersion have learnt the variance, so that is what a new power keeps.
-        log_mean = np.log(mean) if "dispersion" in boosted else np.log(mean).mean()
+        log_mean = np.log(mean) if "dispersion" in boosted else workers.mean(np.log(mean))
 
         def loss(point: Array) -> float:
             family = Tweedie(point[0])
             scaled = dispersion * np.exp(point[1] + (_PILOT_POWER - point[0]) * log_mean)
             totals = family.totals({"mean": mean, "dispersion": scaled}, pilot.exposure)
-            return -float(np.average(family.logpdf(y, **totals), weights=weight))
+            return -float(workers.mean(family.logpdf(y, **totals), weight))
 
         best = optimize.minimize(
             loss,

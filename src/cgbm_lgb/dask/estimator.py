@@ -1,0 +1,185 @@
+"""The estimator for Dask collections."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import clone
+
+from cgbm_lgb import catalogue, frames
+from cgbm_lgb.dask import ports, shares, team
+from cgbm_lgb.distributions import Family, get_family
+from cgbm_lgb.estimator import ARGUMENTS, CGBMRegressor, ReadModel, starting_model
+from cgbm_lgb.messages import extra
+from cgbm_lgb.model import Model
+
+_OWN = ("client", "local_listen_port")
+_VALIDATION = ("X_val", "y_val", "sample_weight_val")
+
+
+class DaskCGBMRegressor(CGBMRegressor):
+    """``CGBMRegressor`` for Dask DataFrames and Series, whose rows stay on their workers.
+
+    During a fit, LightGBM listens on a port of each worker, on all its network interfaces and
+    without authentication. Use it on a network that you trust.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        By default, the current one.
+    local_listen_port : int
+        Each worker takes the first free port among 100 from this one on. By default, any.
+    **arguments
+        All those of ``CGBMRegressor`` but ``checkpoint``. Here ``cv`` is a number of folds or a
+        fraction, and ``n_jobs`` counts threads on each worker, by default as many as it has.
+    """
+
+    def __init__(
+        self,
+        distribution: str | Family = "normal",
+        *,
+        client: Any = None,
+        local_listen_port: int | None = None,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(distribution, **arguments)
+        self.client = client
+        self.local_listen_port = local_listen_port
+
+    def set_params(self, **params: Any) -> Self:
+        """As for ``CGBMRegressor``."""
+        for name in params.keys() & _OWN:
+            setattr(self, name, params.pop(name))
+        return super().set_params(**params)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """As for ``CGBMRegressor``. X, y and the weights must have the same partitions.
+
+        If a worker fails or the fit is interrupted, all workers stop, and an earlier fit stays.
+        """
+        rows = X, y, sample_weight, X_val, y_val, sample_weight_val
+        return self._keep(self._on_workers(_fit, *rows, init_model=init_model))
+
+    def predict(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Any:
+        """The expected response of each row. For a Dask collection, it is a lazy Series."""
+        if not frames.is_dask(X):
+            return super().predict(X, n_trees=n_trees)
+        return self._lazily(_predict, X, n_trees)
+
+    def predict_params(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Any:
+        """A column for each parameter. For a Dask collection, it is a lazy DataFrame."""
+        if not frames.is_dask(X):
+            return super().predict_params(X, n_trees=n_trees)
+        return self._lazily(CGBMRegressor.predict_params, X, n_trees)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted mean log-likelihood per row, computed where the rows are."""
+        if not frames.is_dask(X):
+            return super().score(X, y, sample_weight)
+        job = team.Job(self.to_local().score, _table(X, y, sample_weight), {}, None, False)
+        return team.run(self._client(), job)
+
+    def to_local(self) -> CGBMRegressor:
+        """An ordinary ``CGBMRegressor`` with the same trees, which needs no Dask."""
+        local = self._local()
+        local._model, local._fitted_with = self._fitted, deepcopy(self._fitted_with)
+        return local
+
+    def _keep(self, model: Model) -> Self:
+        self._model, self._fitted_with = model, self._local()._keep(model)._fitted_with
+        return self
+
+    def _local(self) -> CGBMRegressor:
+        arguments = self.get_params(deep=False)
+        return CGBMRegressor(**{k: v for k, v in arguments.items() if k not in _OWN})
+
+    def _client(self) -> Any:
+        return self.client or extra("distributed", "dask").get_client()
+
+    def _on_workers(
+        self,
+        function: Callable[..., Any],
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        init_model: Any = None,
+    ) -> Any:
+        """Have each worker call ``function(estimator, X=..., y=..., ...)`` on its own rows."""
+        if self.checkpoint is not None:
+            raise ValueError(
+                "checkpoint is for one machine: a second run may find other rows on each worker. "
+                "Fit in parts instead, each with the last as init_model."
+            )
+        if y is None or (X_val is None) != (y_val is None):
+            raise ValueError("Give y with X, and y_val with X_val.")
+        if (port := self.local_listen_port) is not None:
+            catalogue.whole(1, 2**16 - ports.PORTS).check("local_listen_port", port)
+        call = partial(function, self._local())
+        if init_model is not None:
+            # A path is read here, since the workers may not see the client's files.
+            start = starting_model(init_model, get_family(self.distribution))
+            call = partial(call, init_model=ReadModel(start))
+        validation = dict(zip(_VALIDATION, (X_val, y_val, sample_weight_val), strict=True))
+        job = team.Job(call, _table(X, y, sample_weight), validation, port or 0, self.verbose)
+        return team.run(self._client(), job)
+
+    def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
+        frame, model = shares.as_lazy_frame(X), self.to_local()
+        # On no rows at all, this finds a missing column now, and not in the middle of a graph.
+        meta = function(model, frame._meta, n_trees=n_trees)
+        sent = extra("dask", "dask").delayed(model, traverse=False)
+        lazy = frame.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
+        return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
+
+    def __sklearn_clone__(self) -> Self:
+        own = {name: getattr(self, name) for name in _OWN}
+        return type(self)(**clone(self._local()).get_params(deep=False), **own)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A client cannot be pickled."""
+        return {**super().__getstate__(), "client": None}
+
+
+def _with_all_arguments(own: Callable[..., None]) -> inspect.Signature:
+    """scikit-learn finds an estimator's arguments in its signature."""
+    *ours, rest = inspect.signature(own).parameters.values()
+    inherited = inspect.signature(CGBMRegressor).parameters
+    return inspect.Signature([*ours, *(inherited[name] for name in ARGUMENTS[1:]), rest])
+
+
+DaskCGBMRegressor.__init__.__signature__ = _with_all_arguments(DaskCGBMRegressor.__init__)  # type: ignore[attr-defined]
+
+
+def _table(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
+    return {"X": X, "y": y, "sample_weight": sample_weight}
+
+
+def _fit(estimator: CGBMRegressor, **arguments: Any) -> Model:
+    return clone(estimator).fit(**arguments)._fitted
+
+
+def _predict(model: CGBMRegressor, X: pd.DataFrame, n_trees: Any) -> pd.Series | pd.DataFrame:
+    values = model.predict(X, n_trees=n_trees)
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, X.index)
+
+
+def _on_partition(
+    X: pd.DataFrame, function: Callable[..., Any], model: CGBMRegressor, n_trees: Any
+) -> Any:
+    return function(model, X, n_trees=n_trees)
