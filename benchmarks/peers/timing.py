@@ -32,13 +32,17 @@ def seconds(*jobs, turns=7, calls=1):
 
 def measured(job):
     """Seconds, and peak resident megabytes: of the process, and above what it began with."""
+    reset_peak()
+    before = peak()
+    took, _ = timed(job)
+    return took, peak(), peak() - before
 
-    def status(field):
-        return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
-    with suppress(AttributeError):  # Else the job could hide in memory that glibc has kept.
+def reset_peak():
+    with suppress(AttributeError):  # Else a job could hide in memory that glibc has kept.
         ctypes.CDLL(None).malloc_trim(0)
     PEAK.write_text("5")
-    before = status("VmRSS")
-    took, _ = timed(job)
-    return took, status("VmHWM"), status("VmHWM") - before
+
+
+def peak():
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import uuid4
 
 from cgbm_lgb import messages, workers
-from cgbm_lgb.dask import shares
+from cgbm_lgb.dask import memory, shares
 from cgbm_lgb.dask.ports import Link
 from cgbm_lgb.dask.sums import BrokenError, Hub, Member, StoppedError
 from cgbm_lgb.messages import extra
@@ -192,6 +192,7 @@ def _work(
         _running[seat.job, seat.rank] = member, link
         stack.callback(_running.pop, (seat.job, seat.rank))
         said = stack.enter_context(messages.collected())
+        stack.enter_context(memory.reusing_chunks())
         stack.enter_context(workers.joined(member))
         try:
             if seat.first_port is not None and seat.n_workers > 1:
