@@ -80,7 +80,7 @@ class Model:
     def parameters(self, frame: pd.DataFrame, stage: Stage, n_jobs: int | None) -> Array:
         """The parameters per unit of exposure, with shape (parameters, rows)."""
         offsets, names = self.roles.read_offsets(frame), self.family.parameters
-        values = self.link_scale(self.schema.encode(frame), offsets, names, stage, n_jobs)
+        values = self.link_scale(self.schema.view(frame), offsets, names, stage, n_jobs)
         for link, eta in zip(self.family.links.values(), values, strict=True):
             link.inverse(eta, out=eta)
         return values

@@ -63,6 +63,20 @@ def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: I
 
 
 @compiled
+def _find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
+    for i in range(len(leaf)):
+        leaf[i] = 0
+    for k in range(len(splits)):
+        plane = planes[splits[k, 0]]
+        # Narrow types let the compiler treat 32 or 64 rows in one instruction.
+        mask, cut = np.uint8(splits[k, 1]), np.uint8(splits[k, 2])
+        parent, child = leaf.dtype.type(splits[k, 3]), leaf.dtype.type(k + 1)
+        for i in range(len(leaf)):
+            moves = (leaf[i] == parent) & (np.uint8(plane[i] & mask) > cut)
+            leaf[i] = child if moves else leaf[i]
+
+
+@compiled
 def add_trees(
     columns: Array,
     first_row: int,
@@ -76,29 +90,28 @@ def add_trees(
     out: Array,
 ) -> None:
     """Add the trees in ``tree_ranges[j]`` to ``out[j]``. ``root`` is 0 in the type of a leaf."""
-    leaf = np.full(min(end_row - first_row + 1, _BLOCK), root)
-    planes = np.empty((len(binning[2]), len(leaf)), np.uint8)
-    for start in range(first_row, end_row, len(leaf)):
-        n = min(len(leaf), end_row - start)
-        _fill_planes(columns, start, n, binning, planes)
+    leaves = np.full((4, min(end_row - first_row + 1, _BLOCK)), root)
+    planes = np.empty((len(binning[2]), leaves.shape[1]), np.uint8)
+    for start in range(first_row, end_row, leaves.shape[1]):
+        n = min(leaves.shape[1], end_row - start)
+        _fill_planes(columns, start - first_row, n, binning, planes)
         for j in range(len(tree_ranges)):
-            total = out[j, start : start + n]
-            for tree in range(tree_ranges[j, 0], tree_ranges[j, 1]):
-                for i in range(n):
-                    leaf[i] = 0
-                first = tree_starts[tree]
-                for k in range(first, tree_starts[tree + 1]):
-                    plane = planes[splits[k, 0]]
-                    # Narrow types let the compiler treat 32 or 64 rows in one instruction.
-                    mask, cut = np.uint8(splits[k, 1]), np.uint8(splits[k, 2])
-                    parent = leaf.dtype.type(splits[k, 3])
-                    child = leaf.dtype.type(k - first + 1)
+            total, (first, end) = out[j, start : start + n], tree_ranges[j]
+            for tree in range(first, end):
+                own = splits[tree_starts[tree] : tree_starts[tree + 1]]
+                _find_leaves(planes, own, leaves[(tree - first) % 4, :n])
+                if (tree - first) % 4 == 3:
+                    # Four trees in one pass over the totals, and still added in their order.
+                    a, b, c, d = [
+                        leaf_values[tree_starts[t] + t :] for t in range(tree - 3, tree + 1)
+                    ]
+                    p, q, r, s = leaves[0], leaves[1], leaves[2], leaves[3]
                     for i in range(n):
-                        moves = (leaf[i] == parent) & (np.uint8(plane[i] & mask) > cut)
-                        leaf[i] = child if moves else leaf[i]
-                own_values = leaf_values[first + tree :]
+                        total[i] = total[i] + a[p[i]] + b[q[i]] + c[r[i]] + d[s[i]]
+            for tree in range(end - (end - first) % 4, end):
+                values, leaf = leaf_values[tree_starts[tree] + tree :], leaves[(tree - first) % 4]
                 for i in range(n):
-                    total[i] += own_values[leaf[i]]
+                    total[i] += values[leaf[i]]
 
 
 @compiled
@@ -121,7 +134,7 @@ def add_contributions(
     met, product = np.empty((2 * len(rules), block), np.uint8), np.empty(block)
     for start in range(first_row, end_row, block):
         n = min(block, end_row - start)
-        _fill_planes(columns, start, n, binning, planes)
+        _fill_planes(columns, start - first_row, n, binning, planes)
         for leaf in range(len(values)):
             first = condition_starts[leaf]
             depth = condition_starts[leaf + 1] - first

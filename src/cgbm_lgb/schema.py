@@ -20,6 +20,7 @@ from cgbm_lgb.messages import count_rows, listing, suggestion, warn
 __all__ = ["Feature", "Kind", "Schema", "holds_levels", "level_text", "levels_in"]
 
 Kind = Literal["numeric", "ordinal", "categorical"]
+_FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 
 
 def holds_levels(values: pd.Series) -> bool:
@@ -228,6 +229,19 @@ class Schema:
             else:
                 out[:] = feature.held
         return matrix
+
+    def view(self, frame: pd.DataFrame) -> Array:
+        """For reading only: as ``encode``, but a table that needs no encoding is not copied."""
+        plain = self._all_numbers and frame.columns.tolist() == self.labels and len(frame)
+        if plain and set(frame.dtypes) in _FLOATS:
+            matrix = frame.to_numpy()
+            if all(feature.had_missing for feature in self.features) or not np.isnan(matrix.min()):
+                return matrix
+        return self.encode(frame)
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(own.kind == "numeric" and own.held is None for own in self.features)
 
     @cached_property
     def safe_names(self) -> list[str]:

@@ -123,10 +123,11 @@ class Forest:
         n_rows = len(matrix)
         if matrix.shape[1] < self._n_columns:
             raise ValueError(f"The trees need {self._n_columns} columns, not {matrix.shape[1]}.")
-        columns = np.ascontiguousarray(matrix.T, dtype=float)
         binning = self._sources, self._edges, self._table_starts, self._tables
 
         def run_rows(rows: tuple[int, int]) -> None:
+            # Each thread turns its own rows into columns, while they are in its cache.
+            columns = np.ascontiguousarray(matrix[slice(*rows)].T, dtype=float)
             loop(columns, *rows, binning, self._splits, *rest)
 
         if (parts := n_rows // share) < 2:

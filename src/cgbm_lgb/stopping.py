@@ -16,8 +16,8 @@ from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.stages import LONGEST_STAGE
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
-#: the gradients. So from twice this many rows on, it is reported on a fixed sample of this many.
-REPORTED_ROWS = 32_768
+#: the gradients. So from the first number of rows on, it is reported on a sample of the second.
+SAMPLED_FROM, REPORTED_ROWS = 65_536, 8192
 #: A fit can be resumed after every so many rounds.
 CHECKPOINT_ROUNDS = 50
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
@@ -231,7 +231,7 @@ class _Losses:
         self._samples = []
         for run in runs:
             part, rows = run.train, run.train.rows
-            if rows.count >= 2 * REPORTED_ROWS:
+            if rows.count >= SAMPLED_FROM:
                 size = REPORTED_ROWS * len(rows) // rows.count
                 chosen = np.sort(np.random.default_rng(0).choice(len(rows), size, False))
                 part = part.subset(chosen)

@@ -6,12 +6,13 @@ import numpy as np
 from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.base import Family, unit_moments
 from cgbm_lgb.distributions.gamma_tails import log_gamma_tail, log_gamma_tail_slope
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.distributions.special import (
     HALF_LOG_2PI,
-    digamma_gap,
+    digamma_rest,
     gamma_information,
     log1p,
     stirling_error,
@@ -39,9 +40,9 @@ class Gamma(Family):
     ) -> tuple[Array, Array]:
         shape = 1 / dispersion
         if parameter == "mean":
-            return shape * (1 - y / mean), shape
-        gradient = shape * (digamma_gap(shape) - _half_deviance(y, mean))
-        return gradient, gamma_information(shape)
+            return _pull(y, mean, shape), shape
+        logs = np.log(_shrunk_ratio(y, mean, shape))
+        return _dispersion_slope(y, mean, shape, logs), gamma_information(shape)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         # Unlike the variance, the deviance is not ruled by the one largest claim.
@@ -91,6 +92,23 @@ class Gamma(Family):
 
     def mean_of_minimum(self, mean: Array, dispersion: Array) -> Array:
         return 2 * mean * special.betainc(1 / dispersion + 1, 1 / dispersion, 0.5)
+
+
+@fused
+def _pull(y: Array, mean: Array, shape: Array) -> Array:
+    return shape * (1 - y / mean)
+
+
+@fused
+def _shrunk_ratio(y: Array, mean: Array, shape: Array) -> Array:
+    """The arguments of the deviance's logarithm and of digamma's, so that one serves both."""
+    return np.maximum(y / mean * (shape / (shape + 6)), 5e-324)
+
+
+@fused
+def _dispersion_slope(y: Array, mean: Array, shape: Array, logs: Array) -> Array:
+    """``shape (log shape - digamma(shape) - half the deviance)``."""
+    return shape * (digamma_rest(shape) + (1 - y / mean + logs))
 
 
 def _half_deviance(y: Array, mean: Array) -> Array:

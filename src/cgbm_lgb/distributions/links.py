@@ -58,6 +58,9 @@ class Log(Link):
     def shifted(self, value: Array, step: float) -> Array:
         return value * np.exp(step)
 
+    def accepts(self, value: ArrayLike) -> Mask:
+        return np.greater(value, 0) & np.isfinite(value)
+
 
 class Logit(Link):
     name = "logit"

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused
 from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, log1p, stirling_error
@@ -34,28 +35,22 @@ class NegativeBinomial(CountFamily):
 
     def gradient(self, parameter: str, y: Array, mean: Array, size: Array) -> tuple[Array, Array]:
         if parameter == "mean":
-            p = size / (size + mean)
-            return (mean - y) * p, mean * p
-        gradient, q, information = _size_terms(mean, size)
-        gradient -= (size + y) * q
+            return _mean_slope(y, mean, size), _mean_information(mean, size)
+        gradient = _size_slope(y, mean, size, np.log1p(mean / size))
         several = np.flatnonzero(y > 1)
         k, r = y[several], size[several]
         before, after = digamma_gap(np.array([r, r + k]))
         gradient[several] += k - r * (np.log1p(k / r) + before - after)
-        return gradient, information
+        return gradient, _size_information(mean, size)
 
     def at_zero(self, parameter: str, mean: Array, size: Array) -> tuple[Array, Array, Array]:
         """``-logpdf`` and ``gradient`` at 0."""
         if parameter == "mean":
-            odds = mean / size
-            loss = np.log1p(odds)
-            loss *= size
-            odds += 1
-            slope = np.divide(mean, odds, out=odds)
-            return loss, slope, slope
-        loss, q, information = _size_terms(mean, size)
-        q *= size
-        return loss, np.subtract(loss, q, out=q), information
+            slope = _mean_information(mean, size)
+            return size * np.log1p(mean / size), slope, slope
+        logs = np.log1p(mean / size)
+        slope = _size_slope(np.zeros_like(mean), mean, size, logs)
+        return size * logs, slope, _size_information(mean, size)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return guess_mean_and_size(y, exposure, weight)
@@ -80,14 +75,24 @@ class NegativeBinomial(CountFamily):
         return -size * log1p(mean / size * d)
 
 
-def _size_terms(mean: Array, size: Array) -> tuple[Array, Array, Array]:
-    """The loss at 0, ``mean / (mean + size)``, and the information about the size."""
-    odds = mean / size
-    loss = np.log1p(odds)
-    loss *= size
-    q = np.divide(odds, odds + 1, out=odds)
-    # The information is an infinite series. This is its limit for a small mean or a large size.
-    information = q * q
-    information *= size
-    information /= 2 * size + 2
-    return loss, q, information
+@fused
+def _mean_slope(y: Array, mean: Array, size: Array) -> Array:
+    return (mean - y) * (size / (size + mean))
+
+
+@fused
+def _mean_information(mean: Array, size: Array) -> Array:
+    return mean * (size / (size + mean))
+
+
+@fused
+def _size_slope(y: Array, mean: Array, size: Array, logs: Array) -> Array:
+    """The gradient without the gamma functions, given ``log(1 + mean / size)``."""
+    return size * logs - (size + y) * (mean / (mean + size))
+
+
+@fused
+def _size_information(mean: Array, size: Array) -> Array:
+    """The information is an infinite series. This is its limit for a small mean or a large size."""
+    q = mean / (mean + size)
+    return q * q * size / (2 * size + 2)
