@@ -1,5 +1,6 @@
 """The time of every public function, from each kind of table and at each size."""
 
+import gc
 import tempfile
 import warnings
 from functools import cache, partial
@@ -86,6 +87,9 @@ class Cell(NamedTuple):
 
 def measure(scenes, size):
     """Yield a cell for each function and kind of table, at one size."""
+    # A full collection of all the libraries' objects would add 0.2 s to whichever call it hit.
+    gc.collect()
+    gc.freeze()
     first = next(iter(scenes.values()))
     rows, features = first.features.shape
     baseline = cache(lambda name: max(clock(Call(BASELINES[name]), first), UNNOTICED))
