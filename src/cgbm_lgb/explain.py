@@ -1,8 +1,10 @@
 """What each feature does to a prediction: SHAP values, and predictions along a grid."""
 
-from collections.abc import Callable, Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,52 +20,59 @@ from cgbm_lgb.schema import Feature
 _GRID_POINTS = 50
 
 
-def contributions(
-    model: Model, frame: pd.DataFrame, parameter: str | None, n_jobs: int | None
-) -> pd.DataFrame:
-    values, base = _shapley(model, model.schema.encode(frame), parameter, n_jobs)
-    table = pd.DataFrame(values, frame.index, model.schema.labels, copy=False)
+class Shapley(NamedTuple):
+    """SHAP values by row and feature, beside the encoded features that they explain."""
+
+    features: Sequence[Feature]
+    matrix: Array
+    values: Array
+    base: float
+
+    @classmethod
+    def of(cls, model: Model, matrix: Array, parameter: str | None, n_jobs: int | None) -> Shapley:
+        name = model.parameter(parameter)
+        intercept = model.intercept(name)
+        values, mean = attribution.contributions(model.all_trees[name], matrix, n_jobs)
+        return cls(model.schema.features, matrix, values.T, intercept + mean)
+
+    def table(self, index: pd.Index) -> pd.DataFrame:
+        labels = [feature.label for feature in self.features]
+        return with_base(pd.DataFrame(self.values, index, labels, copy=False), self.base)
+
+    def for_shap(self) -> Any:
+        # shap colours by data. Levels without an order have no high and no low. It also visits
+        # every cell of an array of objects, so there is a second one only where the two differ.
+        ordinal = any(feature.kind == "ordinal" for feature in self.features)
+        return extra("shap", "shap").Explanation(
+            self.values,
+            base_values=np.full(len(self.values), self.base),
+            data=self._with_names("categorical"),
+            display_data=self._with_names("categorical", "ordinal") if ordinal else None,
+            feature_names=[_as_text(str(feature.label)) for feature in self.features],
+        )
+
+    def _with_names(self, *kinds: str) -> Any:
+        """The matrix, with names for the codes of these kinds of feature."""
+        named = [k for k, feature in enumerate(self.features) if feature.kind in kinds]
+        result = self.matrix.astype(object) if named else self.matrix
+        for k in named:
+            names = np.array([*map(_as_text, self.features[k].levels), "(missing)"], dtype=object)
+            result[:, k] = names[np.nan_to_num(self.matrix[:, k], nan=-1).astype(int)]
+        return result
+
+
+def with_base(table: pd.DataFrame, base: Array | float) -> pd.DataFrame:
+    """Add a last column, under a name that no feature has."""
     name = "base"
-    while name in model.schema.labels:
+    while name in table.columns:
         name += "_"
     table[name] = base
     return table
 
 
-def for_shap(model: Model, frame: pd.DataFrame, parameter: str | None, n_jobs: int | None) -> Any:
-    shap = extra("shap", "shap")
-    matrix = model.schema.encode(frame)
-    values, base = _shapley(model, matrix, parameter, n_jobs)
-    data, shown = matrix.astype(object), matrix.astype(object)
-    for position, feature in enumerate(model.schema.features):
-        if feature.levels:
-            names = np.array([*map(_as_text, feature.levels), "(missing)"], dtype=object)
-            shown[:, position] = names[np.nan_to_num(matrix[:, position], nan=-1).astype(int)]
-        # shap colours by data. Levels without an order have no high and no low.
-        if feature.kind == "categorical":
-            data[:, position] = shown[:, position]
-    kinds = {feature.kind for feature in model.schema.features}
-    return shap.Explanation(
-        values,
-        base_values=np.full(len(frame), base),
-        data=data if "categorical" in kinds else matrix,
-        display_data=None if kinds <= {"numeric"} else shown,
-        feature_names=[_as_text(str(label)) for label in model.schema.labels],
-    )
-
-
 def _as_text(name: str) -> str:
     """Matplotlib would typeset what stands between two dollar signs as a formula."""
     return name.replace("$", r"\$") if name.count("$") > 1 else name
-
-
-def _shapley(
-    model: Model, matrix: Array, parameter: str | None, n_jobs: int | None
-) -> tuple[Array, float]:
-    name = model.parameter(parameter)
-    intercept = model.intercept(name)
-    values, mean = attribution.contributions(model.all_trees[name], matrix, n_jobs)
-    return values.T, intercept + mean
 
 
 def sweep(

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb import explain, export, fitting, observations
+from cgbm_lgb import export, fitting, observations
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.booster import Booster
 from cgbm_lgb.distributions import Family, PredictedDistribution
+from cgbm_lgb.explain import Shapley, sweep
 from cgbm_lgb.frames import Label
 from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.model import Model
@@ -72,13 +73,12 @@ class Results:
 
     def contributions(self, X: Any, parameter: str | None = None) -> pd.DataFrame:
         """SHAP values and a last column ``base``: together, the link scale less any offset."""
-        model = self._fitted
-        return explain.contributions(model, model.frame(X), parameter, self._n_jobs)
+        frame = self._fitted.frame(X)
+        return self._shapley(frame, parameter).table(frame.index)
 
     def explain(self, X: Any, parameter: str | None = None) -> Any:
         """The contributions as a ``shap.Explanation`` with level names, for shap's own plots."""
-        model = self._fitted
-        return explain.for_shap(model, model.frame(X), parameter, self._n_jobs)
+        return self._shapley(self._fitted.frame(X), parameter).for_shap()
 
     def ice(
         self,
@@ -94,7 +94,7 @@ class Results:
         """
         model = self._fitted
         frame = model.frame(X)
-        values, curves = explain.sweep(model, frame, feature, of, grid, self._n_jobs)
+        values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
         return pd.DataFrame(np.array(list(curves)).T, frame.index, values)
 
     def partial_dependence(
@@ -109,7 +109,7 @@ class Results:
         model = self._fitted
         frame = model.frame(X)
         weight = observations.read_sample_weight(frame, sample_weight)
-        values, curves = explain.sweep(model, frame, feature, of, grid, self._n_jobs)
+        values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
         name = model.parameter(None) if of is None else of
         return pd.Series([np.average(curve, weights=weight) for curve in curves], values, name=name)
 
@@ -186,6 +186,10 @@ class Results:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
+
+    def _shapley(self, frame: pd.DataFrame, parameter: str | None) -> Shapley:
+        model = self._fitted
+        return Shapley.of(model, model.schema.encode(frame), parameter, self._n_jobs)
 
     def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Likelihood:
         model, names = self._fitted, self._fitted.family.parameters

@@ -9,8 +9,8 @@ import pandas as pd
 from cgbm_lgb import catalogue, frames
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.explain import with_base
 from cgbm_lgb.messages import count_rows
-from cgbm_lgb.pricing.explaining import with_base
 from cgbm_lgb.pricing.policies import blocks
 
 Figure = Callable[[PredictedDistribution], Array]

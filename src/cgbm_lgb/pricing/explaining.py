@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import explain, observations
+from cgbm_lgb import observations
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import LOG
+from cgbm_lgb.explain import Shapley, default_grid
 from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import suggestion
 from cgbm_lgb.pricing.pair import Pair
@@ -37,19 +38,12 @@ class Explaining:
 
         Without a parameter, they add up to the log of the pure premium for one unit of exposure.
         """
-        pair, frame = self._fitted, self._fitted.frame(X)
-        tables = [part.contributions(frame, name) for part, name in _terms(pair, parameter)]
-        if len(tables) == 1:
-            return tables[0]
-        labels = list(dict.fromkeys(pair.schema.labels))
-        first, second = (t.iloc[:, :-1].reindex(columns=labels, fill_value=0.0) for t in tables)
-        return with_base(first + second, sum(table.iloc[:, -1].to_numpy() for table in tables))
+        frame = self._fitted.frame(X)
+        return _shapley(self._fitted, frame, parameter).table(frame.index)
 
     def explain(self, X: Any, parameter: str | None = None) -> Any:
         """The contributions as a ``shap.Explanation`` with level names, for shap's own plots."""
-        pair, frame = self._fitted, self._fitted.frame(X)
-        first, *others = (part.explain(frame, name) for part, name in _terms(pair, parameter))
-        return _added(first, *others) if others else first
+        return _shapley(self._fitted, self._fitted.frame(X), parameter).for_shap()
 
     def ice(
         self, X: Any, feature: Label, of: str | float = "mean", grid: Iterable[Any] | None = None
@@ -78,44 +72,27 @@ class Explaining:
         return pd.Series([np.average(curve, weights=weight) for curve in curves], values, name=of)
 
 
-def with_base(table: pd.DataFrame, base: Any) -> pd.DataFrame:
-    name = "base"
-    while name in table.columns:
-        name += "_"
-    return table.assign(**{name: base})
-
-
-def _terms(pair: Pair, parameter: str | None) -> list[tuple[Any, str]]:
-    """The parameters whose link scales add up to what is asked for."""
+def _shapley(pair: Pair, frame: pd.DataFrame, parameter: str | None) -> Shapley:
+    """Of one parameter, or else of the sum of both log means."""
     if parameter is not None:
-        return [pair.parameter(parameter)]
+        part, name = pair.parameter(parameter)
+        return part._shapley(frame, name)
     for part in pair.parts.values():
         if part.family_.links.get("mean") is not LOG:
             raise ValueError(
                 f"The log of the mean of {part.family_.name!r} is no sum of trees. Name one of "
                 f"{list(pair.parameters)}, or explain the premium with cgbm_lgb.pricing.drivers."
             )
-    return [(part, "mean") for part in pair.parts.values()]
-
-
-def _added(first: Any, second: Any) -> Any:
-    """The sum of two of shap's explanations, whose features may differ."""
-    names = list(dict.fromkeys([*first.feature_names, *second.feature_names]))
-    values = np.zeros((len(first.values), len(names)))
-    data, shown = np.empty((2, *values.shape), dtype=object)
-    for each in (second, first):
-        own = [names.index(name) for name in each.feature_names]
-        values[:, own] += each.values
-        data[:, own] = each.data
-        shown[:, own] = each.data if each.display_data is None else each.display_data
-    numeric = object not in (first.data.dtype, second.data.dtype)
-    return type(first)(
-        values,
-        base_values=first.base_values + second.base_values,
-        data=data.astype(float) if numeric else data,
-        display_data=shown,
-        feature_names=names,
-    )
+    matrix, labels = pair.schema.encode(frame), pair.schema.labels
+    # A column that one model reads as levels, and the other as numbers, is shown once.
+    shown = [labels.index(label) for label in dict.fromkeys(labels)]
+    place = {labels[position]: k for k, position in enumerate(shown)}
+    values, base = np.zeros((len(frame), len(shown)), order="F"), 0.0
+    for part, own in zip(pair.parts.values(), pair.split(matrix), strict=True):
+        term = Shapley.of(part._fitted, own, "mean", part._n_jobs)
+        values[:, [place[feature.label] for feature in term.features]] += term.values
+        base += term.base
+    return Shapley([pair.schema.features[k] for k in shown], matrix[:, shown], values, base)
 
 
 def _sweep(
@@ -129,7 +106,7 @@ def _sweep(
         )
     features, matrix = pair.schema.features, pair.schema.encode(frame)
     first = pair.schema.position(label)
-    values = explain.default_grid(features[first], matrix[:, first]) if grid is None else list(grid)
+    values = default_grid(features[first], matrix[:, first]) if grid is None else list(grid)
     # One model may read a column as levels, and the other as numbers.
     codes = {k: own.exactly(values) for k, own in enumerate(features) if own.label == label}
 

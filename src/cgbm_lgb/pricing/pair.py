@@ -64,11 +64,16 @@ class Pair:
         """Each row's number of claims, and one claim. ``matrix`` is the frame, encoded."""
         matrix = self.schema.encode(frame) if matrix is None else matrix
         exposure = None if per_unit else self.frequency._fitted.roles.read_exposure(frame)
-        own = matrix[:, : len(self.frequency._fitted.schema.features)]
+        of_counts, of_amounts = self.split(matrix)
         return (
-            _distribution(self.frequency, frame, own, exposure),
-            _distribution(self.severity, frame, _recode(matrix, self._for_severity), None),
+            _distribution(self.frequency, frame, of_counts, exposure),
+            _distribution(self.severity, frame, of_amounts, None),
         )
+
+    def split(self, matrix: Array) -> tuple[Array, Array]:
+        """From all features, encoded, to those of the frequency and those of the severity."""
+        count = len(self.frequency._fitted.schema.features)
+        return matrix[:, :count], _recode(matrix, self._for_severity)
 
     def hold(self, values: Mapping[Label, Any]) -> Pair:
         held, unknown = {}, set(values)
@@ -98,24 +103,26 @@ def _distribution(
 def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribution:
     """A claim of each policy, without a warning for the levels that have had none."""
     schema = severity._fitted.schema
-    features = (
-        own if own.held is not None else own.extended(column(frame, own.label, "a feature"))
-        for own in schema.features
-    )
-    wider = replace(schema, features=tuple(features))
+
+    def widened(own: Feature) -> Feature:
+        if own.held is None and own.kind != "numeric":
+            return own.extended(column(frame, own.label, "a feature"))
+        return replace(own, had_missing=True)
+
+    wider = replace(schema, features=tuple(map(widened, schema.features)))
     matrix = _recode(wider.encode(frame), _recoding(wider, schema))
     return _distribution(severity, frame, matrix, None)
 
 
 def _recoding(shared: Schema, schema: Schema) -> list[tuple[int, Array | None]]:
     """For each feature of a schema: its shared column, and its own codes where they differ."""
-    keys = [(feature.label, feature.kind) for feature in shared.features]
+    positions = {(feature.label, feature.kind): k for k, feature in enumerate(shared.features)}
     recoding = []
     for own in schema.features:
-        position = keys.index((own.label, own.kind))
-        levels = shared.features[position].levels
-        found = pd.Index(own.levels).get_indexer([*levels, None])
-        codes = None if levels == own.levels else np.where(found < 0, np.nan, found)
+        position, codes = positions[own.label, own.kind], None
+        if (levels := shared.features[position].levels) != own.levels:
+            found = pd.Index(own.levels).get_indexer([*levels, None])
+            codes = np.where(found < 0, np.nan, found)
         recoding.append((position, codes))
     return recoding
 
