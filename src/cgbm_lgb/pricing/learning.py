@@ -1,6 +1,6 @@
 """Learning from experience: the severity, the counts that it lets be seen, and the balance."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from cgbm_lgb import frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import LOG, Binomial, PredictedDistribution
+from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution
 from cgbm_lgb.distributions.incomplete import Incomplete
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.frames import Label
@@ -98,6 +98,7 @@ def learn(
         factor, target = observed / target, observed
     # Without a variance, much of the mean lies beyond any sample. If that is what is off, scaling
     # all claims would misprice the ordinary ones.
+    unbalanced = severity.intercepts_
     far = abs(factor - 1) > _FAR and not np.isfinite(claim.var()).all()
     if far and (bent := _bend_tail(severity, claim, seen, target, factor)):
         severity = bent
@@ -108,7 +109,9 @@ def learn(
         if far:
             warn(f"The balance scales all claims by {factor:.2g}, since the tail is too heavy.")
         severity = _rescale(severity, claim, seen, target)
-    ratio = _observed_over_expected(severity, seen, replace(experience, policies=frame))
+    shifts = {name: value - unbalanced[name] for name, value in severity.intercepts_.items()}
+    claim = _shifted(severity.family_, claim, shifts)
+    ratio = _observed_over_expected(severity, claim, seen, replace(experience, policies=frame))
     return Pair(frequency, severity, load, factor, ratio)
 
 
@@ -151,6 +154,15 @@ def _is_free(severity: CGBMRegressor, view: View) -> bool:
     return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
 
 
+def _shifted(
+    family: Family, amounts: PredictedDistribution, shifts: Mapping[str, float]
+) -> PredictedDistribution:
+    """The same claims in this family, with some parameters moved on their link scales."""
+    values = amounts.parameters
+    moved = {name: family.links[name].shifted(values[name], by) for name, by in shifts.items()}
+    return family.distribution(**values | moved)
+
+
 def _bend_tail(
     severity: CGBMRegressor,
     amounts: PredictedDistribution,
@@ -163,9 +175,7 @@ def _bend_tail(
     name = family.parameters[-1]
 
     def shortfall(shift: float) -> float:
-        moved = family.links[name].shifted(amounts.parameters[name], shift)
-        cost = claims @ family.distribution(**amounts.parameters | {name: moved}).mean()
-        return float(target / cost - 1)
+        return float(target / (claims @ _shifted(family, amounts, {name: shift}).mean()) - 1)
 
     movable = family.heavy_tailed and name not in fixed_parameters(severity)
     if not (movable and shortfall(-10) * shortfall(10) < 0):
@@ -188,10 +198,7 @@ def _rescale(
     family, names = model.family.rescaled(factor)
 
     def surplus(shift: float) -> float:
-        moved = {
-            name: family.links[name].shifted(amounts.parameters[name], shift) for name in names
-        }
-        cost = claims @ family.distribution(**amounts.parameters | moved).mean()
+        cost = claims @ _shifted(family, amounts, dict.fromkeys(names, shift)).mean()
         return float(np.log(cost / target))
 
     shift = float(np.log(factor))
@@ -209,7 +216,9 @@ def _rescale(
     return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio)
 
 
-def _observed_over_expected(severity: CGBMRegressor, seen: Array, experience: Experience) -> float:
+def _observed_over_expected(
+    severity: CGBMRegressor, amounts: PredictedDistribution, seen: Array, experience: Experience
+) -> float:
     """The balance of the losses as they were observed, given the weighted claims to be ``seen``."""
     roles, frame, claims = severity._fitted.roles, experience.policies, experience.claims
     if isinstance(roles.censoring, Label) and roles.censoring not in frame.columns:
@@ -219,8 +228,7 @@ def _observed_over_expected(severity: CGBMRegressor, seen: Array, experience: Ex
     limits = views.bound(claims, roles.censoring, "the censoring", np.inf)
     observed = claims[WEIGHT].to_numpy() @ np.minimum(experience.amounts, limits)
     with np.errstate(all="ignore"):
-        parameters = one_claim(severity, frame).parameters
         means = Incomplete(severity.family_).mean(
-            np.where(low > 0, low, -np.inf), high, **parameters
+            np.where(low > 0, low, -np.inf), high, **amounts.parameters
         )
     return float(observed / (seen @ means))

@@ -36,9 +36,11 @@ class View(NamedTuple):
 
 
 def with_model(estimator: CGBMRegressor, **changes: Any) -> CGBMRegressor:
-    """A copy of a fitted estimator, with some of its fitted state replaced."""
+    """A copy of a fitted estimator with the same trees, and some other state replaced."""
     result = copy(estimator)
     result._model = replace(estimator._fitted, **changes)
+    # Laying the trees out for scoring can take longer than the scoring.
+    vars(result._model)["_forest"] = estimator._fitted._forest
     return result
 
 
