@@ -5,6 +5,7 @@ rest evenly among the columns, and then among each column's segments.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -39,17 +40,7 @@ class Scan:
 
     def __init__(self, column: Segments) -> None:
         self.cells = column.pooled(_CELLS)
-        n = len(self.cells)
-        ranges = {(i, i + 1) for i in range(n)}
-        if column.ordered:
-            edges = np.unique(np.linspace(0, n, _INNER_EDGES).round().astype(int)).tolist()
-            ranges = ranges if n <= 2 * _INNER_EDGES else set()
-            ranges |= {*combinations(edges, 2), *((0, i) for i in range(1, n))}
-            ranges |= {(i, n) for i in range(1, n)}
-            ranges.discard((0, n))
-        self.ranges = [*sorted(ranges), (n, n + 1)]
-        start, stop = np.array(self.ranges).T[:, :, None]
-        self._members = ((start <= np.arange(n + 1)) & (np.arange(n + 1) < stop)).astype(float)
+        self.ranges, self._members = _ranges(len(self.cells), bool(column.ordered))
 
     def sum(self, values: Array) -> Array:
         return self._members @ np.minimum(self.cells.sum(values), _HUGE)
@@ -57,6 +48,21 @@ class Scan:
     def errors(self, check: Check) -> Array:
         variance = np.maximum(self.sum(check.squares), self.sum(check.variances))
         return np.where(variance > 0, np.sqrt(variance), np.inf)
+
+
+@lru_cache(maxsize=16)
+def _ranges(n: int, ordered: bool) -> tuple[list[tuple[int, int]], Array]:
+    """The ranges of ``n`` cells, with the missing values last, and which cells each one holds."""
+    ranges = {(i, i + 1) for i in range(n)}
+    if ordered:
+        edges = np.unique(np.linspace(0, n, _INNER_EDGES).round().astype(int)).tolist()
+        ranges = ranges if n <= 2 * _INNER_EDGES else set()
+        ranges |= {*combinations(edges, 2), *((0, i) for i in range(1, n))}
+        ranges |= {(i, n) for i in range(1, n)}
+        ranges.discard((0, n))
+    listed, cells = [*sorted(ranges), (n, n + 1)], np.arange(n + 1)
+    start, stop = np.array(listed).T[:, :, None]
+    return listed, ((start <= cells) & (cells < stop)).astype(float)
 
 
 def search(
