@@ -106,6 +106,20 @@ def test_every_built_in_family_is_tested_or_refused():
         Compound(AMOUNTS["gamma"], AMOUNTS["gamma"])
 
 
+@pytest.mark.parametrize("limit", [None, 1e13])
+def test_a_quantile_between_the_peaks_of_nearly_equal_claims(limit):
+    counts, shape = stats.poisson(1.2), 200
+    total = Compound(
+        d.Poisson().distribution(mean=1.2),
+        d.Gamma().distribution(mean=1000, dispersion=1 / shape),
+        limit=limit,
+    )
+    levels = (counts.cdf([[1], [2]]) + np.array([-1e-4, -3e-5, 3e-5, 1e-4])).reshape(-1, 1)
+    k = np.arange(1, 30)
+    cdf = counts.pmf(0) + stats.gamma(k * shape, scale=5).cdf(total.ppf(levels)) @ counts.pmf(k)
+    assert_allclose(cdf, levels[:, 0], 0, 2e-5 if limit else 1e-8)
+
+
 def test_three_uniform_claims_are_irwin_hall():
     three = d.Binomial().distribution(mean=1 - 1e-15, exposure=3)
     total = Compound(three, d.Beta().distribution(mean=0.5, precision=2))

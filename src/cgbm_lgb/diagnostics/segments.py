@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb import catalogue, frames
-from cgbm_lgb.arrays import Array, IntArray
+from cgbm_lgb.arrays import Array, IntArray, Mask
 
 #: By default a column shows this many values one by one, or else is pooled into bands.
 _MOST_VALUES, _MOST_LEVELS, _BANDS = 15, 30, 10
@@ -41,10 +41,11 @@ class Segments:
             return cls(values.name, codes, levels, levels, ordered, volume)
         distinct, codes = _distinct(frames.numbers(values, repr(values.name)))
         # A total divided by its exposure is off in the last digit, which must not break a tie.
-        with np.errstate(invalid="ignore"):
-            tied = np.isclose(distinct[1:], distinct[:-1], rtol=1e-13, atol=0)
-        levels = pd.Index(distinct)
-        return cls(values.name, codes, levels, levels, True, volume)._merged(np.r_[0, ~tied])
+        with np.errstate(over="ignore"):
+            tied = np.diff(distinct) < 1e-13 * np.abs(distinct[:-1])
+        levels = pd.Index(distinct, copy=False)
+        each = cls(values.name, codes, levels, levels, True, volume)
+        return each._merged(~tied) if tied.any() else each
 
     def __len__(self) -> int:
         return len(self.first)
@@ -70,7 +71,7 @@ class Segments:
         shares /= shares.sum()
         if self.ordered:
             middles = np.round((shares.cumsum() - shares / 2) * bins, 8)
-            return self._merged(np.diff(np.floor(middles).clip(0, bins - 1), prepend=-1) > 0)
+            return self._merged(np.diff(np.floor(middles).clip(0, bins - 1)) > 0)
         largest = np.sort(np.argsort(-shares.round(12), kind="stable")[: bins - 1])
         codes = np.r_[np.full(len(self), bins - 1), bins]
         codes[largest] = np.arange(bins - 1)
@@ -111,13 +112,11 @@ class Segments:
             (d for d in range(3, 15) if len({text(v, d) for v in self.first}) == len(self)), 15
         )
 
-    def _merged(self, begins: Any) -> Segments:
-        """Join each segment to the one before it, unless it begins a new one."""
-        starts = np.r_[0, np.flatnonzero(begins[1:]) + 1][: len(self)]
-        if len(starts) == len(self):
-            return self
-        stops = np.r_[starts[1:], len(self)]
-        codes = np.r_[np.repeat(np.arange(len(starts)), stops - starts), len(starts)]
+    def _merged(self, apart: Mask) -> Segments:
+        """Join neighbouring segments, but for those that are to stay ``apart``."""
+        cuts = np.flatnonzero(apart) + 1
+        starts, stops = np.append(0, cuts), np.append(cuts, len(self))
+        codes = np.append(np.repeat(np.arange(len(starts)), stops - starts), len(starts))
         first, last = self.first[starts], self.last[stops - 1]
         return replace(self, codes=codes[self.codes], first=first, last=last)
 
@@ -135,8 +134,8 @@ def text(value: Any, digits: int = 3) -> str:
 
 
 def _distinct(values: Array) -> tuple[Array, IntArray]:
-    """Hashing is the quicker for few distinct values, and sorting for many."""
-    if len(pd.unique(values[:2000])) > 1000:
+    """Hashing is the quicker for few distinct values, and sorting for many, or in few rows."""
+    if len(values) < 5000 or len(pd.unique(values[:2000])) > 1000:
         distinct, codes = np.unique(values, return_inverse=True)
         return distinct[~np.isnan(distinct)], codes
     codes, distinct = pd.factorize(values, sort=True)

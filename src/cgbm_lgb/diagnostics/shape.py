@@ -1,5 +1,6 @@
 """Whether the whole predicted distribution is right, by where each response falls within it."""
 
+import math
 from itertools import pairwise
 from typing import Any
 
@@ -131,7 +132,7 @@ def _randomised(study: Study, random_state: Any) -> tuple[Array, Array]:
     more, from_here = study.survival
     # Draws go to the rows in the order of their content. Rows that tie in it are exchangeable.
     logs, weight = np.log([more + 1e-300, from_here + 1e-300]), study.rows.weights
-    order = np.argsort(logs[0] + np.pi * logs[1] + np.e * weight / weight.max())
+    order = np.argsort(logs[0] + math.pi * logs[1] + math.e * weight / weight.max())
     draws = np.random.default_rng(random_state).random(len(order))
     return more[order] + draws * (from_here - more)[order], weight[order]
 

@@ -17,6 +17,18 @@ def take(values: Mapping[str, Array], rows: IntArray | Mask | slice) -> dict[str
     return {name: value[rows] for name, value in values.items()}
 
 
+def expm1(z: Any) -> Any:
+    """``exp(z) - 1``. For complex ``z``, NumPy vectorises these steps, and SciPy's is a loop."""
+    if not np.iscomplexobj(z):
+        return np.expm1(z)
+    rise, result = np.expm1(z.real), np.empty_like(z)
+    # The exponential of -inf is 0 at any angle, even NaN.
+    tangent = np.tan(np.where(rise > -1, z.imag, 0) / 2)
+    result.imag = sine = 2 * (rise + 1) * tangent / (1 + tangent * tangent)
+    result.real = rise - tangent * sine
+    return result
+
+
 def _either_side(
     function: Callable[..., Array],
     name: str,

@@ -4,15 +4,11 @@ from abc import abstractmethod
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import NON_NEGATIVE, Family
-from cgbm_lgb.pricing.window import (
-    DENSITY,
-    LIMITED_MEAN,
-    MASS,
-    SF,
-)
+from cgbm_lgb.pricing.window import DENSITY, LIMITED_MEAN, MASS, SF
 
 #: Two grids in a row must agree to this share of the result, or else to the floor.
 _TOLERANCE = 1e-4
@@ -39,6 +35,8 @@ class Total(Family):
     greatest: Array
     #: The largest payment, if all policies in a total have the same, and else inf.
     width: Array
+    #: A search for a quantile ends with a step of Newton's below this, which about squares it.
+    last_step = 1e-3
 
     @abstractmethod
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
@@ -122,7 +120,11 @@ class Total(Family):
 
     def first_guess(self, tail: Array, row: IntArray) -> Array:
         """Near the amount that is exceeded with probability ``tail``, by the coarsest grid."""
-        return self._approach(tail, row, self.typical[row])
+        # About the spread of many claims. A step that overshoots would lay a window for nothing.
+        payments = self.payments[row]
+        spread = np.where(payments > 20, np.sqrt(2 / payments), 0)
+        start = self.typical[row] * np.exp(-special.ndtri(tail) * spread)
+        return self._approach(tail, row, start)
 
     def least_tail(self, row: IntArray) -> Array:
         """The least probability, on either side, that has a quantile."""
@@ -187,7 +189,8 @@ class Total(Family):
         def exactly(x: Array, open_: IntArray) -> Array:
             return self.evaluate(x, row[open_], SF, tail[open_])
 
-        result, found = self._search(exactly, tail, row, self.first_guess(tail, row), 400, 1e-3)
+        start = self.first_guess(tail, row)
+        result, found = self._search(exactly, tail, row, start, 400, self.last_step)
         if not found:
             raise ValueError("A quantile of total claims is beyond the range of a float.")
         return result
@@ -232,7 +235,9 @@ class Total(Family):
             exact = (reached & (sf + mass > tail[open_])) | (above <= below * (1 + 1e-13))
             exact |= above < 1e-290
             result[open_] = np.select([exact, passing], [above, multiple], trial)
-            open_ = open_[~(exact | (newton & ~passing & (np.abs(miss) < last_step)))]
+            # Between the peaks of nearly equal claims, a small miss still makes a wild step.
+            near = np.maximum(np.abs(miss), np.abs(step)) < last_step
+            open_ = open_[~(exact | (newton & ~passing & near))]
         return result, not open_.size
 
 

@@ -13,6 +13,8 @@ from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
 _SIMULATED = 20_000_000
+#: So many expected payments are nearly always enough for a transform to die away.
+_SCOUTED = 80
 
 
 class PooledTotal(Total):
@@ -138,6 +140,18 @@ class _Segment:
         return Representatives(self.policies)
 
     @cached_property
+    def _scouts(self) -> tuple[Policies, Array] | None:
+        """A few policies with many payments. Where their transform has died, so has the total's."""
+        policies, copies = self.draw(0)
+        payments = copies * policies.expected_claims * policies.paid
+        order = np.argsort(-payments, kind="stable")
+        enough = np.flatnonzero(payments[order[: len(order) // 3]].cumsum() > _SCOUTED)
+        if not enough.size:
+            return None
+        few = order[: enough[0] + 1]
+        return policies[few], copies[few]
+
+    @cached_property
     def _lumpy(self) -> bool:
         """Whether it matters that two or more payments can all be at their limits."""
         policies = self.policies
@@ -162,10 +176,11 @@ class _Segment:
     def _window(self, level: int, octave: int, limited: int, n_terms: int) -> Window:
         if (key := (level, octave, limited, n_terms)) not in self._windows:
             steps = 2**octave if limited and self._lumpy else limited
-            period, grid = (
-                np.array([self._unit * 2.0**octave]),
-                series_grid(n_terms << level, level),
-            )
-            alive = self._window(0, octave, limited, n_terms).alive if level else None
-            self._windows[key] = Window(*self.draw(level), period, steps, grid, alive)
+            period = np.array([self._unit * 2.0**octave])
+            layout = period, steps, series_grid(n_terms << level, level)
+            if level:
+                alive = self._window(0, octave, limited, n_terms).alive
+            else:
+                alive = Window(*self._scouts, *layout).alive if self._scouts else None
+            self._windows[key] = Window(*self.draw(level), *layout, alive)
         return self._windows[key]

@@ -28,6 +28,8 @@ class PolicyTotal(Total):
         self.name = f"{policies.frequency.name} with {policies.severity.name}"
         self.width = policies.width
         self._closed = mixture.applies(policies)
+        if self._closed.all():
+            self.last_step = 1e-4
 
     @cached_property
     def log_zero(self) -> Array:  # type: ignore[override]
@@ -122,14 +124,14 @@ class PolicyTotal(Total):
         return self.policies.most_payments[row]
 
     def first_guess(self, tail: Array, row: IntArray) -> Array:
-        result = self.typical[row]
+        result, closed = self.typical[row], self._closed[row]
         # With few claims, one of them makes the total. That saves steps where they are costly.
-        if (few := np.flatnonzero(~self._closed[row] & (self.payments[row] < 1))).size:
+        if (few := np.flatnonzero(~closed & (self.payments[row] < 1))).size:
             share = tail[few] / self.payments[row[few]]
             one = self.policies[row[few]].payment_isf(share) * (1 + share * self.payments[row[few]])
             result[few] = np.where(one > 0, np.minimum(one, self.width[row[few]]), result[few])
-        costly = ~self._closed[row]
-        result[costly] = self._approach(tail[costly], row[costly], result[costly])
+        result[~closed] = self._approach(tail[~closed], row[~closed], result[~closed])
+        result[closed] = mixture.first_guess(self.policies[row[closed]], tail[closed])
         return result
 
     def least_tail(self, row: IntArray) -> Array:
@@ -137,9 +139,4 @@ class PolicyTotal(Total):
 
     def _mean_of(self, amount: Callable[..., Array], x: Array, row: IntArray) -> Array:
         """Mix an amount that is at most the mean."""
-        own = self.policies[row]
-
-        def share(x: Array, **values: Array) -> Array:
-            return amount(x, **values) / own.severity.mean(**values)
-
-        return mixture.mix(own, x, share, amount)[1]
+        return mixture.mix(self.policies[row], x, amount, money=True)[0]

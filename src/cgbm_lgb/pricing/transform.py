@@ -12,10 +12,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions.numerics import expm1
 from cgbm_lgb.pricing.policies import Policies, blocks
 
 #: Where in a cell the limited mean is taken: at the Gauss-Lobatto points.
@@ -58,12 +58,12 @@ class Grid:
                 log_transform = policies.severity.log_laplace(
                     self.s[part] / unit[:, None], **values
                 )
-                yield part, -special.expm1(log_transform)
+                yield part, -expm1(log_transform)
                 continue
             # Real times complex, as one real product.
             shortfall = (rises @ self._weights_of(part).view(float)).view(complex)
             if stray.any():
-                shortfall -= stray * special.expm1(-end * self.s[part])
+                shortfall -= stray * expm1(-end * self.s[part])
             yield part, shortfall
 
     def integral_of_square(self, rises: Array) -> Array:

@@ -16,6 +16,7 @@ import numpy as np
 from scipy import fft, interpolate, special
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.distributions.numerics import expm1
 from cgbm_lgb.pricing.policies import Policies, blocks
 from cgbm_lgb.pricing.transform import Grid
 
@@ -65,7 +66,7 @@ class Window:
         free, log_none, one = self._simple(turns)
         all_free, log_all_none, all_one = self._simple(np.ones(1))
         # The chance of a payment below the limit, and of exactly one.
-        self._beyond_none = -special.expm1(log_all_none[:, 0])
+        self._beyond_none = -expm1(log_all_none[:, 0])
         self._all_one = self._pool(all_one * all_free)[:, 0]
 
         transform = np.zeros((len(period), len(grid.s)), dtype=complex)
@@ -75,7 +76,7 @@ class Window:
             turn = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
             log_total = self._pool(policies.log_pgf(shortfall))
             simple = self._pool(one[:, turn] * (free[:, turn] - shortfall))
-            transform[:, part] = special.expm1(log_none[:, turn]) - special.expm1(log_total)
+            transform[:, part] = expm1(log_none[:, turn]) - expm1(log_total)
             transform[:, part] += simple
             largest[part] = log_total[0].real
         needed = 8 + 5 * np.flatnonzero(largest > _DEAD).max(initial=0) // 4
@@ -90,7 +91,7 @@ class Window:
         # By the number of payments at the limit: the chance of no other (less 1, for none at all),
         # and each policy's factor for exactly one other.
         growth = np.exp(_DAMPING * np.arange(steps) / steps)
-        self._none = fft.ifft(special.expm1(log_none)).real * growth
+        self._none = fft.ifft(expm1(log_none)).real * growth
         self._one = fft.ifft(one).real * growth
         self._free = all_free
 
@@ -134,7 +135,7 @@ class Window:
         scale = policies.paid / (1 + policies.expected_claims * policies.paid)
         step = 1j * _STEP * scale[:, None]
         up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
-        one = np.exp(log_none - own + down) * special.expm1(up - down) / (2 * step)
+        one = np.exp(log_none - own + down) * expm1(up - down) / (2 * step)
         return free, log_none, one if np.iscomplexobj(turns) else one.real
 
     def _of_simple(self, x: Array) -> Array:
@@ -188,7 +189,7 @@ def integral_of_square(
         total += share * top * grid.integral_of_square(rises)
     for part, shortfall in grid.shortfalls(policies, unit * top, rises):
         log_cf = policies.log_pgf(shortfall)
-        change = special.expm1(log_cf if copies is None else (copies @ log_cf)[None])
+        change = expm1(log_cf if copies is None else (copies @ log_cf)[None])
         total += np.abs(change) ** 2 @ weights[part]
         if share is not None:
             total -= share * (np.abs(shortfall) ** 2 @ weights[part])
