@@ -240,9 +240,10 @@ class TestPortfolio:
         rng = np.random.default_rng(3)
         return [np.exp(scale * rng.standard_normal(n)) for scale in scales]
 
-    def test_many_different_policies_match_the_exact_inversion(self):
-        rate, size, mean, dispersion = self.draw(3000, 0.8, 0.7, 0.5, 0.5)
-        rate, size = 0.3 * rate, 0.5 * size
+    @pytest.mark.parametrize(("n", "claims"), [(3000, 0.3), (6000, 0.02)])
+    def test_many_different_policies_match_the_exact_inversion(self, n, claims):
+        rate, size, mean, dispersion = self.draw(n, 0.8, 0.7, 0.5, 0.5)
+        rate, size = claims * rate, 0.5 * size
         total = Compound(
             d.NegativeBinomial().distribution(mean=rate, size=size),
             d.Gamma().distribution(mean=mean, dispersion=dispersion),

@@ -13,8 +13,8 @@ from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
 _SIMULATED = 20_000_000
-#: So many expected payments are nearly always enough for a transform to die away.
-_SCOUTED = 80
+#: The transform of fewer expected payments than this may never die away.
+_SCOUTED = 50
 
 
 class PooledTotal(Total):
@@ -144,12 +144,8 @@ class _Segment:
         """A few policies with many payments. Where their transform has died, so has the total's."""
         policies, copies = self.draw(0)
         payments = copies * policies.expected_claims * policies.paid
-        order = np.argsort(-payments, kind="stable")
-        enough = np.flatnonzero(payments[order[: len(order) // 3]].cumsum() > _SCOUTED)
-        if not enough.size:
-            return None
-        few = order[: enough[0] + 1]
-        return policies[few], copies[few]
+        few = np.argsort(-payments, kind="stable")[: len(policies) // 6]
+        return (policies[few], copies[few]) if payments[few].sum() > _SCOUTED else None
 
     @cached_property
     def _lumpy(self) -> bool:
@@ -177,10 +173,12 @@ class _Segment:
         if (key := (level, octave, limited, n_terms)) not in self._windows:
             steps = 2**octave if limited and self._lumpy else limited
             period = np.array([self._unit * 2.0**octave])
-            layout = period, steps, series_grid(n_terms << level, level)
+            grid, alive = series_grid(n_terms << level, level), None
             if level:
                 alive = self._window(0, octave, limited, n_terms).alive
-            else:
-                alive = Window(*self._scouts, *layout).alive if self._scouts else None
-            self._windows[key] = Window(*self.draw(level), *layout, alive)
+            elif self._scouts:
+                policies, copies = self._scouts
+                alive = Window(policies, copies, period, steps, grid).alive
+            policies, copies = self.draw(level)
+            self._windows[key] = Window(policies, copies, period, steps, grid, alive)
         return self._windows[key]

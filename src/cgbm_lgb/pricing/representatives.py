@@ -1,9 +1,9 @@
 """A few policies, each taken so many times, that stand for a large portfolio.
 
 A total's log-transform is a sum over policies, of functions that are nearly combinations of a few
-*traits*: each policy's expected cost in some layers, and its departure from a Poisson count. So
-policies are drawn by how unusual their traits are, and weighted so that every trait keeps its exact
-total. The next level draws four times as many, up to all, which is how the error is checked.
+*traits*: each policy's expected cost in some layers, its skew, and its departure from a Poisson
+count. So policies are drawn by how unusual their traits are, and weighted so that every trait keeps
+its exact total. The next level draws four times as many, up to all, which checks the error.
 """
 
 from functools import cached_property
@@ -79,6 +79,11 @@ def _traits_of(policies: Policies, payments: Array) -> Array:
 
     size = below[kind]
     traits += [policies.count_variance * size**2]
+    # These add up to the third cumulant of a negative binomial number of gamma claims.
+    square, extra = kinds.payment_variance[kind] + size**2, policies.count_variance - claims
+    of_amounts = claims * square * (2 * square / size - size)
+    of_counts = extra * size * (3 * square + 2 * extra / claims * size**2)
+    traits += [each for each in (of_amounts, of_counts) if 0 < np.abs(each).sum() < np.inf]
     # These shortfalls would be exact for exponential claims.
     for scale in (0, 1, 8, 64):
         shortfall = paid * size / (size + scale * typical * paid)
