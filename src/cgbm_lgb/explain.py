@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from numbers import Real
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +18,12 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.messages import extra, suggestion
 from cgbm_lgb.model import Model
 from cgbm_lgb.schema import Feature
+from cgbm_lgb.scoring import Forest
 
-_GRID_POINTS = 50
+Figure = Callable[[PredictedDistribution], Array]
+MOMENTS: dict[str, Figure] = {"mean": methodcaller("mean"), "variance": methodcaller("var")}
+
+_GRID_POINTS, _FEW_POINTS = 50, 8
 
 
 class Shapley(NamedTuple):
@@ -90,10 +96,18 @@ def sweep(
     matrix, offsets = model.schema.encode(frame), model.roles.read_offsets(frame)
     values = default_grid(feature, matrix[:, position]) if grid is None else list(grid)
 
+    scores = partial(model.link_scale, matrix, offsets, names, None, n_jobs)
+    rest: Array | float = 0.0
+    if len(values) > _FEW_POINTS:
+        # Only the trees that split on the feature move. Setting them apart costs a few points.
+        trees = [[t for t in model.all_trees[n] if position in t.split_feature] for n in names]
+        moving = partial(Forest(trees).score, matrix, None, n_jobs)
+        rest, scores = scores() - moving(), moving
+
     def at(code: float) -> Array:
         matrix[:, position] = code
-        scores = zip(names, model.link_scale(matrix, offsets, names, None, n_jobs), strict=True)
-        return quantity({name: model.family.links[name].inverse(eta) for name, eta in scores})
+        etas = zip(names, rest + scores(), strict=True)
+        return quantity({name: model.family.links[name].inverse(eta) for name, eta in etas})
 
     return pd.Index(values, name=label), map(at, feature.exactly(values))
 
@@ -108,14 +122,21 @@ def _quantity(
         return (name,), lambda values: values[name]
     if family.response_shape:
         raise ValueError(f"{family.name!r} has several responses, so of must be a parameter.")
-    moments = {"mean": PredictedDistribution.mean, "variance": PredictedDistribution.var}
+    figure = figure_of(of, family.parameters)
+    return family.parameters, lambda values: figure(family.distribution(**values))
+
+
+def figure_of(of: str | float, parameters: Collection[str]) -> Figure:
+    """How a parameter, a moment or a quantile is read from a distribution."""
     if isinstance(of, Real) and 0 < float(of) < 1:
-        return family.parameters, lambda values: family.distribution(**values).ppf(float(of))
-    if of in moments:
-        return family.parameters, lambda values: moments[str(of)](family.distribution(**values))
+        return methodcaller("ppf", float(of))
+    if of in parameters:
+        return lambda distribution: distribution.parameters[str(of)]
+    if of in MOMENTS:
+        return MOMENTS[str(of)]
     raise ValueError(
         f"of must be a parameter, 'mean', 'variance' or a probability between 0 and 1, not {of!r}. "
-        + suggestion(of, [*family.parameters, *moments])
+        + suggestion(of, [*parameters, *MOMENTS])
     )
 
 

@@ -1,7 +1,6 @@
 """What each feature does to a frequency times a severity."""
 
 from collections.abc import Iterable, Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,8 @@ import pandas as pd
 from cgbm_lgb import observations
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import LOG
-from cgbm_lgb.explain import Shapley, default_grid
+from cgbm_lgb.explain import Shapley, default_grid, figure_of
 from cgbm_lgb.frames import Label
-from cgbm_lgb.messages import suggestion
 from cgbm_lgb.pricing.pair import Pair
 from cgbm_lgb.pricing.totals import Compound
 
@@ -98,12 +96,7 @@ def _shapley(pair: Pair, frame: pd.DataFrame, parameter: str | None) -> Shapley:
 def _sweep(
     pair: Pair, frame: pd.DataFrame, label: Label, of: str | float, grid: Iterable[Any] | None
 ) -> tuple[pd.Index, Iterator[Array]]:
-    names = [*pair.parameters, "mean", "variance"]
-    if not (0 < float(of) < 1 if isinstance(of, Real) else of in names):
-        raise ValueError(
-            "of must be a parameter, 'mean', 'variance' or a probability between 0 and 1, not "
-            f"{of!r}. {suggestion(of, names)}"
-        )
+    figure = figure_of(of, pair.parameters)
     features, matrix = pair.schema.features, pair.schema.encode(frame)
     first = pair.schema.position(label)
     values = default_grid(features[first], matrix[:, first]) if grid is None else list(grid)
@@ -113,11 +106,6 @@ def _sweep(
     def at(point: int) -> Array:
         for position, own in codes.items():
             matrix[:, position] = own[point]
-        totals = Compound(*pair.predict(frame, matrix, per_unit=True))
-        if not isinstance(of, str):
-            return totals.ppf(of)
-        if of in pair.parameters:
-            return totals.parameters[of]
-        return totals.mean() if of == "mean" else totals.var()
+        return figure(Compound(*pair.predict(frame, matrix, per_unit=True)))
 
     return pd.Index(values, name=label), map(at, range(len(values)))
