@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import cgbm_lgb as cg
 from cgbm_lgb import distributions as d
@@ -72,7 +74,20 @@ class TestDrivers:
             sizes = drivers(model, X[:50], of, n_draws=2).abs().mean()
             assert sizes[silent] == 0 < sizes[1 - silent]
 
+    def test_a_pipeline_is_explained_by_the_features_that_reach_its_model(self, quick, X, y):
+        def derive(table):
+            return table.drop(columns="DrivAge").assign(Young=table["DrivAge"] < 25)
+
+        pipeline = make_pipeline(FunctionTransformer(derive), quick()).fit(X, y)
+        table = drivers(pipeline, X[:20], "mean", background=X[20:21], n_draws=2)
+        assert "Young" in table
+        assert_allclose(table.sum(axis=1), pipeline.predict(X[:20]))
+        others = X.iloc[[20] * 20].assign(Exposure=X["Exposure"][:20].to_numpy())
+        assert_allclose(table["base"], pipeline.predict(others))
+
     def test_bad_arguments_are_refused(self, priced, X):
+        with pytest.raises(TypeError, match="not a str"):
+            drivers("model.cgbm", X)
         with pytest.raises(ValueError, match="background="):
             drivers(priced, X[:1])
         with pytest.raises(ValueError, match="one number for each row"):

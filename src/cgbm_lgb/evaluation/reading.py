@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 
 from cgbm_lgb import fitting, frames
 from cgbm_lgb.arrays import Array
@@ -18,8 +16,7 @@ from cgbm_lgb.evaluation.scores import Evaluation
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing import FrequencySeverity
-
-Fitted = CGBMRegressor | FrequencySeverity
+from cgbm_lgb.pricing.pipelines import Fitted, final, layers, unwrap
 
 #: A given distribution brings its exposure, and has no other role.
 _GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
@@ -106,12 +103,12 @@ def quote(
 
 def is_ours(model: Any) -> bool:
     """Whether something predicts whole distributions, and not only means."""
-    return isinstance(_layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
+    return isinstance(layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
 
 
 def takes_counts(model: Any) -> bool:
     """Whether y may have the number of claims before their total."""
-    return isinstance(_layers(model)[-1], FrequencySeverity)
+    return isinstance(layers(model)[-1], FrequencySeverity)
 
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:
@@ -119,29 +116,3 @@ def parts(estimator: Any) -> dict[str, CGBMRegressor]:
     if isinstance(model := final(estimator), FrequencySeverity):
         return {"frequency__": model.frequency_, "severity__": model.severity_}
     return {"": model}
-
-
-def unwrap(estimator: Any, X: Any) -> tuple[Fitted, Any]:
-    """The ``final`` model, and X as it reaches it."""
-    for step in _layers(estimator)[:-1]:
-        X = step.transform(X)
-    return final(estimator), X
-
-
-def final(estimator: Any) -> Fitted:
-    """The model inside any pipelines and searches."""
-    if not isinstance(model := _layers(estimator)[-1], Fitted):
-        raise TypeError(
-            "The model must be a fitted CGBMRegressor or FrequencySeverity, or a Pipeline that "
-            f"ends in one, not a {type(model).__name__}."
-        )
-    return model
-
-
-def _layers(estimator: Any) -> list[Any]:
-    """Any transformers, and then the model."""
-    if isinstance(estimator, Pipeline):
-        return [*([estimator[:-1]] if len(estimator) > 1 else []), *_layers(estimator[-1])]
-    if isinstance(estimator, BaseEstimator) and hasattr(estimator, "best_estimator_"):
-        return _layers(estimator.best_estimator_)
-    return [estimator]

@@ -1,6 +1,5 @@
 """Which features drive any figure of a predicted distribution, such as a loaded premium."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,14 +7,10 @@ import pandas as pd
 
 from cgbm_lgb import catalogue, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import PredictedDistribution
-from cgbm_lgb.explain import with_base
+from cgbm_lgb.explain import MOMENTS, Figure, with_base
 from cgbm_lgb.messages import count_rows
+from cgbm_lgb.pricing.pipelines import unwrap
 from cgbm_lgb.pricing.policies import blocks
-
-Figure = Callable[[PredictedDistribution], Array]
-
-_FIGURES: dict[str, Figure] = {"mean": lambda d: d.mean(), "variance": lambda d: d.var()}
 
 
 def drivers(
@@ -26,13 +21,14 @@ def drivers(
     background: Any = None,
     n_draws: int = 32,
     random_state: Any = 0,
-    **terms: str | float,
+    **terms: Any,
 ) -> pd.DataFrame:
     """Each feature's Shapley value for a figure, and a last column ``base``. A row adds up to it.
 
     Parameters
     ----------
     model : CGBMRegressor or FrequencySeverity
+        Or a Pipeline or a search that ends in one. The features are those that reach the model.
     X : table
         The rows to explain. Each keeps its own exposure and offsets throughout.
     of : "mean", "variance" or a function of the predicted distribution
@@ -47,12 +43,15 @@ def drivers(
     """
     catalogue.whole(1).check("n_draws", n_draws)
     if not callable(of):
-        catalogue.one_of(*_FIGURES).check("of, unless it is a function,", of)
-    figure, fitted = of if callable(of) else _FIGURES[of], model._fitted
-    frame = fitted.frame(X)
-    others = frame if background is None else fitted.frame(background)
-    if len(others) < 2 and background is None:
-        raise ValueError("One row has nothing to compare with. Give some policies as background=.")
+        catalogue.one_of(*MOMENTS).check("of, unless it is a function,", of)
+    figure, (estimator, inner) = of if callable(of) else MOMENTS[of], unwrap(model, X)
+    fitted = estimator._fitted
+    frame = fitted.frame(inner)
+    others = frame if background is None else fitted.frame(unwrap(model, background)[1])
+    if len(others) < (2 if background is None else 1):
+        raise ValueError(
+            "There is no other row to compare with. Give some policies as background=."
+        )
     labels = list(dict.fromkeys(f.label for f in fitted.schema.features if f.held is None))
     both = pd.concat([_columns(table, labels) for table in (frame, others)], ignore_index=True)
     rest = frame.drop(columns=labels)
@@ -74,7 +73,7 @@ def drivers(
                 np.where(turn[..., [k]] < steps, rows, start).ravel()
             )
         path = _checked(
-            figure(model.predict_dist(mixed[frame.columns.unique()], **terms)), len(mixed)
+            figure(estimator.predict_dist(mixed[frame.columns.unique()], **terms)), len(mixed)
         )
         path = path.reshape(len(rows), -1, count + 1)
         result[part, :-1] = np.take_along_axis(np.diff(path), turn, axis=-1).mean(axis=1)

@@ -135,8 +135,8 @@ class Portfolio(_Totals):
         """A table of each segment's size, mean, standard deviation, VaR and TVaR."""
         table = Summary(self._sizes.assign(mean=self.mean(), std=self.std()))
         for level in np.atleast_1d(levels).tolist():
-            table[f"VaR {100 * level:g}%"] = self.ppf(level)
-            table[f"TVaR {100 * level:g}%"] = self.tvar(level)
+            table[f"VaR {100 * level:.10g}%"] = self.ppf(level)
+            table[f"TVaR {100 * level:.10g}%"] = self.tvar(level)
         table.attrs["assumptions"] = _ASSUMPTIONS
         return table
 

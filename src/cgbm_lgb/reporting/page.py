@@ -206,14 +206,14 @@ class Page:
     @cached_property
     def _shown(self) -> list[Any]:
         """Columns with a finding, and then the features that matter most to any parameter."""
+        if self.study.rows.y.ndim > 1:
+            return []
         found = [] if isinstance(self.findings, str) else list(self.findings["feature"])
         gains = [part.importance("gain") for part in self.parts.values()]
         shares = [(gain / gain.sum()).max(axis=1) for gain in gains]
         ranked = (
             pd.concat(shares).sort_values(ascending=False, kind="stable").index if gains else []
         )
-        if self.study.rows.y.ndim > 1:
-            return []
         labels = [*found, *ranked] if gains else [*found, *self.searched]
         return [label for label in dict.fromkeys(labels) if label in self.searched][:_COLUMNS]
 
