@@ -1,6 +1,7 @@
 """Each row's parameters from a model that has not seen it."""
 
 import warnings
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,7 @@ def cross_val_params(
     responses = pd.concat(frames.beside(y, frame, "y", width), axis=1).squeeze(axis=1)
     weight = read_sample_weight(frame, sample_weight)
     groups, every = read_groups(frame, estimator.groups), np.ones(len(frame), dtype=bool)
-    seed = estimator.random_state if isinstance(estimator.random_state, int) else 0
+    seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
     splits = folds.split(cv, frame, responses.to_numpy(), groups, every, seed)
     scored = np.concatenate([held_out for _, held_out in splits])
     if not np.array_equal(np.sort(scored), np.arange(len(frame))):
