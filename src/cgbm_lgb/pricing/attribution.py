@@ -10,7 +10,7 @@ from cgbm_lgb.arrays import Array
 from cgbm_lgb.explain import MOMENTS, Figure, with_base
 from cgbm_lgb.messages import count_rows
 from cgbm_lgb.pricing.pipelines import unwrap
-from cgbm_lgb.pricing.policies import blocks
+from cgbm_lgb.pricing.totals.policies import blocks
 
 
 def drivers(

@@ -21,8 +21,8 @@ from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing import experience, learning, tables, views
 from cgbm_lgb.pricing.explaining import Explaining
 from cgbm_lgb.pricing.pair import Pair
-from cgbm_lgb.pricing.policies import check_families
 from cgbm_lgb.pricing.totals import Compound, Portfolio
+from cgbm_lgb.pricing.totals.policies import check_families
 
 #: A deductible or a limit: a column of X, one amount, or one for each row.
 Term = str | ArrayLike | None

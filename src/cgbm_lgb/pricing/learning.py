@@ -17,8 +17,8 @@ from cgbm_lgb.messages import listing, warn
 from cgbm_lgb.pricing import views
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing.pair import Pair, one_claim
-from cgbm_lgb.pricing.policies import closed_under_sums
 from cgbm_lgb.pricing.totals import Compound
+from cgbm_lgb.pricing.totals.policies import closed_under_sums
 from cgbm_lgb.pricing.views import View, with_model
 
 #: Claims without a variance are not scaled by more than this.

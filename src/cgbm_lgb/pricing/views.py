@@ -16,7 +16,7 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing.pair import one_claim
-from cgbm_lgb.pricing.policies import MIXED_POISSON, closed_under_sums
+from cgbm_lgb.pricing.totals.policies import MIXED_POISSON, closed_under_sums
 
 #: A column of our own: the count's offset, with the log of the share of claims that are seen.
 _SEEN = "offset for hidden claims"

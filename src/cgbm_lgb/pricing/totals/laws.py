@@ -8,7 +8,7 @@ from scipy import special
 
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import NON_NEGATIVE, Family
-from cgbm_lgb.pricing.window import DENSITY, LIMITED_MEAN, MASS, SF
+from cgbm_lgb.pricing.totals.window import DENSITY, LIMITED_MEAN, MASS, SF
 
 #: Two grids in a row must agree to this share of the result, or else to the floor.
 _TOLERANCE = 1e-4

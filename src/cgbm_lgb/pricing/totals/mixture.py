@@ -7,7 +7,7 @@ from scipy import special
 
 from cgbm_lgb.arrays import Array, Mask
 from cgbm_lgb.distributions.numerics import take
-from cgbm_lgb.pricing.policies import BLOCK, Policies, blocks, closed_under_sums
+from cgbm_lgb.pricing.totals.policies import BLOCK, Policies, blocks, closed_under_sums
 
 _FEW = 4096
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.pricing.policies import MIXED_POISSON, Policies, blocks
+from cgbm_lgb.pricing.totals.policies import MIXED_POISSON, Policies, blocks
 
 _FIRST_DRAW = 256
 _LAYERS = 12

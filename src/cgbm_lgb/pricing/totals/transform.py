@@ -16,7 +16,7 @@ import numpy as np
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions.numerics import expm1
-from cgbm_lgb.pricing.policies import Policies, blocks
+from cgbm_lgb.pricing.totals.policies import Policies, blocks
 
 #: Where in a cell the limited mean is taken: at the Gauss-Lobatto points.
 _NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])) / 2

@@ -17,8 +17,8 @@ from scipy import fft, interpolate, special
 
 from cgbm_lgb.arrays import Array
 from cgbm_lgb.distributions.numerics import expm1
-from cgbm_lgb.pricing.policies import Policies, blocks
-from cgbm_lgb.pricing.transform import Grid
+from cgbm_lgb.pricing.totals.policies import Policies, blocks
+from cgbm_lgb.pricing.totals.transform import Grid
 
 #: The rows of what a window gives. The last is the mass at x itself.
 SF, DENSITY, LIMITED_MEAN, MASS = range(4)

@@ -7,10 +7,10 @@ import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.distributions import Spliced
-from cgbm_lgb.pricing import mixture
-from cgbm_lgb.pricing.laws import Total, aligned, crowding
-from cgbm_lgb.pricing.policies import Policies, blocks
-from cgbm_lgb.pricing.window import (
+from cgbm_lgb.pricing.totals import mixture
+from cgbm_lgb.pricing.totals.laws import Total, aligned, crowding
+from cgbm_lgb.pricing.totals.policies import Policies, blocks
+from cgbm_lgb.pricing.totals.window import (
     DENSITY,
     LIMITED_MEAN,
     SF,

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.frames import refuse_rows
-from cgbm_lgb.pricing.laws import Total
-from cgbm_lgb.pricing.policies import Policies, check_families
-from cgbm_lgb.pricing.pooling import PooledTotal
-from cgbm_lgb.pricing.single import PolicyTotal
+from cgbm_lgb.pricing.totals.laws import Total
+from cgbm_lgb.pricing.totals.policies import Policies, check_families
+from cgbm_lgb.pricing.totals.pooling import PooledTotal
+from cgbm_lgb.pricing.totals.single import PolicyTotal
 
 _ASSUMPTIONS = (
     "Assumes independent policies and known parameters. Catastrophes, inflation and the error of "

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.pricing.laws import Total, aligned, crowding
-from cgbm_lgb.pricing.policies import Policies, blocks
-from cgbm_lgb.pricing.representatives import Representatives
-from cgbm_lgb.pricing.single import PolicyTotal
-from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
+from cgbm_lgb.pricing.totals.laws import Total, aligned, crowding
+from cgbm_lgb.pricing.totals.policies import Policies, blocks
+from cgbm_lgb.pricing.totals.representatives import Representatives
+from cgbm_lgb.pricing.totals.single import PolicyTotal
+from cgbm_lgb.pricing.totals.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
 _SIMULATED = 20_000_000
