@@ -106,6 +106,20 @@ def test_every_built_in_family_is_tested_or_refused():
         Compound(AMOUNTS["gamma"], AMOUNTS["gamma"])
 
 
+@pytest.mark.parametrize("limit", [None, 1e13])
+def test_a_quantile_between_the_peaks_of_nearly_equal_claims(limit):
+    counts, shape = stats.poisson(1.2), 200
+    total = Compound(
+        d.Poisson().distribution(mean=1.2),
+        d.Gamma().distribution(mean=1000, dispersion=1 / shape),
+        limit=limit,
+    )
+    levels = (counts.cdf([[1], [2]]) + np.array([-1e-4, -3e-5, 3e-5, 1e-4])).reshape(-1, 1)
+    k = np.arange(1, 30)
+    cdf = counts.pmf(0) + stats.gamma(k * shape, scale=5).cdf(total.ppf(levels)) @ counts.pmf(k)
+    assert_allclose(cdf, levels[:, 0], 0, 2e-5 if limit else 1e-8)
+
+
 def test_three_uniform_claims_are_irwin_hall():
     three = d.Binomial().distribution(mean=1 - 1e-15, exposure=3)
     total = Compound(three, d.Beta().distribution(mean=0.5, precision=2))
@@ -226,9 +240,10 @@ class TestPortfolio:
         rng = np.random.default_rng(3)
         return [np.exp(scale * rng.standard_normal(n)) for scale in scales]
 
-    def test_many_different_policies_match_the_exact_inversion(self):
-        rate, size, mean, dispersion = self.draw(3000, 0.8, 0.7, 0.5, 0.5)
-        rate, size = 0.3 * rate, 0.5 * size
+    @pytest.mark.parametrize(("n", "claims"), [(3000, 0.3), (6000, 0.02)])
+    def test_many_different_policies_match_the_exact_inversion(self, n, claims):
+        rate, size, mean, dispersion = self.draw(n, 0.8, 0.7, 0.5, 0.5)
+        rate, size = claims * rate, 0.5 * size
         total = Compound(
             d.NegativeBinomial().distribution(mean=rate, size=size),
             d.Gamma().distribution(mean=mean, dispersion=dispersion),

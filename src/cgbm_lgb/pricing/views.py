@@ -16,7 +16,7 @@ from cgbm_lgb.frames import Label
 from cgbm_lgb.observations import Roles
 from cgbm_lgb.pricing.experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing.pair import one_claim
-from cgbm_lgb.pricing.policies import MIXED_POISSON, closed_under_sums
+from cgbm_lgb.pricing.totals.policies import MIXED_POISSON, closed_under_sums
 
 #: A column of our own: the count's offset, with the log of the share of claims that are seen.
 _SEEN = "offset for hidden claims"
@@ -36,9 +36,11 @@ class View(NamedTuple):
 
 
 def with_model(estimator: CGBMRegressor, **changes: Any) -> CGBMRegressor:
-    """A copy of a fitted estimator, with some of its fitted state replaced."""
+    """A copy of a fitted estimator with the same trees, and some other state replaced."""
     result = copy(estimator)
     result._model = replace(estimator._fitted, **changes)
+    # Laying the trees out for scoring can take longer than the scoring.
+    vars(result._model)["_forest"] = estimator._fitted._forest
     return result
 
 

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from cgbm_lgb.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.frames import refuse_rows
-from cgbm_lgb.pricing.laws import Total
-from cgbm_lgb.pricing.policies import Policies, check_families
-from cgbm_lgb.pricing.pooling import PooledTotal
-from cgbm_lgb.pricing.single import PolicyTotal
+from cgbm_lgb.pricing.totals.laws import Total
+from cgbm_lgb.pricing.totals.policies import Policies, check_families
+from cgbm_lgb.pricing.totals.pooling import PooledTotal
+from cgbm_lgb.pricing.totals.single import PolicyTotal
 
 _ASSUMPTIONS = (
     "Assumes independent policies and known parameters. Catastrophes, inflation and the error of "
@@ -135,8 +135,8 @@ class Portfolio(_Totals):
         """A table of each segment's size, mean, standard deviation, VaR and TVaR."""
         table = Summary(self._sizes.assign(mean=self.mean(), std=self.std()))
         for level in np.atleast_1d(levels).tolist():
-            table[f"VaR {100 * level:g}%"] = self.ppf(level)
-            table[f"TVaR {100 * level:g}%"] = self.tvar(level)
+            table[f"VaR {100 * level:.10g}%"] = self.ppf(level)
+            table[f"TVaR {100 * level:.10g}%"] = self.tvar(level)
         table.attrs["assumptions"] = _ASSUMPTIONS
         return table
 

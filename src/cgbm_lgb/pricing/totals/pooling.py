@@ -5,14 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.pricing.laws import Total, aligned, crowding
-from cgbm_lgb.pricing.policies import Policies, blocks
-from cgbm_lgb.pricing.representatives import Representatives
-from cgbm_lgb.pricing.single import PolicyTotal
-from cgbm_lgb.pricing.window import Window, integral_of_square, series_grid
+from cgbm_lgb.pricing.totals.laws import Total, aligned, crowding
+from cgbm_lgb.pricing.totals.policies import Policies, blocks
+from cgbm_lgb.pricing.totals.representatives import Representatives
+from cgbm_lgb.pricing.totals.single import PolicyTotal
+from cgbm_lgb.pricing.totals.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
 _SIMULATED = 20_000_000
+#: The transform of fewer expected payments than this may never die away.
+_SCOUTED = 50
 
 
 class PooledTotal(Total):
@@ -138,6 +140,14 @@ class _Segment:
         return Representatives(self.policies)
 
     @cached_property
+    def _scouts(self) -> tuple[Policies, Array] | None:
+        """A few policies with many payments. Where their transform has died, so has the total's."""
+        policies, copies = self.draw(0)
+        payments = copies * policies.expected_claims * policies.paid
+        few = np.argsort(-payments, kind="stable")[: len(policies) // 6]
+        return (policies[few], copies[few]) if payments[few].sum() > _SCOUTED else None
+
+    @cached_property
     def _lumpy(self) -> bool:
         """Whether it matters that two or more payments can all be at their limits."""
         policies = self.policies
@@ -162,10 +172,13 @@ class _Segment:
     def _window(self, level: int, octave: int, limited: int, n_terms: int) -> Window:
         if (key := (level, octave, limited, n_terms)) not in self._windows:
             steps = 2**octave if limited and self._lumpy else limited
-            period, grid = (
-                np.array([self._unit * 2.0**octave]),
-                series_grid(n_terms << level, level),
-            )
-            alive = self._window(0, octave, limited, n_terms).alive if level else None
-            self._windows[key] = Window(*self.draw(level), period, steps, grid, alive)
+            period = np.array([self._unit * 2.0**octave])
+            grid, alive = series_grid(n_terms << level, level), None
+            if level:
+                alive = self._window(0, octave, limited, n_terms).alive
+            elif self._scouts:
+                policies, copies = self._scouts
+                alive = Window(policies, copies, period, steps, grid).alive
+            policies, copies = self.draw(level)
+            self._windows[key] = Window(policies, copies, period, steps, grid, alive)
         return self._windows[key]
