@@ -61,6 +61,7 @@ def test_history_holds_the_weighted_loss_change_of_each_tree():
 def test_on_many_rows_the_training_loss_is_that_of_a_sample(monkeypatch):
     model = cg.CGBMRegressor(n_estimators=5, early_stopping_rounds=None)
     exact = model.fit(*heteroscedastic(8000)).history_["train"]
+    monkeypatch.setattr(stopping, "SAMPLED_FROM", 8000)
     monkeypatch.setattr(stopping, "REPORTED_ROWS", 4000)
     sampled = model.fit(*heteroscedastic(8000)).history_["train"]
     assert not sampled.equals(exact)

@@ -3,55 +3,72 @@
 import numpy as np
 from numpy import exp, sin, tanh
 
-from .simulation import effect, factor, numbered, simulated
+from .simulation import effect, factor, numbered, policy_years, simulated
 
 UNSEEN = {}
 
 
-@simulated(UNSEEN, "gamma", 3_000)
-def correlated_gamma(rng, n):
-    """Twelve correlated features, nearly all with a small linear effect on the mean."""
-    x = 0.6 * rng.standard_normal(n) + 0.8 * rng.standard_normal((12, n))
-    log_mean = 2 + np.linspace(0.25, -0.12, 12) @ x
-    return numbered(x), exp(log_mean), exp(-1.2 + 0.5 * tanh(x[0] - x[5]))
+@simulated(UNSEEN, "negative_binomial", 2_500)
+def fleets(rng, n):
+    """Fleets of 1 to 40 vehicle years, with 6 trades and two smooth effects."""
+    x, trade = rng.standard_normal((6, n)), factor(rng, n, 6, skew=0.5)
+    log_mean = -1.2 + 0.3 * x[0] - 0.2 * abs(x[1]) + effect(trade, 0.35, key=21)
+    columns = {"trade": trade, "exposure": rng.uniform(1, 40, n).round(1)}
+    return numbered(x) | columns, exp(log_mean), exp(-1.5 + 0.6 * x[2])
 
 
-@simulated(UNSEEN, "normal", 8_000)
-def normal_totals(rng, n):
-    """Totals over 1 to 6 units, with skewed features and a slope for each of 8 levels."""
-    x, line = rng.lognormal(0, 0.8, (6, n)), factor(rng, n, 8, skew=0.6)
-    mean = 1 + effect(line, 0.8, key=11) * np.log(x[0]) + 0.6 * np.minimum(x[1], 2.5)
-    columns = {"line": line, "exposure": rng.integers(1, 7, n).astype(float)}
-    return numbered(x) | columns, mean, (1.2 + 0.4 * abs(mean)) * x[2] ** 0.25
-
-
-@simulated(UNSEEN, "negative_binomial", 20_000)
-def only_factors(rng, n):
-    """Categoricals alone, of 2 to 80 levels, in both parameters."""
-    f = [factor(rng, n, levels, skew=0.6) for levels in (2, 3, 6, 10, 25, 80, 4, 40)]
-    log_mean = 0.7 + effect(f[2], 0.3, key=12) + effect(f[5], 0.25, key=13)
-    log_mean += effect(f[3], 0.4, key=14) * (f[0].codes == 1)
-    log_size = 0.4 + 0.6 * (f[1].codes - 1) + effect(f[4], 0.4, key=15)
-    return numbered(f), exp(log_mean), exp(log_size)
-
-
-@simulated(UNSEEN, "gamma", 30_000)
-def rare_segments(rng, n):
-    """A flat book with small costly segments, a dispersion above 1, and missing values."""
+@simulated(UNSEEN, "normal", 6_000)
+def friedman(rng, n):
+    """Friedman's first function, scaled down, with a sigma that rests on two features together."""
     x = rng.uniform(0, 1, (10, n))
-    missing = rng.random(n) < 0.15
-    log_mean = 6 + 1.3 * (x[0] > 0.96) + 0.9 * (x[1] < 0.2) * (x[2] > 0.75)
-    log_mean += np.where(missing, 0.4, 0.3 * x[3])
-    log_dispersion = 0.3 + 0.8 * (x[4] > 0.9) - 0.6 * (abs(x[5] - 0.5) < 0.1)
-    x[3, missing] = np.nan
-    return numbered(x), exp(log_mean), exp(log_dispersion)
+    mean = 2 * sin(np.pi * x[0] * x[1]) + 4 * (x[2] - 0.5) ** 2 + 2 * x[3] + x[4]
+    return numbered(x), mean, exp(1.2 * x[5] * (x[0] > 0.4) - 0.3)
 
 
-@simulated(UNSEEN, "normal", 120_000)
-def spatial(rng, n):
-    """Hills and a ring on a map, a season, and a product of three features."""
-    x = rng.uniform(-2, 2, (8, n))
-    radius = np.hypot(x[0], x[1])
-    mean = 2 * exp(-((x[0] - 0.7) ** 2) - (x[1] + 0.5) ** 2) + 0.6 * sin(x[0] + 2 * x[1])
-    mean += 0.5 * sin(np.pi * x[2]) + 0.12 * x[3] * x[4] * x[5]
-    return numbered(x), mean, exp(0.6 * exp(-3 * (radius - 1.2) ** 2) + 0.15 * x[3])
+@simulated(UNSEEN, "gamma", 25_000)
+def buildings(rng, n):
+    """A power of the sum insured, bands of age, 60 districts, and a dispersion that falls."""
+    value, age, x = rng.lognormal(12, 1, n), rng.integers(0, 120, n), rng.standard_normal((4, n))
+    district, use = factor(rng, n, 60, skew=0.8), factor(rng, n, 5, skew=1)
+    log_mean = 2 + 0.45 * np.log(value) + 0.15 * np.digitize(age, [10, 40, 90])
+    log_mean += effect(district, 0.15, key=22) + 0.3 * (use.codes == 1) * (x[0] > 0)
+    log_dispersion = 2.4 - 0.2 * np.log(value) + effect(use, 0.3, key=23)
+    columns = {"value": value, "age": age, "district": district, "use": use}
+    return numbered(x) | columns, exp(log_mean), exp(log_dispersion)
+
+
+@simulated(UNSEEN, "normal", 30_000)
+def a_tree_for_each(rng, n):
+    """Both parameters are trees of depth 3, on 12 features."""
+    x = rng.standard_normal((12, n))
+    left, right = np.where(x[1] > 0.5, 2, 0.6 * (x[2] > -1)), -1.0 * (x[3] > 0) * (x[4] < 0.7)
+    log_sigma = np.where(x[5] > 0, 0.8 * (x[0] > -0.5) * (x[6] > 0), -0.4 * (x[7] > 1))
+    return numbered(x), np.where(x[0] > 0.2, left, right), 1.5 * exp(log_sigma)
+
+
+@simulated(UNSEEN, "gamma", 50_000)
+def only_the_dispersion(rng, n):
+    """A mean with one step, and a dispersion with a wave and a product."""
+    x = rng.uniform(-1.5, 1.5, (8, n))
+    log_dispersion = -0.5 + 0.5 * sin(2 * x[1]) + 0.4 * x[2] * x[3]
+    return numbered(x), exp(4 + 0.4 * (x[0] > 0.6)), exp(log_dispersion)
+
+
+@simulated(UNSEEN, "negative_binomial", 60_000)
+def visits(rng, n):
+    """Two visits a year: age by sex, a chronic flag, 9 plans, and durations as exposure."""
+    age, female, chronic = rng.integers(0, 95, n), rng.random(n) < 0.5, rng.random(n) < 0.15
+    plan, x = factor(rng, n, 9, skew=0.7), rng.standard_normal((3, n))
+    log_mean = 0.2 + ((age - 30) / 55) ** 2 + 0.5 * female * exp(-(((age - 32) / 8) ** 2))
+    log_mean += 0.7 * chronic + effect(plan, 0.2, key=24) + 0.1 * x[0]
+    columns = {"age": age, "female": 1.0 * female, "chronic": 1.0 * chronic, "plan": plan}
+    columns["exposure"] = policy_years(rng, n)
+    return numbered(x) | columns, exp(log_mean), exp(0.9 * chronic + age / 100 - 0.3)
+
+
+@simulated(UNSEEN, "normal", 200_000)
+def two_indices(rng, n):
+    """Each parameter is a curve along a sum of features, which no single split follows."""
+    x = rng.standard_normal((10, n))
+    mean = 1.5 * tanh(0.7 * x[0] + 0.5 * x[1] - 0.5 * x[2]) + 0.3 * x[3]
+    return numbered(x), mean, exp(0.35 * abs(0.7 * x[4] + 0.7 * x[0]))

@@ -87,8 +87,8 @@ class Gamma(Family):
         return -log1p(mean * dispersion * s) / dispersion
 
     def excess(self, x: Array, mean: Array, dispersion: Array) -> Array:
-        shape, scaled = 1 / dispersion, x / (mean * dispersion)
-        return mean * special.gammaincc(shape + 1, scaled) - x * special.gammaincc(shape, scaled)
+        edge = np.where(x > 0, x * np.exp(self.logpdf(x, mean, dispersion)), 0)
+        return (mean - x) * np.exp(self.logsf(x, mean, dispersion)) + mean * dispersion * edge
 
     def mean_of_minimum(self, mean: Array, dispersion: Array) -> Array:
         return 2 * mean * special.betainc(1 / dispersion + 1, 1 / dispersion, 0.5)
