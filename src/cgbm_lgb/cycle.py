@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from cgbm_lgb.likelihood import Likelihood
 from cgbm_lgb.observations import Observations
 from cgbm_lgb.scoring import leaves_of
 from cgbm_lgb.settings import Method, Plan
+from cgbm_lgb.stages import Route
 from cgbm_lgb.ties import Floor
 
 
@@ -46,6 +47,10 @@ class Recipe:
     #: Rough intercepts for the ``free`` parameters, and exact ones for those fixed or frozen.
     guess: Mapping[str, float]
     free: Sequence[str]
+
+    def along(self, routes: Mapping[str, Route]) -> Recipe:
+        plans = {j: replace(p, route=routes.get(j, p.route)) for j, p in self.plans.items()}
+        return replace(self, plans=plans)
 
 
 class Run:
@@ -110,6 +115,19 @@ class Run:
 
     def past(self) -> dict[str, Past]:
         return {j: learner.past() for j, learner in self.learners.items()}
+
+    def exchange(self, other: Run, j: str) -> None:
+        """Trade one parameter's plan, trees and scores with another run on the same rows."""
+        for own, theirs in zip(self.parts, other.parts, strict=True):
+            scores = own.scores[j]
+            own.move(j, theirs.scores[j])
+            theirs.move(j, scores)
+        self.learners[j], other.learners[j] = other.learners[j], self.learners[j]
+        self._plans[j], other._plans[j] = other._plans[j], self._plans[j]
+        self.stage[j], other.stage[j] = other.stage[j], self.stage[j]
+        own_route, their_route = (run.recipe.plans[j].route for run in (self, other))
+        self.recipe = self.recipe.along({j: their_route})
+        other.recipe = other.recipe.along({j: own_route})
 
     def rewind(self, j: str, rounds: int) -> None:
         """Take back the later rounds of a parameter whose leaves LightGBM set."""

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import version
-from itertools import product
+from itertools import count
 from typing import Any, NamedTuple
 
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb import (
+    choosing,
     files,
     finishing,
     folds,
@@ -26,6 +27,7 @@ from cgbm_lgb import (
 from cgbm_lgb.arrays import Mask
 from cgbm_lgb.booster import Bins
 from cgbm_lgb.checkpoints import Checkpoints
+from cgbm_lgb.choosing import Outcome
 from cgbm_lgb.cycle import Recipe, Run, Sample
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.messages import listing, warn
@@ -65,8 +67,17 @@ class Setup:
     def refits(self) -> bool:
         return self.runs[0][0] is not self.train
 
-    def recipes(self, family: Family) -> list[Recipe]:
-        """One for each route that is to be tried."""
+    def routes(self, family: Family) -> dict[str, list[stages.Route]]:
+        """Those to try in turn, for each parameter whose kinds of tree the fit chooses."""
+        return {
+            name: [*stages.routes(name == family.parameters[0], self.train.rows.count)]
+            for name, plan in self.plans.items()
+            # Under deductibles or limits, the parameters must advance at a like pace.
+            if plan.automatic and plan.rounds and not self.train.rows.bounds
+        }
+
+    def recipe(self, family: Family) -> Recipe:
+        """With each parameter on its first route."""
         known = {}
         for name, plan in self.plans.items():
             if plan.fixed is not None and any(self.start.fits.get(name, ())):
@@ -77,31 +88,8 @@ class Setup:
                 known[name] = self.start.intercepts[name]
         guess = intercepts.guess(family, self.train.rows, known)
         free = [name for name in family.parameters if name not in known]
-        first, n_rows = family.parameters[0], self.train.rows.count
-        choices = [
-            [replace(plan, route=route) for route in stages.routes(name == first, n_rows)]
-            # Under deductibles or limits, the parameters must advance at a like pace.
-            if plan.automatic and plan.rounds and not self.train.rows.bounds
-            else [plan]
-            for name, plan in self.plans.items()
-        ]
-        method = self.task.settings.method
-        return [
-            Recipe(family, method, dict(zip(self.plans, plans, strict=True)), guess, free)
-            for plans in product(*choices)
-        ]
-
-
-class Outcome(NamedTuple):
-    """Runs that have stopped, with the rounds that each parameter keeps."""
-
-    runs: list[Run]
-    rounds: dict[str, int]
-    #: The last round of each stage but the last, for the parameters that went along a route.
-    ends: Mapping[str, list[int]]
-    history: pd.DataFrame
-    #: What is added to the intercepts of spreads, so that they hold on new rows.
-    widening: Mapping[str, float]
+        recipe = Recipe(family, self.task.settings.method, self.plans, guess, free)
+        return recipe.along({name: own[0] for name, own in self.routes(family).items()})
 
 
 #: Called with the runs before they start. It returns what to call after each round.
@@ -198,7 +186,7 @@ def settle(setup: Setup) -> Family:
     family = setup.task.family
     if not (stand_in := family.pilot()):
         return family
-    outcome = _along(setup, setup.recipes(stand_in)[0], None)
+    outcome = _along(setup, setup.recipe(stand_in), None)
     run, rounds = _final_run(setup, outcome), outcome.rounds
     rows, boosted = run.train.rows, [name for name in rounds if rounds[name]]
     return family.after_pilot(rows.y, rows.weights, run.train.distribution(), boosted)
@@ -206,23 +194,22 @@ def settle(setup: Setup) -> Family:
 
 def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outcome:
     """Boost the setup's runs until every parameter has stopped, along the best route."""
-    first, *others = setup.recipes(workers.agreed(family, "the constants of the family"))
-    best = _along(setup, first, watcher)
-    lowest = spread.loss(best.runs) if others else 0.0
-    for recipe in others:
-        outcome = _along(setup, recipe, watcher)
-        if not (loss := spread.loss(outcome.runs)) < lowest:
+    family = workers.agreed(family, "the constants of the family")
+    best, routes = _along(setup, setup.recipe(family), watcher), setup.routes(family)
+    for step in count(1):
+        # A parameter goes on to its next route for as long as it has kept the last one.
+        recipe = best.runs[0].recipe
+        onwards = {
+            name: own[step]
+            for name, own in routes.items()
+            if step < len(own) and recipe.plans[name].route == own[step - 1]
+        }
+        if not onwards:
             break
-        best, lowest = outcome, loss
+        best = choosing.better_of(best, _along(setup, recipe.along(onwards), watcher))
     _warn_if_unfinished(setup.plans, best.rounds)
-    automatic = any(plan.route for plan in first.plans.values())
-    if (
-        automatic
-        and setup.refits
-        and setup.task.settings.method.balance
-        and any(best.rounds.values())
-    ):
-        return best._replace(widening=spread.widening(best.runs))
+    if routes and setup.refits and setup.task.settings.method.balance and any(best.rounds.values()):
+        best.widening = spread.widening(best.runs)
     return best
 
 
@@ -245,8 +232,8 @@ def _along(setup: Setup, recipe: Recipe, watcher: Watcher | None) -> Outcome:
     watch, title = stopping.Watch(runs), "Choosing stopping times" if setup.refits else "Boosting"
     with progress(title, setup.task.settings.verbose) as show:
         watch.run(show, watcher and watcher(runs), setup.checkpoints)
-    rounds, history = watch.conclude()
-    return Outcome(runs, rounds, watch.ends, history, {})
+    rounds, changes = watch.conclude()
+    return Outcome(runs, rounds, dict(watch.ends), changes)
 
 
 def _final_run(setup: Setup, outcome: Outcome) -> Run:

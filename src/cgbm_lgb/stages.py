@@ -42,7 +42,10 @@ _FIRST = (
     (Stage(6, threshold=40), Stage(3, smooth=True)),
 )
 # The data say less about the other parameters, so those begin with the simplest trees.
-_OTHERS = ((Stage(1), Stage(2, smooth=True), Stage(3)),)
+_OTHERS = (
+    (Stage(1), Stage(2, smooth=True), Stage(3)),
+    (Stage(3, threshold=20), Stage(3, smooth=True)),
+)
 _FIRST_IF_LARGE = ((Stage(3, threshold=15, pace=1.5), Stage(6, threshold=40, pace=1.5)),)
 _OTHERS_IF_LARGE = ((Stage(2, threshold=15, pace=1.5), Stage(4, threshold=30, pace=1.5)),)
 

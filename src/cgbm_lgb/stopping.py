@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cgbm_lgb import intercepts
 from cgbm_lgb.arrays import Array
@@ -26,6 +25,7 @@ _LEAST_GAIN = 1e-10
 _LEAST_EVIDENCE = 0.2
 
 HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
+Change = tuple[int, str, float, float]
 
 
 #: Gets the round that has ended and the rounds allowed so far. It ends the fit with True.
@@ -113,15 +113,14 @@ class Watch(Lockstep):
         #: How many rounds each parameter has lost at the ends of its stages.
         self._lost = dict.fromkeys(plans, 0)
 
-    def conclude(self) -> tuple[dict[str, int], pd.DataFrame]:
-        """The stopping times, and the history."""
+    def conclude(self) -> tuple[dict[str, int], dict[str, list[Change]]]:
+        """The stopping times, and each parameter's history."""
         # Under deductibles or limits, the other parameters' trees rest on the level of each one.
         separable = self._rule == "individual" and not self.runs[0].train.rows.bounds
         for j in self._watched:
             if separable and self.rounds[j] and _drop_trees_that_only_shift(j, self.runs):
                 self.rounds[j] = 0
-        rows = sorted(self._history, key=lambda row: (row[0], list(self._plans).index(row[1])))
-        return self.rounds, pd.DataFrame(rows, columns=list(HISTORY)).astype(HISTORY)
+        return self.rounds, {j: [row for row in self._history if row[1] == j] for j in self._plans}
 
     def state(self) -> tuple[Any, list[Array]]:
         minima = [(own.round, own.excess, own.progress, own.gained) for own in self._minima]
