@@ -12,9 +12,10 @@ import pandas as pd
 
 from cgbm_lgb import frames
 from cgbm_lgb.frames import Label
+from cgbm_lgb.levels import level_text
 from cgbm_lgb.messages import listing, suggestion, warn
 from cgbm_lgb.model_text import LightGBMModel
-from cgbm_lgb.schema import Feature, level_text
+from cgbm_lgb.schema import Feature
 from cgbm_lgb.trees import CATEGORICAL
 
 #: The code under which LightGBM knows each level of a feature.

@@ -120,3 +120,29 @@ def test_a_dataset_whose_init_score_lightgbm_overwrote_is_refused():
     lgb.train(params, dataset, 2, init_model=lgb.train(params, dataset, 2))
     with pytest.raises(ValueError, match="gone on from a model"):
         cg.train(params, dataset)
+
+
+def test_validation_rows_that_lightgbm_coded_in_their_own_order_are_refused():
+    def best_score(rows, constructed):
+        learn = lgb.Dataset(X, labels("gamma", X), params=QUIET)
+        valid = lgb.Dataset(rows, labels("gamma", NEW, 1), reference=learn, params=QUIET)
+        valid = valid.construct() if constructed else valid
+        model = cg.train({"objective": "gamma"}, learn, 3, valid_sets=valid)
+        return model.best_score["valid_0"]["gamma"]
+
+    reordered = NEW.assign(region=NEW["region"].astype(str).astype("category"))
+    assert best_score(reordered, False) == pytest.approx(best_score(NEW, True))
+    with pytest.raises(ValueError, match=r"valid_sets.*codes stand for other levels"):
+        best_score(reordered, True)
+
+
+def test_a_freed_dataset_with_zero_as_missing_has_learnt_its_missing_values():
+    dataset = lgb.Dataset(X, labels("gamma", X), params=QUIET | {"zero_as_missing": True})
+    theirs = lgb.train({"objective": "gamma", **QUIET}, dataset, 5)
+    assert_allclose(cg.train({"objective": "gamma"}, dataset, 5).predict(NEW), theirs.predict(NEW))
+
+
+def test_automatic_categories_in_params_leave_those_of_the_dataset():
+    dataset = lgb.Dataset(X, labels("gamma", X), categorical_feature=["region", "code"])
+    model = cg.train({"objective": "gamma", "categorical_feature": "auto"}, dataset, 2)
+    assert model.categorical_feature == ["region", "code"]

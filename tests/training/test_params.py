@@ -37,6 +37,10 @@ def test_the_signature_is_lightgbms(function):
         ({"objective": "poisson", "weight_is": "offset"}, "'exposure', 'sample_weight'"),
         ({"objective": "poisson", "early_stopping_round": 3}, "at least one dataset"),
         ({"distribution": "poisson", "early_stopping_round": 3}, "needs valid_sets"),
+        (
+            {"distribution": "poisson", "early_stopping": 3, "early_stopping_min_delta": 0.1},
+            "takes no min_delta",
+        ),
         ({"distribution": "poisson", "cv": 3}, "is for CGBMRegressor"),
         ({"distribution": "lognormal", "weight_is": "exposure"}, "takes no exposure"),
     ],

@@ -17,7 +17,7 @@ from cgbm_lgb.observations import finite
 from cgbm_lgb.schema import Schema
 from cgbm_lgb.settings import Plan
 from cgbm_lgb.training.params import Request, by_main_name
-from cgbm_lgb.trees import NAN_IS_MISSING
+from cgbm_lgb.trees import NAN_IS_MISSING, ZERO_IS_MISSING
 
 AFRESH = "Make the Dataset afresh from its table, or with free_raw_data=False."
 _DEFAULTS = {"max_bin": 255, "min_data_in_bin": 3, "bin_construct_sample_cnt": 200_000}
@@ -51,6 +51,16 @@ def _root(dataset: lgb.Dataset) -> lgb.Dataset:
     """The Dataset of which this one is a subset, or itself."""
     parent = dataset.reference
     return dataset if dataset.used_indices is None or parent is None else _root(parent)
+
+
+def check_same_categories(dataset: lgb.Dataset, train_set: lgb.Dataset) -> None:
+    """A Dataset that is constructed before its reference codes its categories in its own order."""
+    own, known = _root(dataset).pandas_categorical, _root(train_set).pandas_categorical
+    if own and known and any(a[: len(b)] != b[: len(a)] for a, b in zip(own, known, strict=False)):
+        raise ValueError(
+            "This Dataset was constructed before train_set, with other categories, so its codes "
+            f"stand for other levels. {AFRESH}"
+        )
 
 
 def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, dict[int, IntArray]]:
@@ -113,11 +123,12 @@ def check_bins_suffice(
 
 def with_missing_values_learnt(model: Model) -> Model:
     """The model with our rule for the features that, by its trees, had no missing value."""
+    has_rule = NAN_IS_MISSING | ZERO_IS_MISSING
     complete = {
         position
         for trees in model.trees.values()
         for tree in trees
-        for position in tree.split_feature[tree.decision_type & NAN_IS_MISSING == 0].tolist()
+        for position in tree.split_feature[tree.decision_type & has_rule == 0].tolist()
     }
     features = tuple(
         replace(feature, had_missing=position not in complete)

@@ -104,6 +104,7 @@ def _validation_table(
             frame = tables.validation_table(dataset, like)
         else:
             binned.constructed(dataset.set_reference(train_set))
+            binned.check_same_categories(dataset, train_set)
             frame = binned.blank_table(dataset)
         rows = task.roles.observe(task.family, frame, dataset.label, dataset.weight)
         return frame, _with_init_score(rows, task, dataset, frame)

@@ -13,7 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from cgbm_lgb import catalogue, fitting, frames
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions import Family, Tweedie
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.model import Model, Stage
 from cgbm_lgb.training import data, engine
@@ -190,6 +190,17 @@ class TrainedRegressor(CGBMRegressor):
             trained.best_score.setdefault(name, {})[metric] = float(value)
         return trained
 
+    def set_params(self, **params: Any) -> Self:
+        """As for any estimator. The family follows a new objective or Tweedie power."""
+        super().set_params(**params)
+        if "distribution" not in params and {"objective", "tweedie_variance_power"} & set(params):
+            settings = self._settings
+            if settings.get("objective") is not None:
+                self.distribution = family_of(settings["objective"], settings)
+            elif isinstance(self.distribution, Tweedie):
+                self.distribution = family_of("tweedie", settings)
+        return self
+
     def fit(
         self,
         X: Any,
@@ -203,6 +214,11 @@ class TrainedRegressor(CGBMRegressor):
         init_score: Any = None,
     ) -> Self:
         """``train`` again, on a Dataset of these rows and without callbacks."""
+        if X_val is not None and init_score is not None:
+            raise ValueError(
+                "X_val has no init_score, so its metrics would be wrong. "
+                "Call train, with an init_score in each of the Datasets."
+            )
         unchanged = CGBMRegressor(None).get_params()  # type: ignore[arg-type]
         params = {
             name: value
@@ -211,9 +227,13 @@ class TrainedRegressor(CGBMRegressor):
         }
         if "objective" in params and params["distribution"] == family_of(self.objective, params):
             del params["distribution"]
-        fields = {"categorical_feature": params.pop("categorical_feature", "auto")}
+        frame, categorical = frames.as_frame(X), params.pop("categorical_feature", "auto")
+        if not isinstance(categorical, str):
+            # A Dataset that had freed its table knew the columns by LightGBM's names only.
+            labels = {frames.lightgbm_name(label): label for label in frame}
+            categorical = [own if own in frame else labels.get(own, own) for own in categorical]
         dataset = lgb.Dataset(
-            frames.as_frame(X), y, None, sample_weight, None, init_score, **fields
+            frame, y, weight=sample_weight, init_score=init_score, categorical_feature=categorical
         )
         valid = None if X_val is None else lgb.Dataset(X_val, y_val, weight=sample_weight_val)
         trained = train(params, dataset, valid_sets=valid, init_model=init_model)
@@ -233,6 +253,8 @@ class TrainedRegressor(CGBMRegressor):
         model = self._fitted
         first = model.parameter(None)
         if num_iteration is not None and num_iteration > 0:
+            if n_trees is not None:
+                raise ValueError("Give n_trees or num_iteration, not both.")
             if (new := num_iteration - len(model.all_trees[first]) + len(model.trees[first])) < 0:
                 raise ValueError("num_iteration lies within init_model. Predict with that model.")
             if new < max(self.n_trees_.values()):
@@ -250,6 +272,7 @@ class TrainedRegressor(CGBMRegressor):
         return raw if raw_score else model.family.links[first].inverse(raw)
 
     def feature_name(self) -> list[str]:
+        """The features' names, with ``Column_0`` and so on for those of an array."""
         labels = self._fitted.schema.labels
         return [label if isinstance(label, str) else f"Column_{label}" for label in labels]
 
@@ -258,6 +281,7 @@ class TrainedRegressor(CGBMRegressor):
         return self.importance(importance_type).iloc[:, 0].to_numpy()
 
     def num_trees(self) -> int:
+        """The number of trees of all parameters, with those of any ``init_model``."""
         return sum(map(len, self._fitted.all_trees.values()))
 
     def _to_document(self) -> dict[str, Any]:

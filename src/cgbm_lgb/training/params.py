@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import lightgbm as lgb
+import numpy as np
 
 from cgbm_lgb import catalogue
 from cgbm_lgb.distributions import Family, Tweedie
@@ -79,6 +80,8 @@ def read(
     if train_set.categorical_feature != "auto" or train_set.pandas_categorical:
         binning.pop("categorical_feature", None)  # LightGBM's own copy of the Dataset's.
     given: dict[str, Any] = {"n_estimators": rounds} | binning | by_main_name(params)
+    if isinstance(named := given.get("categorical_feature"), str) and named == "auto":
+        del given["categorical_feature"]
     for name in [name for name in _WITHOUT_EFFECT if name in given]:
         warn(f"{name}={given.pop(name)!r} has no effect, as in lightgbm.train.")
     for name in {"checkpoint", "cv", "groups"}.intersection(given):
@@ -105,20 +108,24 @@ def read(
     return Request(arguments, keywords, native, weight_is, callbacks)
 
 
-def family_of(objective: str, native: Mapping[str, Any]) -> str | Family:
-    if objective == "tweedie":
-        return Tweedie(native.get("tweedie_variance_power", 1.5))
-    return _OBJECTIVES[objective][0]
+def family_of(objective: object, native: Mapping[str, Any]) -> str | Family:
+    if (name := _main_objective(objective)) == "tweedie":
+        power = native.get("tweedie_variance_power")
+        return Tweedie(1.5 if power is None else power)
+    return _OBJECTIVES[name][0]
 
 
-def _for_objective(given: dict[str, Any], native: dict[str, Any]) -> None:
-    name = native.get("objective", "regression")
+def _main_objective(name: object) -> str:
     if not isinstance(name, str) or name.lower() not in _MAIN_OBJECTIVES:
         raise ValueError(
             f"The objective {name!r} has no distribution here. {suggestion(name, _OBJECTIVES)} "
             "For any other loss, give 'distribution' in its place."
         )
-    native["objective"] = objective = _MAIN_OBJECTIVES[name.lower()]
+    return _MAIN_OBJECTIVES[name.lower()]
+
+
+def _for_objective(given: dict[str, Any], native: dict[str, Any]) -> None:
+    native["objective"] = objective = _main_objective(native.get("objective", "regression"))
     if ours := sorted(set(given).intersection(ARGUMENTS).difference(catalogue.RULES)):
         raise ValueError(
             f"An objective boosts the mean as LightGBM does, so {listing(ours)} cannot apply. "
@@ -138,15 +145,20 @@ def _for_distribution(
             "Give 'objective' to boost the mean as LightGBM does, or 'distribution' to boost every "
             "parameter, but not both."
         )
-    if given["distribution"] == "tweedie" and "tweedie_variance_power" in native:
+    asked, power = given["distribution"], native.get("tweedie_variance_power")
+    # A result of train has both the power and the family that was made from it.
+    if power is not None and (
+        asked == "tweedie" or (type(asked) is Tweedie and asked.power == power)
+    ):
         given["distribution"] = family_of("tweedie", native)
         _warn_of_idle(native, "tweedie")
     else:
         _warn_of_idle(native, None)
     stoppers = [own for own in callbacks if hasattr(own, "stopping_rounds")]
     callbacks[:] = [own for own in callbacks if own not in stoppers]
-    if any(own.min_delta for own in stoppers):
-        catalogue.main_name("early_stopping_min_delta")
+    if any(np.any(own.min_delta) for own in stoppers):
+        reason = catalogue.REASONS["early_stopping_min_delta"]
+        raise ValueError(f"With 'distribution', early stopping takes no min_delta: {reason}.")
     if given.get("update") == "line_search" and any(map(is_early, callbacks)):
         raise ValueError("With update='line_search', a callback cannot change the settings.")
     return min((own.stopping_rounds for own in stoppers if own.stopping_rounds > 0), default=None)

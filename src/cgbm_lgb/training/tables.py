@@ -10,7 +10,8 @@ import pandas as pd
 
 from cgbm_lgb import foreign, frames
 from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.schema import Schema, level_text
+from cgbm_lgb.levels import level_text
+from cgbm_lgb.schema import Schema
 
 
 def has_table(dataset: lgb.Dataset) -> bool:
