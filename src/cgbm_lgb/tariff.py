@@ -35,8 +35,15 @@ class Tariff:
         name = model.parameter(parameter)
         if (link := model.family.links[name].name) != "log":
             raise ValueError(f"A tariff multiplies, so it needs a log link. {name!r} has {link}.")
-        for label in reference:
-            model.schema.position(label)
+        for label, value in reference.items():
+            feature = model.schema.features[model.schema.position(label)]
+            if feature.held is not None and not np.array_equal(
+                feature.exactly([value]), [feature.held], equal_nan=True
+            ):
+                raise ValueError(
+                    f"{label!r} is held at another value, so the base rate cannot be that of "
+                    f"{value!r}. Leave it out of the reference, or hold it there."
+                )
         log_base, tables = model.intercept(name), {}
         by_feature = _by_feature(model, name)
         for position, feature in enumerate(model.schema.features):
@@ -56,7 +63,7 @@ class Tariff:
         """All tables in one, with a ``feature`` column."""
         parts = [table.assign(feature=label) for label, table in self.tables.items()]
         columns = ["feature", "level", "above", "up_to", "relativity"]
-        return pd.concat(parts, ignore_index=True).reindex(columns=columns)
+        return pd.concat(parts or [pd.DataFrame()], ignore_index=True).reindex(columns=columns)
 
     def __repr__(self) -> str:
         return f"<Tariff: base {self.base:.6g}, tables for {listing(list(self.tables))}>"
