@@ -68,6 +68,19 @@ def test_a_splitter_is_stored_as_its_description(tmp_path, X, y):
         loaded.fit(X, y)
 
 
+def test_a_checkpoint_folder_is_stored_as_its_path(tmp_path, quick, X, y):
+    quick(n_estimators=2, checkpoint=tmp_path / "work").fit(X, y).save(tmp_path / "m")
+    assert cg.load(tmp_path / "m").checkpoint == str(tmp_path / "work")
+
+
+def test_a_wrong_distribution_is_not_put_down_to_the_file(path):
+    family = cg.distributions.NegativeBinomial
+    with pytest.raises(TypeError, match="a Family instance"):
+        cg.load(path, family)
+    with pytest.raises(TypeError, match=r"holds a CGBMRegressor\. Give one family"):
+        cg.load(path, (family(), family()))
+
+
 @pytest.mark.parametrize("saved", sorted(FIXTURES.glob("*.cgbm")), ids=lambda path: path.stem)
 def test_models_from_every_format_version_still_open(saved):
     table = pd.read_csv(saved.with_suffix(".csv"))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from cgbm_lgb import files, persistence
-from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.pricing import FrequencySeverity
 from cgbm_lgb.training import TrainedRegressor
@@ -22,5 +22,15 @@ def load(path: files.PathLike, distribution: Family | tuple[Family, Family] | No
     A model of your own family needs an instance of that family as ``distribution``. A
     ``FrequencySeverity`` with two of them needs both.
     """
+    # These are checked apart from the reading, in which any error is put down to the file.
+    families = distribution if isinstance(distribution, tuple) else (distribution,)
+    for family in filter(None, families):
+        get_family(family)
     with persistence.opened(path) as document:
-        return _KINDS[document.get("kind")]._from_document(document, distribution)
+        kind = _KINDS[document.get("kind")]
+        if not isinstance(distribution, tuple) or (kind, len(families)) == (FrequencySeverity, 2):
+            return kind._from_document(document, distribution)
+    raise TypeError(
+        f"{path} holds a {kind.__name__}. Give one family as distribution, or for a "
+        "FrequencySeverity the pair (frequency, severity)."
+    )

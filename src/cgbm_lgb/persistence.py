@@ -4,6 +4,7 @@ A file is data only: nothing in it is imported, evaluated or handed to LightGBM 
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -22,6 +23,8 @@ from cgbm_lgb.schema import Feature, Kind, Schema
 from cgbm_lgb.stopping import HISTORY
 from cgbm_lgb.trees import Tree
 
+_MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+
 
 def describe(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of an estimator's arguments, as they will come back from a file."""
@@ -39,8 +42,8 @@ def opened(path: files.PathLike) -> Iterator[Any]:
         yield json.loads(body)
     except _FamilyError as error:
         raise ValueError(f"{path} {error}") from None
-    except (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError) as e:
-        raise ValueError(f"{path} does not hold a valid model: {e!r}") from e
+    except _MALFORMED as error:
+        raise ValueError(f"{path} does not hold a valid model: {error!r}") from error
 
 
 def from_document(document: Any, own_family: Family | None) -> tuple[Model, dict[str, Any]]:
@@ -175,6 +178,8 @@ def _plain(value: Any) -> Any:
         return value.item()
     if value is None or isinstance(value, str | int | float):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, Mapping | pd.Series):
         # JSON's own objects would turn a column position into a string.
         return {"items": [[_plain(key), _plain(item)] for key, item in value.items()]}
