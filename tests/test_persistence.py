@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from sklearn.model_selection import KFold
 
 import cgbm_lgb as cg
@@ -88,8 +89,28 @@ def test_models_from_every_format_version_still_open(saved):
     assert_allclose(model.predict(table), table["predict"], rtol=1e-12)
     for name, values in model.predict_params(table).items():
         assert_allclose(values, table[f"predict {name}"], rtol=1e-12)
-        assert model.boosters_[name][0].num_trees() == model.n_trees_[name] > 0
-    assert model.history_["validation"].sum() < 0
+    for part in [model.frequency_, model.severity_] if hasattr(model, "severity_") else [model]:
+        for name, boosters in part.boosters_.items():
+            assert boosters[-1].num_trees() == part.n_trees_[name] > 0
+        assert part.history_["validation"].sum() < 0
+
+
+def test_a_saved_result_of_train_keeps_its_record_and_reads_weights_as_exposures():
+    model = cg.load(FIXTURES / "format-1-trained.cgbm")
+    assert model.best_iteration == model.num_trees() - model.n_trees_["dispersion"] == 5
+    assert model.best_score == {"valid_0": {"nll": pytest.approx(8.470654907734483)}}
+    table = pd.read_csv(FIXTURES / "format-1-trained.csv")
+    mean, dispersion = table["predict mean"], table["predict dispersion"]
+    with pytest.warns(UserWarning, match="trained with an init_score"):
+        score = model.score(table, mean, np.full(len(table), 3))
+    totals = stats.gamma(3 / dispersion, scale=mean * dispersion)
+    assert score == pytest.approx(totals.logpdf(3 * mean).mean())
+
+
+def test_a_saved_frequency_times_severity_keeps_its_load_and_its_balance():
+    model = cg.load(FIXTURES / "format-1-frequency-severity.cgbm")
+    figures = [model.cap, model.large_loss_load_, model.balance_factor_, model.balance_ratio_]
+    assert figures == pytest.approx([8000, 0.02031092303612181, 1.0036613583068659, 1])
 
 
 def test_the_current_format_has_a_fixture():
