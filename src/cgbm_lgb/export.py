@@ -46,6 +46,9 @@ def recipe(model: Model) -> str:
     document = {
         "features": list(map(_entry, schema.features, schema.safe_names)),
         "family": model.family.name,
+        "constants": {
+            k: np.asarray(v).item() for k, v in vars(model.family).items() if np.isscalar(v)
+        },
         "exposure": roles.exposure,
         "parameters": {
             name: {"link": link.name, "offset": roles.offsets.get(name)}
