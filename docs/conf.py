@@ -93,6 +93,12 @@ def skip_metadata_routing(*arguments: Any) -> bool | None:
     return True if re.fullmatch(r"set_\w+_request|get_metadata_routing", arguments[2]) else None
 
 
+def show_public_base(*arguments: Any) -> None:
+    """A private class may stand between a subclass and the one that describes its methods."""
+    own, bases = arguments[2], arguments[4]
+    bases[:] = [base for base in BASES if issubclass(own, base)] or bases
+
+
 def check_reference(app: Sphinx, *_: Any) -> None:
     """Warn of each public name that the reference lacks, in the package or any of its modules."""
     entries = app.env.domains.python_domain.objects
@@ -112,6 +118,7 @@ def add_index(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
+    app.connect("autodoc-process-bases", show_public_base)
     app.connect("autodoc-skip-member", skip_metadata_routing)
     app.connect("env-check-consistency", check_reference)
     app.connect("build-finished", add_index)
