@@ -69,6 +69,7 @@ def comment_on(name: str, label: str) -> str:
     for module in [own for own in sys.modules if own.startswith(name)]:
         if lines := ModuleAnalyzer.for_module(module).find_attr_docs().get(("", label)):
             return " ".join(lines)
+    logging.getLogger(__name__).warning(f"{name}.{label} has no #: comment")
     return ""
 
 
@@ -99,6 +100,11 @@ def show_public_base(*arguments: Any) -> None:
     bases[:] = [base for base in BASES if issubclass(own, base)] or bases
 
 
+def check_docstring(_: Sphinx, kind: str, name: str, *arguments: Any) -> None:
+    if kind != "attribute" and not any(arguments[-1]):
+        logging.getLogger(__name__).warning(f"{name} has no docstring")
+
+
 def check_reference(app: Sphinx, *_: Any) -> None:
     """Warn of each public name that the reference lacks, in the package or any of its modules."""
     entries = app.env.domains.python_domain.objects
@@ -120,5 +126,6 @@ def setup(app: Sphinx) -> None:
     app.connect("source-read", add_contents)
     app.connect("autodoc-process-bases", show_public_base)
     app.connect("autodoc-skip-member", skip_metadata_routing)
+    app.connect("autodoc-process-docstring", check_docstring)
     app.connect("env-check-consistency", check_reference)
     app.connect("build-finished", add_index)

@@ -203,3 +203,8 @@ def test_a_file_cannot_set_other_attributes(path):
     reseal(path, lambda document: document["arguments"].update(predict=0))
     with pytest.raises(ValueError, match=r"unknown arguments \['predict'\]"):
         cg.load(path)
+
+
+def test_a_frequency_times_severity_is_no_starting_model(quick, X, y):
+    with pytest.raises(ValueError, match="holds a FrequencySeverity"):
+        quick().fit(X, y, init_model=FIXTURES / "format-1-frequency-severity.cgbm")

@@ -1,9 +1,11 @@
 """The insurance model on freMTPL2. Run with ``pytest -m real_data``."""
 
+import dask.dataframe as dd
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client
 from sklearn.metrics import mean_poisson_deviance
 
 import cgbm_lgb as cg
@@ -118,3 +120,22 @@ def test_the_chapters_frequency_model(policies):
         **settings,
     ).fit(X.assign(Exposure=exposure)[learn], claims[learn])
     np.testing.assert_allclose(both.predict_params(X), estimator.predict_params(X), rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_workers", [2, 3])
+def test_counts_on_a_cluster(policies, n_workers):
+    """Sorted by region, each worker has levels of its own."""
+    learn, test = (policies[policies["LearnTest"] == part] for part in "LT")
+    learn = learn.sort_values("Region", kind="stable", ignore_index=True)
+    counts = {"distribution": "negative_binomial", "exposure": "Exposure", "features": FEATURES}
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(n_workers=n_workers, threads_per_worker=1, **on_loopback):
+        lazy = dd.from_pandas(learn, npartitions=6)
+        for rounds in ({"early_stopping_rounds": None}, {}):
+            ours = cg.dask.DaskCGBMRegressor(**counts, **rounds).fit(lazy, lazy["ClaimNb"])
+            local = cg.CGBMRegressor(**counts, **rounds).fit(learn, learn["ClaimNb"])
+            losses = [-model.score(test, test["ClaimNb"]) for model in (ours, local)]
+            print(f"{n_workers} workers, {rounds}: {losses[0]:.5f} against {losses[1]:.5f}")
+            assert losses[0] == pytest.approx(losses[1], abs=0.0003)
+            total = ours.predict(lazy).sum().compute()
+            assert total == pytest.approx(learn["ClaimNb"].sum(), rel=1e-9)

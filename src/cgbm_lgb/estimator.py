@@ -317,5 +317,9 @@ def starting_model(init_model: Any, family: Family) -> Model | str | None:
     if not files.is_ours(init_model):
         return Path(init_model).expanduser().read_text(encoding="utf-8", errors="replace")
     with persistence.opened(init_model) as document:
-        own = None if document["family"]["built_in"] else family
-        return persistence.from_document(document, own)[0]
+        if document.get("kind") != "FrequencySeverity":
+            own = None if document["family"]["built_in"] else family
+            return persistence.from_document(document, own)[0]
+    raise ValueError(
+        f"{init_model} holds a FrequencySeverity. Start from its frequency_ or its severity_."
+    )

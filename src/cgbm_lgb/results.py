@@ -172,10 +172,12 @@ class Results:
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of the training table, features or not."""
         return len(self._fitted.schema.columns)
 
     @property
     def feature_names_in_(self) -> Any:
+        """The names of those columns."""
         columns = self._fitted.schema.columns
         if not all(isinstance(label, str) for label in columns):
             raise AttributeError("The training data had no column names.")

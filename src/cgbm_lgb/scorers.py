@@ -2,13 +2,7 @@
 
 They read exposure, weights, deductibles and limits from X as the model does, and work on a
 Pipeline that ends in the model. Rows without exposure or weight are left out.
-
-``log_likelihood``
-    The weighted mean log-likelihood per row, as the model's ``score`` gives it.
-``neg_deviance``
-    Less the mean deviance per unit of exposure. It judges the mean alone.
-``neg_crps``
-    Less the weighted mean CRPS of the rows' totals.
+Call one as ``scorer(estimator, X, y, sample_weight=None)``.
 """
 
 from collections.abc import Callable
@@ -60,6 +54,9 @@ def _neg_crps(*given: Any) -> float:
     return -np.average(found.crps(), weights=found.rows.weights)
 
 
+#: The weighted mean log-likelihood per row, as the model's ``score`` gives it.
 log_likelihood = _Scorer(_log_likelihood)
+#: Less the mean deviance per unit of exposure. It judges the mean alone.
 neg_deviance = _Scorer(_neg_deviance)
+#: Less the weighted mean CRPS of the rows' totals.
 neg_crps = _Scorer(_neg_crps)

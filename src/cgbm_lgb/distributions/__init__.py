@@ -70,6 +70,7 @@ __all__ = [
     "get_family",
 ]
 
+#: The class of each built-in family, by its name.
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
     for family in (

@@ -32,18 +32,21 @@ class Family(ABC):
     deductibles, limits, chunking and rounding to float32 happen elsewhere.
     """
 
+    #: What ``distribution=`` and a model file call it. By default the name of the class.
     name: str
     #: The parameters, in the order in which they are boosted.
     links: Mapping[str, Link]
+    #: The responses that it can be fitted to.
     support: Support = REAL
-    #: Whether all the mass lies on whole numbers. If not, any points with a mass of their own.
+    #: Whether all the mass lies on whole numbers.
     discrete: bool = False
+    #: If not, any points with a mass of their own.
     atoms: tuple[float, ...] = ()
     #: The shape of one row's response.
     response_shape: tuple[int, ...] = ()
     #: A total over ``w`` units has each parameter times this power of w. None refuses an exposure.
     exposure_powers: Mapping[str, float] | None = None
-    #: Parameters that can squeeze the density into a spike: its width is each to this power.
+    #: Parameters that can squeeze the density into a spike. Its width is each to this power.
     spreads: Mapping[str, float] = {}
     #: Whether its last parameter sets a power tail. Without one, enormous responses are capped.
     heavy_tailed: bool = False
@@ -56,6 +59,7 @@ class Family(ABC):
 
     @property
     def parameters(self) -> tuple[str, ...]:
+        """Their names, in the order of ``links``."""
         return tuple(self.links)
 
     def distribution(
@@ -148,6 +152,7 @@ class Family(ABC):
         )
 
     def mean(self, *args: Any, **values: Any) -> Array:
+        """``E[Y]``: ``inf`` where it is infinite, and NaN where it is undefined."""
         if "mean" in values:
             return values["mean"]
         # SciPy gives NaN, or even a finite number, for some moments that do not exist.
@@ -157,20 +162,25 @@ class Family(ABC):
         )
 
     def var(self, *args: Any, **values: Any) -> Array:
+        """The variance, with the same rule as ``mean``."""
         index = self._tail_indices(values)
         missing = [index.max(axis=0) <= 1, index.min(axis=0) <= 2]
         return np.select(missing, [np.nan, np.inf], self.scipy(**values).var())
 
     def cdf(self, y: Array, *args: Any, **values: Any) -> Array:
+        """``P(Y <= y)``."""
         return self.scipy(**values).cdf(y)
 
     def sf(self, y: Array, *args: Any, **values: Any) -> Array:
+        """``P(Y > y)``."""
         return self.scipy(**values).sf(y)
 
     def logsf(self, y: Array, *args: Any, **values: Any) -> Array:
+        """``log P(Y > y)``."""
         return np.log(self.sf(y, **values))
 
     def ppf(self, q: Array, *args: Any, **values: Any) -> Array:
+        """The smallest y with ``cdf(y) >= q``."""
         return self.scipy(**values).ppf(q)
 
     def isf(self, q: Array, *args: Any, **values: Any) -> Array:
@@ -242,6 +252,7 @@ class Family(ABC):
         return np.select([low <= 1, high <= 0.5], [-np.inf, np.inf], result)
 
     def crps(self, y: Array, *args: Any, **values: Any) -> Array:
+        """The continuous ranked probability score."""
         return y - 2 * self.limited_mean(y, **values) + self.mean_of_minimum(**values)
 
     def _tail_indices(self, values: Mapping[str, Array]) -> Array:

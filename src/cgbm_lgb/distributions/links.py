@@ -86,7 +86,11 @@ class Atanh(Link):
         return np.tanh(eta.clip(-12.0, 12.0), out=out)
 
 
+#: The link of a parameter that may be any number.
 IDENTITY = Identity()
+#: The link of a positive parameter.
 LOG = Log()
+#: The link of a parameter between 0 and 1.
 LOGIT = Logit()
+#: The link of a parameter between -1 and 1.
 ATANH = Atanh()

@@ -69,13 +69,15 @@ class PredictedDistribution:
         return f"<PredictedDistribution: {self.family.name}, {len(self):,} rows>"
 
     def mean(self) -> Array:
-        """Like ``var``, it is ``inf`` where it is infinite, and NaN where it is undefined."""
+        """The mean. Like ``var``, it is ``inf`` where infinite, and NaN where undefined."""
         return self._evaluate(self._law.mean, self._exposed, 0.0)
 
     def var(self) -> Array:
+        """The variance."""
         return self._evaluate(self._law.var, self._exposed, 0.0)
 
     def std(self) -> Array:
+        """The standard deviation."""
         return np.sqrt(self.var())
 
     def logpdf(self, y: ArrayLike) -> Array:

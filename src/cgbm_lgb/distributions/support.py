@@ -21,18 +21,21 @@ class Support:
     whole: bool = False
 
     def contains(self, y: Array) -> Mask:
+        """Whether each response lies in it."""
         inside = y >= self.lower if self.includes_lower else y > self.lower
         inside &= y <= self.upper if self.includes_upper else y < self.upper
         return inside & (y == np.floor(y)) if self.whole else inside
 
 
 REAL = Support("finite")
+#: The support ``y > 0``.
 POSITIVE = Support(
     "positive",
     "Fit amounts on the rows with a claim, or name the number of claims as exposure=. "
     "'tweedie' and 'zero_adjusted_gamma' take zeros, and 'normal' takes any sign.",
     lower=0.0,
 )
+#: The support ``y >= 0``.
 NON_NEGATIVE = Support("0 or more", "'normal' takes any sign.", lower=0.0, includes_lower=True)
 COUNTS = Support(
     "a whole number, 0 or more",
@@ -41,6 +44,7 @@ COUNTS = Support(
     includes_lower=True,
     whole=True,
 )
+#: The support ``0 < y < 1``.
 OPEN_UNIT = Support(
     "strictly between 0 and 1", "'inflated_beta' takes 0 and 1 too.", lower=0.0, upper=1.0
 )

@@ -213,10 +213,12 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
 
     @property
     def n_features_in_(self) -> int:
+        """The number of columns of the training table, features or not."""
         return self.frequency_.n_features_in_
 
     @property
     def feature_names_in_(self) -> Any:
+        """The names of those columns."""
         return self.frequency_.feature_names_in_
 
     @property
