@@ -135,11 +135,17 @@ class Learner:
 
     ``parts`` are the training rows and then any validation rows, each with the scores that it
     starts from. Make all learners on some bins before any of them grows a tree: changing a
-    Dataset during training hands its boosters uninitialised memory.
+    Dataset during training hands its boosters uninitialised memory. ``focus`` has a factor on
+    the gain of each feature in the schema.
     """
 
     def __init__(
-        self, name: str, plan: Plan, parts: Sequence[tuple[Bins, Array]], past: Past = ((), ())
+        self,
+        name: str,
+        plan: Plan,
+        parts: Sequence[tuple[Bins, Array]],
+        past: Past = ((), ()),
+        focus: Array | None = None,
     ) -> None:
         share, n_rows = plan.trees.get("bagging_fraction", 1), len(parts[0][1])
         if plan.trees.get("bagging_freq") and share * n_rows < 1:
@@ -150,6 +156,10 @@ class Learner:
         train, *validation = (b.datasets[name].set_init_score(_padded(at)) for b, at in parts)
         self._sizes = [len(at) for _, at in parts]
         settings = {"objective": "none", "metric": "none", **plan.trees, "verbosity": -1}
+        self._focus = focus
+        if focus is not None:
+            given = settings.get("feature_contri", 1.0)
+            settings["feature_contri"] = (focus[self._features] * given).tolist()
         if member := workers.member():
             settings |= {"tree_learner": "data", "num_machines": member.n_workers}
         self.booster = _Live(settings, train)
@@ -219,6 +229,10 @@ class Learner:
 
     def _in_schema(self, tree: Tree) -> Tree:
         recoded = tree.recoded(self._features, self._bins.codes)
+        if self._focus is not None:
+            # Importance is about the gain itself.
+            gain = recoded.split_gain / self._focus[recoded.split_feature]
+            recoded = replace(recoded, split_gain=gain)
         return recoded.with_missing_to_larger_child(self._bins.schema.features)
 
 

@@ -10,6 +10,9 @@ from cgbm_lgb import spread
 from cgbm_lgb.cycle import Run
 from cgbm_lgb.stopping import HISTORY, Change
 
+#: A later route must gain this much in the log-likelihood of all validation rows, or it is chance.
+MARGIN = 2.0
+
 
 @dataclass
 class Outcome:
@@ -39,14 +42,15 @@ class Outcome:
 
 
 def better_of(best: Outcome, trial: Outcome) -> Outcome:
-    """The better of two outcomes, with each parameter of the other that validates better still."""
-    losses = [spread.loss(outcome.runs) for outcome in (best, trial)]
-    if losses[1] < losses[0]:
-        best, trial = trial, best
-    lowest = min(losses)
+    """The best outcome so far, with those parameters of a trial that validate better."""
+    margin = MARGIN / sum(run.parts[1].rows.count for run in best.runs)
+    lowest, loss = spread.loss(best.runs), spread.loss(trial.runs)
+    # One parameter's gain may rest on another's. So if the trial wins, it gives parameters back.
+    if loss < lowest - margin:
+        best, trial, lowest, margin = trial, best, loss, -margin
     for j in best.runs[0].learners:
         best.exchange(trial, j)
-        if (loss := spread.loss(best.runs)) < lowest:
+        if (loss := spread.loss(best.runs)) < lowest - margin:
             lowest = loss
         else:
             best.exchange(trial, j)

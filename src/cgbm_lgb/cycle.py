@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgbm_lgb import intercepts, updates
-from cgbm_lgb.arrays import IntArray
+from cgbm_lgb import focus, intercepts, updates
+from cgbm_lgb.arrays import Array, IntArray
 from cgbm_lgb.booster import Bins, Direction, Learner, Past
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.likelihood import Likelihood
@@ -20,6 +20,7 @@ from cgbm_lgb.scoring import leaves_of
 from cgbm_lgb.settings import Method, Plan
 from cgbm_lgb.stages import Route
 from cgbm_lgb.ties import Floor
+from cgbm_lgb.trees import Tree
 
 
 class Sample(NamedTuple):
@@ -109,6 +110,7 @@ class Run:
                 plan.at(self.stage[j]).reseeded(k),
                 [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
                 past.get(j, ((), ())),
+                self._focus(j, past[j][1]) if j in past else None,
             )
             for j, plan in self._plans.items()
         }
@@ -133,6 +135,13 @@ class Run:
         """Take back the later rounds of a parameter whose leaves LightGBM set."""
         self.learners[j].rewind(rounds)
         self._add_tree(j)
+
+    def _focus(self, j: str, trees: Sequence[Tree]) -> Array | None:
+        if not (trees and self._plans[j].route):
+            return None
+        noise = updates.noise(self.train.direction(j, "expected")[0])
+        rate = self._plans[j].trees["learning_rate"]
+        return focus.weights(trees, len(self.schema.features), noise, rate)
 
     def _direction(self, k: int, j: str) -> Direction | None:
         kind = updates.CURVATURES[self.recipe.method.update]

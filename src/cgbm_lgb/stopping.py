@@ -66,8 +66,9 @@ class Lockstep:
             if checkpoints and (last or k % CHECKPOINT_ROUNDS == 0):
                 checkpoints.save(self, k, last)
             # LightGBM cannot save its random state. So boosters start afresh wherever a fit could
-            # be resumed, and our own random stages do so without checkpoints too.
-            if not last and k % CHECKPOINT_ROUNDS == 0 and (checkpoints or self._draws(running)):
+            # be resumed. Along a route they always do, and take up a new focus.
+            routed = any(self._plans[name].route for name in running)
+            if not last and k % CHECKPOINT_ROUNDS == 0 and (checkpoints or routed):
                 for run in self.runs:
                     run.restart(k, run.past())
 
@@ -86,10 +87,6 @@ class Lockstep:
         for run in self.runs:
             run.stage[j] = stage
             run.restart(k, run.past() | {j: run.learners[j].past(kept)})
-
-    def _draws(self, running: Sequence[str]) -> bool:
-        routes = {j: self._plans[j].route for j in running}
-        return any(route and route[self.runs[0].stage[j]].smooth for j, route in routes.items())
 
 
 class Watch(Lockstep):
