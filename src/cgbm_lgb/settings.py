@@ -29,6 +29,12 @@ MAX_STEP = 1.0
 MAX_SEARCH = 5.0
 #: A user who gives one of these has chosen the kind of tree, or how to stop.
 _SHAPING = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
+_NOT_ON_WORKERS = {
+    # At the root, it reads the constraints of leaf -1.
+    "interaction_constraints": "crashes on it. For an additive model, set max_depth=1",
+    "cegb_penalty_feature_coupled": "would grow other trees on each worker",
+    "cegb_penalty_feature_lazy": "would count the rows of one worker only",
+}
 
 
 @dataclass(frozen=True)
@@ -201,7 +207,16 @@ class Settings:
                 settings[setting] = max(value, 1e-6)
             elif setting not in catalogue.OURS:
                 settings[setting] = value
-        return settings
+        return _for_workers(settings) if workers.member() else settings
+
+
+def _for_workers(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings as far as LightGBM's data-parallel learner can follow them."""
+    for setting, fault in _NOT_ON_WORKERS.items():
+        if settings.get(setting):
+            raise ValueError(f"{setting} cannot be used on a cluster, where LightGBM {fault}.")
+    # It estimates the rows in a leaf, and fails on an estimate of 0.
+    return settings | {"min_data_in_leaf": 1} if settings.get("min_data_in_leaf") == 0 else settings
 
 
 def thread_count(n_jobs: int | None) -> int:
