@@ -198,7 +198,7 @@ class Schema:
                 return earlier[label].extended(values)
             return Feature.learn(label, values, label in categorical)
 
-        columns = tuple(frames.labels_of(frame))
+        columns = workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
         return cls(columns, tuple(learn(c) for c in columns if c in features or c in earlier))
 
     def align(self, frame: pd.DataFrame) -> pd.DataFrame:
