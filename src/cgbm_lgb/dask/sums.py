@@ -11,6 +11,8 @@ from functools import reduce
 from itertools import islice
 from typing import Any, TypeVar
 
+from cgbm_lgb.messages import extra
+
 T = TypeVar("T")
 
 
@@ -47,7 +49,7 @@ class Hub:
                     "The workers have reached different steps of the fit. All of them need the "
                     "same version of cgbm-lgb."
                 )
-            pending.set_result(pickle.dumps(reduce(operator.add, terms)))
+            pending.set_result(_dumps(reduce(operator.add, terms)))
             self._terms, self._sum = {}, None
         return await pending
 
@@ -72,7 +74,7 @@ class Member:
         self.stopped = threading.Event()
 
     def total(self, value: T) -> T:
-        term = pickle.dumps((self.rank, _place(), value, self._reached))
+        term = _dumps((self.rank, _place(), value, self._reached))
         try:
             message = self._wait(self._hub.add(term))
         except (OSError, RuntimeError) as error:
@@ -89,6 +91,11 @@ class Member:
 
     def report(self, k: int, j: str) -> None:
         self._reached[j] = k
+
+
+def _dumps(value: Any) -> bytes:
+    """pickle cannot write a family that the user has defined in a script or a notebook."""
+    return extra("cloudpickle", "dask").dumps(value)
 
 
 def _place() -> tuple[int, ...]:
