@@ -6,7 +6,8 @@ from distributed import Client, LocalCluster, wait
 
 @pytest.fixture(scope="package")
 def _client():
-    settings = {"distributed.scheduler.work-stealing": False, "dataframe.convert-string": False}
+    # Without these, text would change its type, and a worker that is killed twice would stay away.
+    settings = {"dataframe.convert-string": False, "distributed.deploy.lost-worker-timeout": "1h"}
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set(settings),

@@ -27,9 +27,9 @@ def recovers(book, client, model, spread):
     yield
 
     def jobs():
-        from cgbm_lgb.dask import team
+        from cgbm_lgb.dask import seats
 
-        return len(team._running)
+        return len(seats.running)
 
     client.wait_for_workers(3, timeout=60)
     until(lambda: not any(client.run(jobs).values()))
@@ -90,6 +90,8 @@ def test_tables_that_cannot_be_fitted(book, model, place, spread):
     for lazy in (place([first], [second]), place([first, second])):
         with pytest.raises(ValueError, match="differ in the ordered categories of 'Region'"):
             fit(lazy)
+    with pytest.raises(ValueError, match="differ in their columns, or their order"):
+        fit(place([book[:3000]], [book[3000:].iloc[:, ::-1]]))
     with pytest.raises(ZeroDivisionError):
         fit(spread(book).map_partitions(lambda _: 1 / 0, meta=book[:0]))
 
@@ -100,6 +102,10 @@ def test_arguments_that_a_cluster_cannot_take(book, model, spread, tmp_path):
         model.fit(lazy, book["y"])
     with pytest.raises(ValueError, match="the same partitions"):
         model.fit(lazy, lazy["y"].repartition(npartitions=2))
+    with pytest.raises(ValueError, match="both arrays or neither"):
+        model.fit(lazy, lazy["y"].to_dask_array())
+    with pytest.raises(ValueError, match="X must be a table"):
+        model.fit(lazy["DrivAge"], lazy["y"])
     with pytest.raises(ValueError, match="A partition of X has"):
         model.fit(lazy, lazy["y"].map_partitions(lambda part: part[1:]))
     with pytest.raises(TypeError, match="DaskCGBMRegressor takes"):
@@ -108,6 +114,20 @@ def test_arguments_that_a_cluster_cannot_take(book, model, spread, tmp_path):
         model.set_params(early_stopping_rounds=2, cv=[(np.arange(9), [9])]).fit(lazy, lazy["y"])
     with pytest.raises(ValueError, match="checkpoint is for one machine"):
         model.set_params(checkpoint=tmp_path).fit(lazy, lazy["y"])
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [
+        ("interaction_constraints", [["DrivAge"], ["Region"]]),
+        ("cegb_penalty_feature_coupled", {"DrivAge": 5}),
+        ("cegb_penalty_feature_lazy", {"DrivAge": 0.01}),
+    ],
+)
+def test_settings_that_lightgbm_cannot_follow_on_workers(book, model, spread, setting, value):
+    lazy = spread(book)
+    with pytest.raises(ValueError, match=f"{setting} cannot be used on a cluster"):
+        model.set_params(**{setting: value}).fit(lazy, lazy["y"])
 
 
 @pytest.mark.usefixtures("recovers")
@@ -131,9 +151,9 @@ def test_a_worker_that_is_killed(book, client, model, spread, rank, name, calls)
 @pytest.mark.usefixtures("recovers")
 def test_ctrl_c_keeps_the_earlier_fit(book, client, model, spread):
     def rounds():
-        from cgbm_lgb.dask import team
+        from cgbm_lgb.dask import seats
 
-        return sum(member._reached.get("mean", 0) for member, _ in team._running.values())
+        return sum(member._reached.get("mean", 0) for member, _ in seats.running.values())
 
     def interrupt():
         until(lambda: all(client.run(rounds).values()))

@@ -5,6 +5,7 @@ not depend on that, so they must agree up to rounding.
 """
 
 import pickle
+import time
 
 import dask.array as da
 import dask.dataframe as dd
@@ -18,6 +19,7 @@ from sklearn.base import clone
 import cgbm_lgb as cg
 from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.datasets import FEATURES
+from cgbm_lgb.distributions import LOG, POSITIVE, Family
 
 STUMPS = {"max_depth": 1, "n_estimators": 8, "early_stopping_rounds": None}
 COUNTS = {"distribution": "negative_binomial", "exposure": "Exposure", "features": FEATURES}
@@ -158,16 +160,50 @@ def test_a_worker_may_have_rows_on_one_side_only(amounts, spread):
         )
 
 
-def test_rows_stay_on_their_workers(book, client, spread):
-    def received(dask_worker):
-        return dask_worker.state.transfer_incoming_count_total, sum(
-            entry["total"] for entry in dask_worker.transfer_incoming_log
-        )
+@pytest.mark.parametrize("persisted", [False, True])
+def test_rows_stay_on_their_workers(book, client, place, persisted):
+    """Slow tasks wait on one worker, which the two others would gladly take over."""
 
-    lazy, before = spread(book), client.run(received)
+    def received(dask_worker):
+        return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
+
+    lazy = place([book[k::12] for k in range(12)])
+    if persisted:
+        lazy = lazy.persist(workers=[min(client.nthreads())])
+    lazy = lazy.map_partitions(lambda part: time.sleep(0.05) or part, meta=book[:0])
+    before = sum(client.run(received).values())
     DaskCGBMRegressor(**COUNTS, **STUMPS).fit(lazy, lazy["y"])
-    moved = sum(own[1] - before[worker][1] for worker, own in client.run(received).items())
-    assert moved < book[:100].memory_usage().sum()
+    assert sum(client.run(received).values()) - before < book[:100].memory_usage().sum()
+
+
+@pytest.mark.usefixtures("client")
+def test_a_table_from_files_stays_beside_its_response(book, tmp_path):
+    """Left to itself, Dask reads or shuffles y apart from the whole table."""
+    dd.from_pandas(book, npartitions=6).to_parquet(tmp_path, write_index=False)
+    lazy = dd.read_parquet(tmp_path)
+    assert_same(lazy.shuffle("DrivAge").reset_index(drop=True), book, **COUNTS)
+    model = assert_same(lazy, book, **COUNTS)
+    assert abs(model.predict(lazy) - lazy["y"]).sum().compute() == pytest.approx(
+        abs(model.predict(book) - book["y"]).sum()
+    )
+
+
+def test_a_family_that_the_workers_cannot_import(amounts, spread):
+    class Exponential(Family):
+        links, support = {"mean": LOG}, POSITIVE
+
+        def logpdf(self, y, mean):
+            return -y / mean - np.log(mean)
+
+    assert_same(spread(amounts), amounts, distribution=Exponential(), features=["x", "z"])
+
+
+def test_no_leaf_is_estimated_to_be_empty(amounts, spread):
+    amounts["y"] = np.random.default_rng(0).poisson(np.exp(3 * amounts["x"] - 2))
+    lazy, free = spread(amounts), {"max_depth": 5, "min_data_in_leaf": 0, "lambda_l2": 0}
+    model = DaskCGBMRegressor("poisson", learning_rate=0.4, **STUMPS | free)
+    model.set_params(n_estimators=40).fit(lazy, lazy["y"])
+    assert_allclose(model.contributions(amounts).sum(axis=1), np.log(model.predict(amounts)))
 
 
 def test_predictions_are_lazy_and_the_local_model_is_ordinary(book, client, place, tmp_path):

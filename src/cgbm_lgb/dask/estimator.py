@@ -10,14 +10,13 @@ import pandas as pd
 from sklearn.base import clone
 
 from cgbm_lgb import catalogue, frames
-from cgbm_lgb.dask import ports, shares, team
+from cgbm_lgb.dask import partitions, ports, team
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import ARGUMENTS, CGBMRegressor, ReadModel, starting_model
 from cgbm_lgb.messages import extra
 from cgbm_lgb.model import Model
 
 _OWN = ("client", "local_listen_port")
-_VALIDATION = ("X_val", "y_val", "sample_weight_val")
 
 
 class DaskCGBMRegressor(CGBMRegressor):
@@ -89,8 +88,8 @@ class DaskCGBMRegressor(CGBMRegressor):
         """The weighted mean log-likelihood per row, computed where the rows are."""
         if not frames.is_dask(X):
             return super().score(X, y, sample_weight)
-        job = team.Job(self.to_local().score, _table(X, y, sample_weight), {}, None, False)
-        return team.run(self._client(), job)
+        rows = _given(X=X, y=y, sample_weight=sample_weight)
+        return team.run(self._client(), team.Job(self.to_local().score, rows, {}, None, False))
 
     def to_local(self) -> CGBMRegressor:
         """An ordinary ``CGBMRegressor`` with the same trees, which needs no Dask."""
@@ -126,7 +125,9 @@ class DaskCGBMRegressor(CGBMRegressor):
                 "checkpoint is for one machine: a second run may find other rows on each worker. "
                 "Fit in parts instead, each with the last as init_model."
             )
-        if y is None or (X_val is None) != (y_val is None):
+        train = _given(X=X, y=y, sample_weight=sample_weight)
+        validation = _given(X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val)
+        if X is None or y is None or (validation and (X_val is None or y_val is None)):
             raise ValueError("Give y with X, and y_val with X_val.")
         if (port := self.local_listen_port) is not None:
             catalogue.whole(1, 2**16 - ports.PORTS).check("local_listen_port", port)
@@ -135,16 +136,15 @@ class DaskCGBMRegressor(CGBMRegressor):
             # A path is read here, since the workers may not see the client's files.
             start = starting_model(init_model, get_family(self.distribution))
             call = partial(call, init_model=ReadModel(start))
-        validation = dict(zip(_VALIDATION, (X_val, y_val, sample_weight_val), strict=True))
-        job = team.Job(call, _table(X, y, sample_weight), validation, port or 0, self.verbose)
-        return team.run(self._client(), job)
+        return team.run(self._client(), team.Job(call, train, validation, port or 0, self.verbose))
 
     def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
-        frame, model = shares.as_lazy_frame(X), self.to_local()
+        frame, model = partitions.as_lazy_frame(X), self.to_local()
         # On no rows at all, this finds a missing column now, and not in the middle of a graph.
         meta = function(model, frame._meta, n_trees=n_trees)
         sent = extra("dask", "dask").delayed(model, traverse=False)
-        lazy = frame.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
+        needed = _needed_columns(frame, self._fitted)
+        lazy = needed.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
         return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
 
     def __sklearn_clone__(self) -> Self:
@@ -166,8 +166,16 @@ def _with_all_arguments(own: Callable[..., None]) -> inspect.Signature:
 DaskCGBMRegressor.__init__.__signature__ = _with_all_arguments(DaskCGBMRegressor.__init__)  # type: ignore[attr-defined]
 
 
-def _table(X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-    return {"X": X, "y": y, "sample_weight": sample_weight}
+def _given(**arguments: Any) -> partitions.Table:
+    return {name: values for name, values in arguments.items() if values is not None}
+
+
+def _needed_columns(frame: Any, model: Model) -> Any:
+    """Beside a whole table, Dask would read a column such as y anew, in other partitions."""
+    if not all(isinstance(label, str) for label in (*frame.columns, *model.schema.columns)):
+        return frame  # They may be matched by position.
+    needed = {*model.schema.labels, *model.roles.labels}
+    return frame[[label for label in frame.columns if label in needed]]
 
 
 def _fit(estimator: CGBMRegressor, **arguments: Any) -> Model:

@@ -1,69 +1,53 @@
-"""From Dask's collections to one table on each worker, without moving rows between them."""
+"""Each worker's share of the rows: the partitions that it holds, as one table."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cgbm_lgb import frames
+from cgbm_lgb.dask import partitions
+from cgbm_lgb.dask.partitions import Table
+from cgbm_lgb.dask.waiting import wait
 from cgbm_lgb.messages import extra
 
-#: The arguments X, y and sample_weight, for some rows.
-Table = tuple[Any, ...]
+
+class Share(NamedTuple):
+    #: A worker that is started again may keep its address, but not this.
+    worker_id: str
+    #: Futures of the training table, and of any for validation.
+    tables: list[Any]
 
 
-def as_lazy_frame(values: Any) -> Any:
-    """A Dask array as a frame or a series, whose columns are labelled by their positions."""
-    if hasattr(values, "chunks"):
-        whole_rows = values.rechunk({1: -1}) if values.ndim == 2 else values
-        return extra("dask.dataframe", "dask").from_dask_array(whole_rows)
-    return values
+def place(client: Any, train: Table, validation: Table) -> dict[str, Share]:
+    """The share of each worker that has training rows."""
+    tables = _on_each(client, _stacked, _by_worker(client, partitions.computed(client, train)))
+    found = client.gather(_on_each(client, _count, tables))
+    # Without any row, one worker gets to say so.
+    team = sorted(worker for worker, (n_rows, _) in found.items() if n_rows) or list(tables)[:1]
+    shares = {worker: Share(found[worker][1], [tables[worker]]) for worker in team}
+    if validation:
+        parts = _by_worker(client, partitions.computed(client, validation), team)
+        tables = _on_each(client, _stacked, parts)
+        (empty,) = _on_each(client, _emptied, dict([tables.copy().popitem()])).values()
+        for worker, share in shares.items():
+            share.tables.append(tables.get(worker, empty))
+    return shares
 
 
-def partitions(client: Any, table: Mapping[str, Any], n_workers: int) -> list[Any]:
-    """A future for each partition of X, with its part of y and the weights.
-
-    A table in the client's memory is dealt out to the workers.
-    """
-    (name, X), *others = ((k, as_lazy_frame(v)) for k, v in table.items() if v is not None)
-    if not frames.is_dask(X) and not any(frames.is_dask(values) for _, values in others):
-        return _dealt_out(client, frames.as_frame(X), dict(others), n_workers)
-    for other, values in others:
-        if not (
-            frames.is_dask(X) and frames.is_dask(values) and values.npartitions == X.npartitions
-        ):
-            raise ValueError(
-                f"{name} and {other} must be Dask collections with the same partitions. Take both "
-                "from one Dask DataFrame, after any repartition."
-            )
-    # In one expression, a partition is read once, and its parts stay together.
-    parts = X.map_partitions(
-        _bundle, *dict(others).values(), meta=(None, object), enforce_metadata=False
-    )
-    return client.compute(parts.to_delayed())
+def _on_each(client: Any, function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """By worker, the finished future of a function of what is given for it."""
+    tasks = {w: client.submit(function, own, workers=[w], pure=False) for w, own in given.items()}
+    wait(client, list(tasks.values()), tasks)
+    return tasks
 
 
-def _bundle(*parts: Any) -> Table:
-    return parts
-
-
-def _dealt_out(client: Any, frame: pd.DataFrame, others: Mapping[str, Any], n: int) -> list[Any]:
-    columns = [
-        pd.concat(frames.beside(own, frame, name, *np.shape(own)[1:]), axis=1).squeeze(axis=1)
-        for name, own in others.items()
-    ]
-    return [
-        client.scatter([tuple(own.iloc[k::n] for own in (frame, *columns))], [worker], hash=False)[
-            0
-        ]
-        for k, worker in enumerate(sorted(client.nthreads())[:n])
-    ]
-
-
-def by_worker(client: Any, parts: Sequence[Any], among: Sequence[str] = ()) -> dict[str, list[Any]]:
+def _by_worker(
+    client: Any, parts: Sequence[Any], among: Sequence[str] = ()
+) -> dict[str, list[Any]]:
     """The partitions that each worker holds. Any that none of ``among`` holds are dealt to them."""
     holders, turns = client.who_has(parts), cycle(among)
     shares = defaultdict(list)
@@ -75,19 +59,28 @@ def by_worker(client: Any, parts: Sequence[Any], among: Sequence[str] = ()) -> d
     return dict(shares)
 
 
-def stacked(parts: Sequence[Table]) -> Table:
+def _count(table: Table) -> tuple[int, str]:
+    return len(table["X"]), extra("distributed", "dask").get_worker().id
+
+
+def _emptied(table: Table) -> Table:
+    return {name: values.iloc[:0].copy() for name, values in table.items()}
+
+
+def _stacked(parts: Sequence[Table]) -> Table:
     """A worker's partitions, one below the other."""
-    for X, *others in parts:
-        for own in others:
-            if len(own) != len(X):
+    X, *others = parts[0]
+    for part in parts:
+        for other in others:
+            if len(part[other]) != len(part[X]):
                 raise ValueError(
-                    f"A partition of X has {len(X):,} rows, and that of y or the weights "
-                    f"{len(own):,}. Take them from one Dask DataFrame."
+                    f"A partition of {X} has {len(part[X]):,} rows, and that of {other} "
+                    f"{len(part[other]):,}. Take them from one Dask DataFrame."
                 )
     # An empty partition may have lost its types.
-    filled = [part for part in parts if len(part[0])] or parts[:1]
-    X, *others = zip(*filled, strict=True)
-    return pd.concat(_with_same_categories(X)), *map(pd.concat, others)
+    filled = [part for part in parts if len(part[X])] or parts[:1]
+    frame = pd.concat(_with_same_categories([frames.as_frame(part[X]) for part in filled]))
+    return {X: frame} | {other: pd.concat([part[other] for part in filled]) for other in others}
 
 
 def _with_same_categories(parts: Sequence[pd.DataFrame]) -> Sequence[pd.DataFrame]:
