@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -78,14 +77,20 @@ class Observations:
     def weights(self) -> Array:
         return np.broadcast_to(1.0, len(self)) if self.weight is None else self.weight
 
-    @cached_property
+    @property
     def count(self) -> int:
         """The number of rows on all workers."""
-        return workers.total(len(self))
+        return self._summed("_count", lambda: len(self))
 
-    @cached_property
+    @property
     def total_weight(self) -> float:
-        return workers.total(float(self.weights.sum()))
+        return self._summed("_total_weight", lambda: float(self.weights.sum()))
+
+    def _summed(self, name: str, own: Callable[[], Any]) -> Any:
+        """Not cached_property, which in Python 3.11 would lock out other threads during the sum."""
+        if name not in vars(self):
+            vars(self)[name] = workers.total(own())
+        return vars(self)[name]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 import pytest
+from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
@@ -186,6 +187,17 @@ def test_a_table_from_files_stays_beside_its_response(book, tmp_path):
     assert abs(model.predict(lazy) - lazy["y"]).sum().compute() == pytest.approx(
         abs(model.predict(book) - book["y"]).sum()
     )
+
+
+def test_workers_that_are_threads_of_one_process(amounts):
+    on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp://"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **on_loopback) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        ours = DaskCGBMRegressor("gamma", client=own, **STUMPS).fit(amounts[["x"]], amounts["y"])
+    local = cg.CGBMRegressor("gamma", **STUMPS).fit(amounts[["x"]], amounts["y"])
+    assert_allclose(ours.predict(amounts), local.predict(amounts), rtol=2e-5)
 
 
 def test_a_family_that_the_workers_cannot_import(amounts, spread):
