@@ -6,8 +6,13 @@ from distributed import Client, LocalCluster, wait
 
 @pytest.fixture(scope="package")
 def _client():
-    # Without these, text would change its type, and a worker that is killed twice would stay away.
-    settings = {"dataframe.convert-string": False, "distributed.deploy.lost-worker-timeout": "1h"}
+    settings = {
+        "dataframe.convert-string": False,
+        # So that stealing has its chance in a short test.
+        "distributed.scheduler.work-stealing-interval": "50ms",
+        # LocalCluster would give up a worker that is killed twice.
+        "distributed.deploy.lost-worker-timeout": "1h",
+    }
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set(settings),

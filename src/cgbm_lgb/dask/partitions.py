@@ -1,7 +1,7 @@
 """From Dask's collections to futures, each of a partition of X with its part of y and weights."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -82,18 +82,21 @@ def _bundle(*parts: Any, names: Sequence[str]) -> Table:
     return dict(zip(names, parts, strict=True))
 
 
-def _homes(client: Any, graph: Mapping[Any, Any], keys: Sequence[Any]) -> dict[Any, list[str]]:
+def _homes(client: Any, graph: dict[Any, Any], keys: Sequence[Any]) -> dict[Any, list[str]]:
     """By task, the worker that holds its persisted rows. Otherwise an idle one would steal it."""
+    wait(client, extra("distributed", "dask").futures_of(graph), ())
+    held = {key: own for key, own in client.who_has().items() if own}
+    sizes = client.nbytes(summary=False)
+    needs, needed_by = extra("dask.core", "dask").get_deps(graph | dict.fromkeys(held))
     homes: dict[Any, list[str]] = defaultdict(list)
-    if not (held := {own.key: own for own in extra("distributed", "dask").futures_of(graph)}):
-        return homes
-    wait(client, list(held.values()), ())
-    holders, sizes = client.who_has(list(held.values())), client.nbytes(list(held), summary=False)
-    cull = extra("dask.optimization", "dask").cull
-    sources = [set(cull(graph, key)[0]) for key in keys]
-    uses = Counter(task for tasks in sources for task in tasks)
-    for tasks in sources:
-        own = {task for task in tasks if uses[task] == 1}
+    for key in keys:
+        # The tasks that serve this partition alone.
+        own, todo = {key}, [key]
+        while todo:
+            found = {task for task in needs[todo.pop()] if needed_by[task] <= own} - own
+            own |= found
+            todo += found
         if rows := own & held.keys():
-            homes |= dict.fromkeys(own - rows, sorted(holders[max(rows, key=sizes.get)])[:1])
+            largest = max(rows, key=lambda task: sizes.get(task, 0))
+            homes |= {task: [min(held[largest])] for task in own - rows}
     return homes
