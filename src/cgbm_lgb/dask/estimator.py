@@ -30,7 +30,7 @@ class DaskCGBMRegressor(CGBMRegressor):
     client : distributed.Client
         By default, the current one.
     local_listen_port : int
-        Each worker takes the first free port among 100 from this one on. By default, any.
+        Each worker takes a free port among the 100 from this one on. By default, any.
     **arguments
         All those of ``CGBMRegressor`` but ``checkpoint``. Here ``cv`` is a number of folds or a
         fraction, and ``n_jobs`` counts threads on each worker, by default as many as it has.

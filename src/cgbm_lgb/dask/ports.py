@@ -1,6 +1,7 @@
 """LightGBM's own connections between the workers: choosing their ports, and breaking them off."""
 
 import os
+import random
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,7 +10,7 @@ from pathlib import Path
 from cgbm_lgb import booster, workers
 from cgbm_lgb.dask.sums import BrokenError
 
-#: A worker takes the first free port among so many. A used one stays blocked for about a minute.
+#: A worker takes a free port among so many. A used one stays blocked for about a minute.
 PORTS = 100
 
 
@@ -62,7 +63,8 @@ class Link:
 
     def _reserve(self, reserved: socket.socket) -> int:
         first = self._first_port
-        for port in range(first, first + (PORTS if first else 1)):
+        # In a random order, or two fits that start together would race for the same port.
+        for port in random.Random().sample(range(first, first + PORTS), PORTS) if first else [0]:
             with suppress(OSError):
                 reserved.bind(("", port))
                 return reserved.getsockname()[1]
