@@ -56,6 +56,15 @@ def test_the_step_is_capped_before_the_learning_rate():
     assert_allclose(learner.trees(1)[0].leaf_value, [0.2, -0.2])
 
 
+def test_a_subset_has_the_rows_at_its_positions():
+    plans = Settings(Normal(), Method(), {"max_depth": 1}, None, ()).plans(SCHEMA, [])
+    bins, rows = Bins.of(MATRIX, SCHEMA, plans), np.array([0, 0, 150, 199])
+    parts = [(bins, np.zeros(N)), (bins.subset(rows), np.zeros(4))]
+    learner = Learner("mean", plans["mean"], parts)
+    learner.grow((STEP, ONES))
+    assert_allclose(learner.scores()[1], -0.1 * STEP[rows])
+
+
 def test_a_booster_without_trees_scores_zero():
     booster = to_booster([], SCHEMA)
     assert booster.num_trees() == 0

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import cgbm_lgb as cg
 from cgbm_lgb import scoring
 from cgbm_lgb.model_text import parse, parse_trees, write
 from cgbm_lgb.scoring import Forest
@@ -127,3 +128,17 @@ def test_too_few_columns_are_refused_before_the_unchecked_loop():
     booster, X = train(np.random.default_rng(0), 7, 0, 3)
     with pytest.raises(ValueError, match="need 4 columns"):
         Forest([parse_trees(booster.model_to_string())]).score(X[:, :2])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_array_is_scored_where_it_lies(dtype):
+    """In threads, from either layout, and with a missing value that training did not have."""
+    X = np.random.default_rng(0).normal(size=(40_000, 3)).astype(dtype)
+    model = cg.CGBMRegressor(n_estimators=7, early_stopping_rounds=None).fit(X[:999], X[:999, 1])
+    expected, given = model.to_lightgbm().predict(X.astype(float)), X.copy()
+    for array in (X, np.asfortranarray(X)):
+        np.testing.assert_allclose(model.predict(array), expected, rtol=0, atol=1e-12)
+    assert np.array_equal(X, given)
+    X[-1, 2] = np.nan
+    with pytest.warns(UserWarning, match="Column 2 had no missing value in training"):
+        model.predict(X)

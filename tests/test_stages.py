@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import cgbm_lgb as cg
+from cgbm_lgb import focus, stages
 
 
 def smooth(x):
@@ -50,3 +51,50 @@ def test_intervals_hold_on_new_rows_where_trees_overfit():
 
     assert coverage(max_depth=3) < 0.85
     assert 0.885 < coverage() < 0.95
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_a_spread_takes_a_route_of_its_own(monkeypatch, refit):
+    """Stumps suit the mean, and would take hundreds of trees over the interaction in sigma."""
+
+    def draw(n, seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 5))
+        truth = stats.norm(smooth(X), np.exp(1.2 * (X[:, 2] > 0) * (X[:, 3] > 0)))
+        return X, truth.rvs(random_state=rng), truth
+
+    (X, y, _), (X_val, y_val, _), (new, y_new, truth) = map(draw, (3000, 1500, 20_000), range(3))
+    validation = {} if refit else {"X_val": X_val, "y_val": y_val}
+
+    def fit():
+        model = cg.CGBMRegressor(cv=2).fit(X, y, **validation)
+        return model, truth.logpdf(y_new).mean() - model.score(new, y_new)
+
+    model, chosen = fit()
+    assert model.predict(X).sum() == pytest.approx(y.sum())
+    first_trees = [model.boosters_[j][0].dump_model()["tree_info"][0] for j in ("mean", "sigma")]
+    assert first_trees[0]["num_leaves"] <= 4 < first_trees[1]["num_leaves"]
+    monkeypatch.setattr(stages, "_OTHERS", stages._OTHERS[:1])
+    assert chosen < 0.9 * fit()[1]
+
+
+def test_features_of_noise_get_fewer_splits(monkeypatch):
+    X, y = simulate(smooth, 2000, 0)
+    X = np.column_stack([X, np.random.default_rng(1).normal(size=(2000, 10))])
+
+    def share_of_noise():
+        splits = cg.CGBMRegressor(cv=0.3).fit(X, y).importance("split")["mean"]
+        return splits[2:].sum() / splits.sum()
+
+    focused = share_of_noise()
+    monkeypatch.setattr(focus, "LEAST", 1.0)
+    assert focused < 0.75 * share_of_noise()
+
+
+def test_the_focus_leaves_the_reported_gains_as_they_are(monkeypatch):
+    X, y = simulate(smooth, 1000, 0)
+    gains = []
+    for factor in (1.0, 0.25):
+        monkeypatch.setattr(focus, "weights", lambda *_, factor=factor: np.full(5, factor))
+        gains.append(cg.CGBMRegressor(cv=0.3).fit(X, y).importance("gain"))
+    np.testing.assert_allclose(*gains, rtol=1e-4)

@@ -77,3 +77,12 @@ def test_trials_share_their_rows_but_not_their_family():
     losses = trials.fillna({"distribution": "normal"}).groupby("distribution")["loss"]
     assert losses.nunique().tolist() == [1, 1]
     assert trials["loss"].nunique() == 2
+
+
+def test_a_trial_with_stages_runs_to_its_end():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = 3.0 * (X[:, 0] * X[:, 1] > 0) + rng.normal(size=1000)
+    model = cg.CGBMRegressor(cv=0.3, per_parameter={"sigma": {"n_estimators": 0}})
+    trials = cg.tuning.tune(model, X, y, n_trials=2, space={"learning_rate": [0.05]}).trials
+    assert trials["state"].tolist() == ["complete", "complete"]

@@ -1,6 +1,6 @@
 """Test losses with default settings, against the peers'."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -92,19 +92,27 @@ def tables(problems, show):
 
 
 def simulated(problems):
-    return tables(problems, lambda loss: f"{1000 * loss:.1f}") + "\n\n" + summary(problems)
-
-
-def real(problems):
-    return tables(problems, lambda loss: f"{loss:.5f}")
-
-
-def summary(problems):
     comparisons = [compare(*item) for item in problems.items()]
     coverage = [c.coverage for c in comparisons if c.coverage]
-    return (
-        f"Over these {len(comparisons)} problems, the geometric mean of the ratio is "
+    return tables(problems, lambda loss: f"{1000 * loss:.1f}") + (
+        f"\n\nOver these {len(comparisons)} problems, the geometric mean of the ratio is "
         f"**{gmean([c.ratio for c in comparisons]):.3f}**. Another model is clearly ahead on "
         f"{sum(bool(c.ahead()) for c in comparisons)}.\n"
         f"Coverage runs from {min(coverage):.1%} to {max(coverage):.1%}."
+    )
+
+
+def real(problems):
+    counts = compare("fremtpl2_counts", problems["fremtpl2_counts"])
+    return f"{tables(problems, '{:.5f}'.format)}\n\n{with_the_exposure_as_a_feature(counts)}"
+
+
+def with_the_exposure_as_a_feature(comparison):
+    case = comparison.case
+    train, test = (own.assign(copy=own[case.exposure]) for own in (case.train, case.test))
+    losses = case.losses(ours.fit(replace(case, train=train)).predict_params(test))
+    peer, (lead, error) = max(replace(comparison, ours=losses).leads().items(), key=lambda x: x[1])
+    return (
+        f"With a copy of the exposure as a feature, our loss on `{comparison.name}` is "
+        f"{losses.mean():.5f}, and the lead of {peer.name} is {lead:.5f} ± {error:.5f}."
     )

@@ -22,7 +22,7 @@ LEAST = 0.1
 def weights(trees: Sequence[Tree], n_features: int, noise: float, learning_rate: float) -> Array:
     """A factor on each feature's gain. ``noise`` is the size of one row's gradient."""
     features = np.concatenate([tree.split_feature for tree in trees])
-    gains = np.concatenate([tree.split_gain for tree in trees]) / max(noise**2, 1e-300)
+    gains = np.concatenate([tree.split_gain for tree in trees]) / max(noise**2, 1e-100)
     # A shrunk step takes only this share of the gain, and leaves the rest to be found again.
     share = 2 * min(learning_rate, 0.5)
     evidence = share * np.bincount(features, (gains - BY_CHANCE).clip(0, 1e9), n_features)

@@ -34,8 +34,8 @@ ROUNDS_FOR_A_ROUTE = 1000
 #: From this many rows on, noise matters less than time.
 LARGE = 400_000
 
-# Once shallow trees have taken the main effects, greedy ones no longer see an interaction. So the
-# first parameter tries routes that begin ever deeper.
+# Once shallow trees have taken the main effects, greedy ones no longer see an interaction. So a
+# parameter tries routes that begin ever deeper.
 _FIRST = (
     (Stage(2, smooth=True, pace=1.5), Stage(1), Stage(3)),
     (Stage(3, threshold=20), Stage(3, smooth=True), Stage(6, threshold=30)),

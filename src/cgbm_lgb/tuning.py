@@ -1,6 +1,7 @@
 """A search over each parameter's tree settings, with Optuna."""
 
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -103,9 +104,7 @@ def tune(
             choices = _default_space(optuna, baseline) if space is None else dict(space)
             if not choices and n_trials != 1:
                 raise ValueError("Every setting is given, so name those to search in space=.")
-            seed = baseline.task.settings.seed
-            sampler = optuna.samplers.TPESampler(n_startup_trials=5, multivariate=True, seed=seed)
-            study = optuna.create_study(sampler=sampler)
+            study = _study(optuna, baseline.task.settings.seed)
             study.optimize(attempt, 1)
             for settings in _openings(list(choices)) if space is None and choices else ():
                 study.enqueue_trial(settings)
@@ -117,6 +116,12 @@ def tune(
         optuna.logging.set_verbosity(verbosity)
     best = clone(estimator).set_params(**study.best_params)
     return Tuned(best.fit(X, y, sample_weight, **fit_arguments), _table(study, list(choices)))
+
+
+def _study(optuna: Any, seed: int) -> Any:
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        sampler = optuna.samplers.TPESampler(n_startup_trials=5, multivariate=True, seed=seed)
+    return optuna.create_study(sampler=sampler)
 
 
 def _is_past(deadline: float) -> bool:
@@ -169,13 +174,15 @@ def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Wa
 
     def watcher(runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
         losses: dict[int, float] = {}
+        # Along a route, a stage that has levelled off says nothing about the next one.
+        judged = not any(plan.route for plan in runs[0].recipe.plans.values())
 
         def after_round(k: int, _: Mapping[str, int]) -> bool:
-            if k % 5 == 0:
+            if judged and k % 5 == 0:
                 losses[k] = stopping.validation_loss(runs)
                 trial.report(losses[k], k)
-            behind = k >= _WARM_UP and k % 10 == 0 and 2 * losses[k] - losses[k // 2] > best
-            if behind or _is_past(deadline):
+            due = judged and k >= _WARM_UP and k % 10 == 0
+            if (due and 2 * losses[k] - losses[k // 2] > best) or _is_past(deadline):
                 raise optuna.TrialPruned
             return False
 

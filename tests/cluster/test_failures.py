@@ -14,6 +14,8 @@ import cgbm_lgb as cg
 from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.datasets import FEATURES
 
+pytestmark = pytest.mark.failing_workers
+
 
 @pytest.fixture
 def model():
