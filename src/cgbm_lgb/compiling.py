@@ -1,5 +1,7 @@
 """Compiling with numba, which is imported only once something large needs it."""
 
+import gc
+import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from threading import Lock
@@ -16,6 +18,27 @@ _COMPILING = Lock()
 
 def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callable[..., Any]:
     """A function in machine code, which is kept on disk for the next process."""
+    _start_numba()
+    return _compiled(function, elementwise)
+
+
+@cache
+def _start_numba() -> None:
+    """It makes so many lasting objects that looking for garbage would take much of the time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        _compiled(_nothing, elementwise=False)()
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _nothing() -> None:
+    pass
+
+
+def _compiled(function: Callable[..., Any], elementwise: bool) -> Callable[..., Any]:
     import numba
 
     def build(**options: Any) -> Callable[..., Any]:
@@ -54,6 +77,12 @@ def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
 
     _FORMULAS[evaluate] = formula
     return evaluate
+
+
+def fused_if_at_hand(formula: Callable[..., Array]) -> Callable[..., Array]:
+    """For a formula so short that one pass is not worth numba's half a second and 100 MB."""
+    one_pass = fused(formula)
+    return lambda *arrays: (one_pass if "numba" in sys.modules else formula)(*arrays)
 
 
 @cache

@@ -15,6 +15,8 @@ from cgbm_lgb.observations import Observations
 #: Rows that a family sees at once, so that its temporary arrays stay in the processor's cache.
 CHUNK = 32_768
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 Curvature = Literal["expected", "observed", "none"]
 
 # Trial steps overflow, and so do branches that np.where does not take. Results are checked.
@@ -56,7 +58,11 @@ class Likelihood:
     def move(self, name: str, scores: Array) -> None:
         """Set one parameter's scores. The array is not copied."""
         self.scores[name] = scores
-        self._outdated.add(name)
+        if self.family.links[name] is IDENTITY and name not in self._factors:
+            self._values[name] = scores
+            self._outdated.discard(name)
+        else:
+            self._outdated.add(name)
 
     def subset(self, chosen: IntArray | Mask | slice) -> "Likelihood":
         """Some of the rows, at their current scores."""
@@ -119,7 +125,7 @@ class Likelihood:
                 rounded[chunk] = exact if unit in (0, 1) else exact * unit
         usual = workers.ratio(total, len(self.rows))
         result *= np.float32(1 / (usual * (unit or 1)) if usual else 0.0)
-        if not np.isfinite(gradient.sum() ** 2 + curvature.sum()):
+        if not (np.isfinite(gradient.sum() ** 2) and total * unit < _LARGEST):
             if self.family.links[name] is not IDENTITY:
                 # Where the information vanishes, steps are far beyond their cap in any case.
                 gradient.clip(-1e9, 1e9, out=gradient)

@@ -89,8 +89,10 @@ class Model:
         self, frame: pd.DataFrame, stage: Stage, n_jobs: int | None
     ) -> PredictedDistribution:
         exposure = self.roles.read_exposure(frame)
-        values = zip(self.family.parameters, self.parameters(frame, stage, n_jobs), strict=True)
-        return self.family.distribution(exposure=exposure, **dict(values))
+        values = self.parameters(frame, stage, n_jobs)
+        values.flags.writeable = False  # So the distribution needs no copy.
+        named = dict(zip(self.family.parameters, values, strict=True))
+        return self.family.distribution(exposure=exposure, **named)
 
     def hold(self, values: Mapping[Label, Any]) -> Model:
         """This model with some features, or offset columns, at the same value for all rows."""

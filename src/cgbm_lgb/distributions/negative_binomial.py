@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
+from cgbm_lgb.compiling import fused_if_at_hand
 from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
 from cgbm_lgb.distributions.links import LOG
 from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, log1p, stirling_error
@@ -75,23 +75,23 @@ class NegativeBinomial(CountFamily):
         return -size * log1p(mean / size * d)
 
 
-@fused
+@fused_if_at_hand
 def _mean_slope(y: Array, mean: Array, size: Array) -> Array:
     return (mean - y) * (size / (size + mean))
 
 
-@fused
+@fused_if_at_hand
 def _mean_information(mean: Array, size: Array) -> Array:
     return mean * (size / (size + mean))
 
 
-@fused
+@fused_if_at_hand
 def _size_slope(y: Array, mean: Array, size: Array, logs: Array) -> Array:
     """The gradient without the gamma functions, given ``log(1 + mean / size)``."""
     return size * logs - (size + y) * (mean / (mean + size))
 
 
-@fused
+@fused_if_at_hand
 def _size_information(mean: Array, size: Array) -> Array:
     """The information is an infinite series. This is its limit for a small mean or a large size."""
     q = mean / (mean + size)

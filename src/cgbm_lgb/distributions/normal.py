@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from cgbm_lgb.arrays import Array
+from cgbm_lgb.compiling import fused_if_at_hand
 from cgbm_lgb.distributions.base import Family, unit_moments
 from cgbm_lgb.distributions.links import IDENTITY, LOG
 from cgbm_lgb.distributions.special import HALF_LOG_2PI
@@ -25,9 +26,9 @@ class Normal(Family):
 
     def gradient(self, parameter: str, y: Array, mean: Array, sigma: Array) -> tuple[Array, Array]:
         if parameter == "mean":
-            precision = 1 / sigma**2
-            return (mean - y) * precision, precision
-        return 1 - ((y - mean) / sigma) ** 2, np.full_like(y, 2.0)
+            precision = _precision(sigma)
+            return _pull(y, mean, precision), precision
+        return _sigma_slope(y, mean, sigma), np.full_like(y, 2.0)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(y, exposure, weight)
@@ -53,6 +54,22 @@ class Normal(Family):
 
     def mean_of_minimum(self, mean: Array, sigma: Array) -> Array:
         return mean - sigma / np.sqrt(np.pi)
+
+
+@fused_if_at_hand
+def _precision(sigma: Array) -> Array:
+    return 1 / (sigma * sigma)
+
+
+@fused_if_at_hand
+def _pull(y: Array, mean: Array, precision: Array) -> Array:
+    return (mean - y) * precision
+
+
+@fused_if_at_hand
+def _sigma_slope(y: Array, mean: Array, sigma: Array) -> Array:
+    z = (y - mean) / sigma
+    return 1 - z * z
 
 
 def _standard_excess(z: Array) -> Array:

@@ -39,7 +39,7 @@ class PredictedDistribution:
                 f"but got {list(parameters)}."
             )
         given = [1.0 if exposure is None else exposure, *(parameters[p] for p in family.parameters)]
-        self.exposure, *values = np.broadcast_arrays(*(np.array(v, float, ndmin=1) for v in given))
+        self.exposure, *values = np.broadcast_arrays(*map(_kept, given))
         self.family = family
         self.parameters = dict(zip(family.parameters, values, strict=True))
         if self.exposure.ndim != 1:
@@ -55,7 +55,8 @@ class PredictedDistribution:
         if impossible.any():
             raise ValueError(f"{rule}, but the exposure is {self.exposure[impossible][0]:g}.")
         self._exposed = self.exposure > 0
-        self._totals = family.totals(self.parameters, np.where(self._exposed, self.exposure, 1.0))
+        units = self.exposure if self._exposed.all() else np.where(self._exposed, self.exposure, 1)
+        self._totals = family.totals(self.parameters, units)
         self._law = family
 
     def __len__(self) -> int:
@@ -208,3 +209,10 @@ def _probability(name: str, value: ArrayLike) -> Array:
     if outside.size:
         raise ValueError(f"{name} is a probability between 0 and 1, but got {outside[0]:g}.")
     return value
+
+
+def _kept(values: ArrayLike) -> Array:
+    """A copy, unless nobody can change the values: the array that owns them is locked."""
+    owner = getattr(values, "base", None)
+    locked = isinstance(owner, np.ndarray) and owner.base is None and not owner.flags.writeable
+    return np.array(values, float, ndmin=1, copy=None if locked else True)
