@@ -123,14 +123,16 @@ def test_the_chapters_frequency_model(policies):
 
 
 @pytest.mark.parametrize("n_workers", [2, 3])
-def test_counts_on_a_cluster(policies, n_workers):
-    """Sorted by region, each worker has levels of its own."""
+def test_counts_on_a_cluster(policies, n_workers, tmp_path):
+    """Sorted by region, each partition has levels of its own."""
     learn, test = (policies[policies["LearnTest"] == part] for part in "LT")
     learn = learn.sort_values("Region", kind="stable", ignore_index=True)
     counts = {"distribution": "negative_binomial", "exposure": "Exposure", "features": FEATURES}
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    for k, rows in enumerate(np.array_split(learn.index, 6)):
+        learn.loc[rows].to_parquet(tmp_path / f"{k}.parquet")
     with Client(n_workers=n_workers, threads_per_worker=1, **on_loopback):
-        lazy = dd.from_pandas(learn, npartitions=6)
+        lazy = dd.read_parquet(tmp_path)
         for rounds in ({"early_stopping_rounds": None}, {}):
             ours = cg.dask.DaskCGBMRegressor(**counts, **rounds).fit(lazy, lazy["ClaimNb"])
             local = cg.CGBMRegressor(**counts, **rounds).fit(learn, learn["ClaimNb"])

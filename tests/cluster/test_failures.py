@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import socket
 import threading
 import time
@@ -150,7 +151,15 @@ def test_a_worker_that_is_killed(book, client, model, spread, rank, name, calls)
     assert set(team) <= set(client.nthreads())
 
 
-@pytest.mark.usefixtures("recovers")
+@pytest.fixture
+def keyboard():
+    """A shell's background job ignores Ctrl-C."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("recovers", "keyboard")
 def test_ctrl_c_keeps_the_earlier_fit(book, client, model, spread):
     def rounds():
         from cgbm_lgb.dask import seats
