@@ -1,6 +1,5 @@
 """Which family suits the data: several, cross-validated on the same folds."""
 
-import re
 from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from sklearn.base import clone
 
 from cgbm_lgb import folds, frames, messages, workers
 from cgbm_lgb.arrays import Array, IntArray, Mask
-from cgbm_lgb.dask import DaskCGBMRegressor
+from cgbm_lgb.dask.estimator import CLUSTER_ARGUMENTS, DaskCGBMRegressor
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.messages import suggestion
@@ -50,7 +49,7 @@ def compare_families(
         ``difference`` from the best with the ``difference_standard_error``. That last one is from
         paired rows, and is the one to judge a difference by. Groups count as one observation.
     """
-    cluster = {k: arguments.pop(k) for k in ("client", "local_listen_port") if k in arguments}
+    cluster = {k: arguments.pop(k) for k in CLUSTER_ARGUMENTS if k in arguments}
     models = _models(families, per_parameter or {}, arguments)
     if cluster or frames.is_dask(X):
         runner = DaskCGBMRegressor(**cluster, **arguments)
@@ -76,13 +75,9 @@ def _compare(
         return frame.iloc[chosen], own.y, None if sample_weight is None else own.weight
 
     def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
-        with messages.collected() as said:
-            logpdf = clone(model).fit(*part(train))._likelihood(*part(held_out)).logpdf()
-        for message, category in said:
-            # Extrapolation does not bear on the scores.
-            if not re.match(f"{folds.UNSEEN}|.* extrapolation", message):
-                messages.warn(message, category)
-        return logpdf
+        # Extrapolation does not bear on the scores.
+        with messages.without(f"{folds.UNSEEN}|.* extrapolation"):
+            return clone(model).fit(*part(train))._likelihood(*part(held_out)).logpdf()
 
     logpdfs = {
         label: np.concatenate([held_out_logpdf(model, *split) for split in splits])

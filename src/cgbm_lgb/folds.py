@@ -59,7 +59,11 @@ def split(
 
 def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Split]:
     all_rows = workers.total(n_rows)
-    n_units = all_rows if groups is None else np.count_nonzero(workers.bincount(groups))
+    n_units = all_rows
+    if groups is not None:
+        # From here on, the groups of all workers are numbered without gaps.
+        known = np.flatnonzero(workers.bincount(groups))
+        n_units, groups = len(known), np.searchsorted(known, groups)
     if cv is None:
         cv = HOLDOUT if all_rows >= LARGE else max(min(FOLDS, n_units), 2)
     if isinstance(cv, Integral) and int(cv) >= 2:
@@ -75,18 +79,16 @@ def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> 
         units = "rows" if groups is None else "groups"
         raise ValueError(f"cv={cv} needs at least {needed} {units}, but got n_samples={n_units}.")
     if member := workers.member():
-        return _own_share(cv, n_rows, groups, [seed, member.rank if groups is None else 0])
+        rng = np.random.default_rng([seed, member.rank if groups is None else 0])
+        if groups is None:
+            return _own_share(cv, rng.permutation(n_rows) / n_rows)
+        # The same draw on all workers puts a group on the same side everywhere.
+        return _own_share(cv, (rng.permutation(n_units) / n_units)[groups])
     return list(splitter.split(np.empty((n_rows, 0)), groups=groups))
 
 
-def _own_share(cv: float, n_rows: int, groups: IntArray | None, seed: list[int]) -> list[Split]:
-    """One worker's part of each split. A group falls on the same side everywhere."""
-    rng = np.random.default_rng(seed)
-    if groups is None:
-        places = rng.permutation(n_rows) / n_rows
-    else:
-        known = np.flatnonzero(workers.bincount(groups))
-        places = (rng.permutation(len(known)) / len(known))[np.searchsorted(known, groups)]
+def _own_share(cv: float, places: Array) -> list[Split]:
+    """One worker's part of each split, from its rows' places between 0 and 1."""
     edges = np.arange(cv + 1) / cv if cv > 1 else [0, cv]
     held_out = [(low <= places) & (places < high) for low, high in pairwise(edges)]
     if not all(workers.anywhere(own.any()) and workers.anywhere(not own.all()) for own in held_out):

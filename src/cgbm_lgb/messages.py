@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import inspect
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -51,7 +52,8 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
         said.append((message, category))
         return
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("cgbm_lgb."):
+    ours = ("cgbm_lgb.", "contextlib")
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(ours):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -65,3 +67,13 @@ def collected() -> Iterator[list[Said]]:
         yield said
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def without(pattern: str) -> Iterator[None]:
+    """Drop this thread's warnings that begin with a pattern, and give the others afterwards."""
+    with collected() as said:
+        yield
+    for message, category in said:
+        if not re.match(pattern, message):
+            warn(message, category)

@@ -1,6 +1,5 @@
 """Each row's parameters from a model that has not seen it."""
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb import folds, frames
+from cgbm_lgb import folds, frames, messages
 from cgbm_lgb.estimator import CGBMRegressor
 from cgbm_lgb.observations import read_groups, read_sample_weight
 
@@ -58,7 +57,6 @@ def cross_val_params(
         model = clone(estimator).fit(
             frame.iloc[train], responses.iloc[train], own, init_model=init_model, **offset
         )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", folds.UNSEEN)
+        with messages.without(folds.UNSEEN):
             parts.append(model.predict_params(frame.iloc[held_out]))
     return pd.concat(parts).iloc[np.argsort(scored)]

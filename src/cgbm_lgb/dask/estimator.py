@@ -16,7 +16,8 @@ from cgbm_lgb.estimator import ARGUMENTS, CGBMRegressor, ReadModel, starting_mod
 from cgbm_lgb.messages import extra
 from cgbm_lgb.model import Model
 
-_OWN = ("client", "local_listen_port")
+#: The arguments that an ordinary estimator does not have.
+CLUSTER_ARGUMENTS = ("client", "local_listen_port")
 
 
 class DaskCGBMRegressor(CGBMRegressor):
@@ -50,7 +51,7 @@ class DaskCGBMRegressor(CGBMRegressor):
 
     def set_params(self, **params: Any) -> Self:
         """As for ``CGBMRegressor``."""
-        for name in params.keys() & _OWN:
+        for name in params.keys() & CLUSTER_ARGUMENTS:
             setattr(self, name, params.pop(name))
         return super().set_params(**params)
 
@@ -103,7 +104,7 @@ class DaskCGBMRegressor(CGBMRegressor):
 
     def _local(self) -> CGBMRegressor:
         arguments = self.get_params(deep=False)
-        return CGBMRegressor(**{k: v for k, v in arguments.items() if k not in _OWN})
+        return CGBMRegressor(**{k: v for k, v in arguments.items() if k not in CLUSTER_ARGUMENTS})
 
     def _client(self) -> Any:
         return self.client or extra("distributed", "dask").get_client()
@@ -148,7 +149,7 @@ class DaskCGBMRegressor(CGBMRegressor):
         return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
 
     def __sklearn_clone__(self) -> Self:
-        own = {name: getattr(self, name) for name in _OWN}
+        own = {name: getattr(self, name) for name in CLUSTER_ARGUMENTS}
         return type(self)(**clone(self._local()).get_params(deep=False), **own)
 
     def __getstate__(self) -> dict[str, Any]:
