@@ -9,7 +9,7 @@ from distributed import Client
 from sklearn.metrics import mean_poisson_deviance
 
 import cgbm_lgb as cg
-from cgbm_lgb.datasets import FEATURES, fremtpl2
+from cgbm_lgb.datasets import FEATURES, _fremtpl2
 
 pytestmark = pytest.mark.real_data
 
@@ -34,9 +34,9 @@ def losses_over_seeds(policies, response, **arguments):
 
 
 def test_the_raw_files_give_the_books_data_and_split(monkeypatch, policies):
-    find = fremtpl2._file
+    find = _fremtpl2._file
     monkeypatch.setattr(
-        fremtpl2, "_file", lambda name, folder: None if "clean" in name else find(name, folder)
+        _fremtpl2, "_file", lambda name, folder: None if "clean" in name else find(name, folder)
     )
     rebuilt = cg.datasets.load_fremtpl2()
     learn = rebuilt[rebuilt["LearnTest"] == "L"]

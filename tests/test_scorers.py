@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from cgbm_lgb import distributions, scorers
-from cgbm_lgb.evaluation.observed import AsObserved
+from cgbm_lgb.diagnostics._evaluation.observed import AsObserved
 
 ALL = {name: getattr(scorers, name) for name in scorers.__all__}
 

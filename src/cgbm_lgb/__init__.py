@@ -3,12 +3,12 @@
 from importlib.metadata import version
 
 from cgbm_lgb import dask, datasets, diagnostics, distributions, plots, pricing, scorers, tuning
-from cgbm_lgb.comparison import compare_families
-from cgbm_lgb.estimator import CGBMRegressor
-from cgbm_lgb.loading import load
-from cgbm_lgb.out_of_fold import cross_val_params
+from cgbm_lgb._compare_families import compare_families
+from cgbm_lgb._cross_val_params import cross_val_params
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._load import load
+from cgbm_lgb._report import report
 from cgbm_lgb.pricing import FrequencySeverity
-from cgbm_lgb.reporting import report
 from cgbm_lgb.training import cv, train
 
 __all__ = [

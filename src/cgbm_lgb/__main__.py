@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from cgbm_lgb import datasets
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._report import report
 from cgbm_lgb.distributions import get_family
-from cgbm_lgb.estimator import CGBMRegressor
-from cgbm_lgb.reporting import report
 
 
 def compare(

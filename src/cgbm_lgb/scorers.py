@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from cgbm_lgb.evaluation import evaluate, unwrap
+from cgbm_lgb.diagnostics._evaluation import evaluate, unwrap
 
 __all__ = ["log_likelihood", "neg_crps", "neg_deviance"]
 

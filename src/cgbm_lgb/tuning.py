@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb import catalogue, fitting, messages, stopping, workers
-from cgbm_lgb.cycle import Run
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._fit import pipeline
+from cgbm_lgb._fit.loop import early_stopping
+from cgbm_lgb._fit.loop.cycle import Run
+from cgbm_lgb._utils import checks, messages, workers
+from cgbm_lgb._utils.messages import extra
 from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.distributions import Family
-from cgbm_lgb.estimator import CGBMRegressor
-from cgbm_lgb.messages import extra
 
 __all__ = ["Tuned", "tune"]
 
@@ -70,28 +72,28 @@ def tune(
     if type(estimator).fit is not CGBMRegressor.fit:
         raise TypeError(f"tune takes a CGBMRegressor, not {type(estimator).__name__}.")
     if n_trials is not None or timeout is None:
-        catalogue.whole(1).check("n_trials", n_trials := _TRIALS if n_trials is None else n_trials)
+        checks.whole(1).check("n_trials", n_trials := _TRIALS if n_trials is None else n_trials)
     if timeout is not None:
-        catalogue.POSITIVE.check("timeout", timeout)
+        checks.POSITIVE.check("timeout", timeout)
     deadline = time.monotonic() + (timeout or np.inf)
     splits: list[Any] = []
 
-    def set_up(settings: Mapping[str, Any]) -> fitting.Setup:
+    def set_up(settings: Mapping[str, Any]) -> pipeline.Setup:
         own = clone(estimator).set_params(**settings)
         task, frame, held_out, init = own._inputs(X, y, sample_weight, **fit_arguments)
-        setup = fitting.prepare(task, frame, held_out, init)
+        setup = pipeline.prepare(task, frame, held_out, init)
         if not held_out:
             if hasattr(cv := estimator.cv, "get_n_splits") and not splits:
                 # A splitter without a seed would give every trial other rows.
                 splits.extend(cv.split(frame, task.rows.y, task.roles.read_groups(frame)))
-            fitting.add_folds(setup, frame, splits or cv)
+            pipeline.add_folds(setup, frame, splits or cv)
         return setup
 
     def attempt(trial: Any) -> float:
         if not trial.number:
             return _loss(baseline, family, trial, None)
         setup = set_up({name: _suggest(trial, name, own) for name, own in choices.items()})
-        own = family if setup.task.family == baseline.task.family else fitting.settle(setup)
+        own = family if setup.task.family == baseline.task.family else pipeline.settle(setup)
         return _loss(setup, own, trial, _pruner(optuna, trial, study.best_value, deadline))
 
     verbosity = optuna.logging.get_verbosity()
@@ -100,7 +102,7 @@ def tune(
         # The final fit gives the warnings that matter, once.
         with messages.collected():
             baseline = set_up({})
-            family = fitting.settle(baseline)
+            family = pipeline.settle(baseline)
             choices = _default_space(optuna, baseline) if space is None else dict(space)
             if not choices and n_trials != 1:
                 raise ValueError("Every setting is given, so name those to search in space=.")
@@ -128,7 +130,7 @@ def _is_past(deadline: float) -> bool:
     return deadline < np.inf and workers.anywhere(time.monotonic() > deadline)
 
 
-def _default_space(optuna: Any, setup: fitting.Setup) -> dict[str, Any]:
+def _default_space(optuna: Any, setup: pipeline.Setup) -> dict[str, Any]:
     whole, real = optuna.distributions.IntDistribution, optuna.distributions.FloatDistribution
     space: dict[str, Any] = {}
     for position, (name, plan) in enumerate(setup.plans.items()):
@@ -169,7 +171,7 @@ def _suggest(trial: Any, name: str, choices: Any) -> Any:
     return suggest(name, choices.low, choices.high, step=choices.step, log=choices.log)
 
 
-def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Watcher:
+def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> pipeline.Watcher:
     """Optuna's own pruners compare trials at the same round, which would favour deep trees."""
 
     def watcher(runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
@@ -179,7 +181,7 @@ def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Wa
 
         def after_round(k: int, _: Mapping[str, int]) -> bool:
             if judged and k % 5 == 0:
-                losses[k] = stopping.validation_loss(runs)
+                losses[k] = early_stopping.validation_loss(runs)
                 trial.report(losses[k], k)
             due = judged and k >= _WARM_UP and k % 10 == 0
             if (due and 2 * losses[k] - losses[k // 2] > best) or _is_past(deadline):
@@ -192,16 +194,16 @@ def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> fitting.Wa
 
 
 def _loss(
-    setup: fitting.Setup, family: Family, trial: Any, watcher: fitting.Watcher | None
+    setup: pipeline.Setup, family: Family, trial: Any, watcher: pipeline.Watcher | None
 ) -> float:
     """The validation loss of the finished models, with their final intercepts."""
-    outcome = fitting.choose(setup, family, watcher)
+    outcome = pipeline.choose(setup, family, watcher)
     trial.set_user_attr("rounds", outcome.rounds)
     for run in outcome.runs:
-        model, validation = fitting.finish(setup, run, outcome), run.parts[1]
+        model, validation = pipeline.finish(setup, run, outcome), run.parts[1]
         for name, scores in validation.scores.items():
             validation.move(name, scores + model.intercepts[name] - model.start[name])
-    return stopping.validation_loss(outcome.runs)
+    return early_stopping.validation_loss(outcome.runs)
 
 
 def _table(study: Any, settings: list[str]) -> pd.DataFrame:

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from cgbm_lgb.distributions import special
-from cgbm_lgb.distributions.gamma_tails import log_gamma_tail, log_gamma_tail_slope
+from cgbm_lgb.distributions import _special
+from cgbm_lgb.distributions._gamma_tails import log_gamma_tail, log_gamma_tail_slope
 
 X = np.concatenate([np.logspace(-40, 14, 55), np.linspace(0.1, 12, 40)])
 
@@ -16,12 +16,12 @@ X = np.concatenate([np.logspace(-40, 14, 55), np.linspace(0.1, 12, 40)])
     ("function", "exact", "tolerance"),
     [
         (
-            special.stirling_error,
+            _special.stirling_error,
             lambda x: mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2,
             {"rtol": 1e-11, "atol": 1e-12},
         ),
-        (special.digamma_gap, lambda x: mp.log(x) - mp.psi(0, x), {"rtol": 1e-11}),
-        (special.gamma_information, lambda x: x * x * mp.psi(1, x) - x, {"rtol": 2e-3}),
+        (_special.digamma_gap, lambda x: mp.log(x) - mp.psi(0, x), {"rtol": 1e-11}),
+        (_special.gamma_information, lambda x: x * x * mp.psi(1, x) - x, {"rtol": 2e-3}),
     ],
 )
 def test_against_mpmath(function, exact, tolerance, copies):

@@ -64,7 +64,7 @@ def test_a_callback_can_stop_a_distribution_at_an_earlier_round(X, y):
 
 
 def test_feval_gets_the_rows_in_the_datasets_order(X, y, monkeypatch):
-    monkeypatch.setattr("cgbm_lgb.locality._LEAST_ROWS", 1000)
+    monkeypatch.setattr("cgbm_lgb._fit.row_order._LEAST_ROWS", 1000)
     seen = {}
 
     def feval(predictions, dataset):

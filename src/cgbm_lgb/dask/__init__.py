@@ -1,5 +1,5 @@
 """Fitting on a Dask cluster, for more rows than one machine holds. It needs the extra ``dask``."""
 
-from cgbm_lgb.dask.estimator import DaskCGBMRegressor
+from cgbm_lgb.dask._estimator import DaskCGBMRegressor
 
 __all__ = ["DaskCGBMRegressor"]

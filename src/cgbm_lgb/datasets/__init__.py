@@ -1,7 +1,7 @@
 """Insurance data to try the library on."""
 
-from cgbm_lgb.datasets.fremtpl2 import FEATURES, load_fremtpl2, load_fremtpl2_claims
-from cgbm_lgb.datasets.simulated import SimulatedPortfolio, simulate_motor
+from cgbm_lgb.datasets._fremtpl2 import FEATURES, load_fremtpl2, load_fremtpl2_claims
+from cgbm_lgb.datasets._simulated import SimulatedPortfolio, simulate_motor
 
 __all__ = [
     "FEATURES",

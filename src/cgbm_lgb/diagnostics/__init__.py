@@ -8,8 +8,8 @@ it is observed under any deductibles and limits, and none depends on the order o
 total of each row. ``lower`` and ``upper`` are a 95% confidence band around ``actual``.
 """
 
-from cgbm_lgb.diagnostics.faults import findings
-from cgbm_lgb.diagnostics.means import (
+from cgbm_lgb.diagnostics._findings import findings
+from cgbm_lgb.diagnostics._means import (
     actual_vs_expected,
     concentration_curve,
     double_lift,
@@ -18,8 +18,8 @@ from cgbm_lgb.diagnostics.means import (
     limited_means,
     reliability,
 )
-from cgbm_lgb.diagnostics.models import compare_models, loss_changes, premium_change
-from cgbm_lgb.diagnostics.shape import coverage, pit_histogram, quantile_residuals, rootogram
+from cgbm_lgb.diagnostics._models import compare_models, loss_changes, premium_change
+from cgbm_lgb.diagnostics._shape import coverage, pit_histogram, quantile_residuals, rootogram
 
 __all__ = [
     "actual_vs_expected",

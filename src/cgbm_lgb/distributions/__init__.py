@@ -1,34 +1,34 @@
 """The families that a response can follow."""
 
-from cgbm_lgb.distributions.base import Family
+from cgbm_lgb._utils.messages import suggestion
+from cgbm_lgb.distributions._base import Family
+from cgbm_lgb.distributions._check_family import check_family
+from cgbm_lgb.distributions._counts import CountFamily
+from cgbm_lgb.distributions._links import ATANH, IDENTITY, LOG, LOGIT, Link
+from cgbm_lgb.distributions._predicted import PredictedDistribution
+from cgbm_lgb.distributions._support import NON_NEGATIVE, OPEN_UNIT, POSITIVE, Support
 from cgbm_lgb.distributions.beta import Beta
 from cgbm_lgb.distributions.beta_prime import BetaPrime
 from cgbm_lgb.distributions.binomial import Binomial
 from cgbm_lgb.distributions.bivariate_normal import BivariateNormal
 from cgbm_lgb.distributions.burr import Burr
-from cgbm_lgb.distributions.checks import check_family
-from cgbm_lgb.distributions.counts import CountFamily
 from cgbm_lgb.distributions.gamma import Gamma
 from cgbm_lgb.distributions.generalized_pareto import GeneralizedPareto
 from cgbm_lgb.distributions.hurdle_poisson import HurdlePoisson
 from cgbm_lgb.distributions.inflated_beta import InflatedBeta
 from cgbm_lgb.distributions.inverse_gaussian import InverseGaussian
 from cgbm_lgb.distributions.laplace import Laplace
-from cgbm_lgb.distributions.links import ATANH, IDENTITY, LOG, LOGIT, Link
 from cgbm_lgb.distributions.lognormal import LogNormal
 from cgbm_lgb.distributions.negative_binomial import NegativeBinomial
 from cgbm_lgb.distributions.normal import Normal
 from cgbm_lgb.distributions.poisson import Poisson
 from cgbm_lgb.distributions.poisson_inverse_gaussian import PoissonInverseGaussian
-from cgbm_lgb.distributions.predicted import PredictedDistribution
 from cgbm_lgb.distributions.spliced import Spliced
 from cgbm_lgb.distributions.student_t import StudentT
-from cgbm_lgb.distributions.support import NON_NEGATIVE, OPEN_UNIT, POSITIVE, Support
 from cgbm_lgb.distributions.tweedie import Tweedie
 from cgbm_lgb.distributions.weibull import Weibull
 from cgbm_lgb.distributions.zero_adjusted_gamma import ZeroAdjustedGamma
 from cgbm_lgb.distributions.zero_inflated import ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
-from cgbm_lgb.messages import suggestion
 
 __all__ = [
     "ATANH",

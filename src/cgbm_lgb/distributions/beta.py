@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
-from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
-from cgbm_lgb.distributions.links import LOG, LOGIT
-from cgbm_lgb.distributions.special import (
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused
+from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._links import LOG, LOGIT
+from cgbm_lgb.distributions._special import (
     HALF_LOG_2PI,
     digamma_difference,
     gamma_information,
     stirling_error,
 )
-from cgbm_lgb.distributions.support import OPEN_UNIT
+from cgbm_lgb.distributions._support import OPEN_UNIT
 
 
 class Beta(Family):

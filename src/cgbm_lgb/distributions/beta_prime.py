@@ -3,13 +3,13 @@
 import numpy as np
 from scipy import special
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
-from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused
+from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._special import beta_cdf, digamma_difference, gamma_information
+from cgbm_lgb.distributions._support import POSITIVE
 from cgbm_lgb.distributions.beta import duplication, log_beta_kernel
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import beta_cdf, digamma_difference, gamma_information
-from cgbm_lgb.distributions.support import POSITIVE
 
 
 class BetaPrime(Family):

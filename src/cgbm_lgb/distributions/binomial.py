@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array, Mask
-from cgbm_lgb.distributions.base import Gradient, unit_moments
-from cgbm_lgb.distributions.counts import CountFamily
-from cgbm_lgb.distributions.links import LOGIT
+from cgbm_lgb._utils.arrays import Array, Mask
+from cgbm_lgb.distributions._base import Gradient, unit_moments
+from cgbm_lgb.distributions._counts import CountFamily
+from cgbm_lgb.distributions._links import LOGIT
 
 
 class Binomial(CountFamily):

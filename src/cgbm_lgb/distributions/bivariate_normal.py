@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
-from cgbm_lgb.distributions.links import ATANH, IDENTITY, LOG
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._links import ATANH, IDENTITY, LOG
+from cgbm_lgb.distributions._predicted import PredictedDistribution
+from cgbm_lgb.distributions._special import HALF_LOG_2PI
 from cgbm_lgb.distributions.normal import Normal
-from cgbm_lgb.distributions.predicted import PredictedDistribution
-from cgbm_lgb.distributions.special import HALF_LOG_2PI
 
 
 class BivariateNormal(Family):

@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
-from cgbm_lgb.distributions.base import Family, unit_moments
-from cgbm_lgb.distributions.gamma_tails import log_gamma_tail, log_gamma_tail_slope
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import (
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused
+from cgbm_lgb.distributions._base import Family, unit_moments
+from cgbm_lgb.distributions._gamma_tails import log_gamma_tail, log_gamma_tail_slope
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._special import (
     HALF_LOG_2PI,
     digamma_rest,
     gamma_information,
     log1p,
     stirling_error,
 )
-from cgbm_lgb.distributions.support import POSITIVE
+from cgbm_lgb.distributions._support import POSITIVE
 
 
 class Gamma(Family):

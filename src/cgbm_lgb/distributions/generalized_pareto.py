@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, weighted_quantile
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.support import NON_NEGATIVE
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, weighted_quantile
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._support import NON_NEGATIVE
 
 
 class GeneralizedPareto(Family):

@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Gradient, unit_moments
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.poisson import Poisson
-from cgbm_lgb.distributions.zero_modified import (
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Gradient, unit_moments
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._zero_modified import (
     ZeroModifiedCount,
     claim_rate_gradient,
     guess_claim_rate,
     log_any_claim,
     on_rows,
 )
+from cgbm_lgb.distributions.poisson import Poisson
 
 
 class HurdlePoisson(ZeroModifiedCount):

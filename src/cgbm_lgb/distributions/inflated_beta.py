@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, share
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, share
+from cgbm_lgb.distributions._links import LOG, LOGIT
+from cgbm_lgb.distributions._numerics import take
+from cgbm_lgb.distributions._support import CLOSED_UNIT
+from cgbm_lgb.distributions._zero_modified import on_rows
 from cgbm_lgb.distributions.beta import Beta
-from cgbm_lgb.distributions.links import LOG, LOGIT
-from cgbm_lgb.distributions.numerics import take
-from cgbm_lgb.distributions.support import CLOSED_UNIT
-from cgbm_lgb.distributions.zero_modified import on_rows
 
 
 class InflatedBeta(Family):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, weighted_quantile
-from cgbm_lgb.distributions.links import IDENTITY, LOG
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, weighted_quantile
+from cgbm_lgb.distributions._links import IDENTITY, LOG
 
 
 class Laplace(Family):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused_if_at_hand
-from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.special import beta_cdf, digamma_gap, log1p, stirling_error
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused_if_at_hand
+from cgbm_lgb.distributions._counts import CountFamily, guess_mean_and_size
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._special import beta_cdf, digamma_gap, log1p, stirling_error
 
 
 class NegativeBinomial(CountFamily):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused_if_at_hand
-from cgbm_lgb.distributions.base import Family, unit_moments
-from cgbm_lgb.distributions.links import IDENTITY, LOG
-from cgbm_lgb.distributions.special import HALF_LOG_2PI
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused_if_at_hand
+from cgbm_lgb.distributions._base import Family, unit_moments
+from cgbm_lgb.distributions._links import IDENTITY, LOG
+from cgbm_lgb.distributions._special import HALF_LOG_2PI
 
 
 class Normal(Family):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import unit_moments
-from cgbm_lgb.distributions.counts import CountFamily
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.support import NON_NEGATIVE
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import unit_moments
+from cgbm_lgb.distributions._counts import CountFamily
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._support import NON_NEGATIVE
 
 
 class Poisson(CountFamily):

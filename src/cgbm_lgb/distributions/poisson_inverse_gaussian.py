@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
-from cgbm_lgb.distributions.base import Gradient
-from cgbm_lgb.distributions.counts import CountFamily, guess_mean_and_size
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import slope
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused
+from cgbm_lgb.distributions._base import Gradient
+from cgbm_lgb.distributions._counts import CountFamily, guess_mean_and_size
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._numerics import slope
 
 #: From this count on, the asymptotic form of the Bessel function is good to 1e-10.
 _LARGE = 12

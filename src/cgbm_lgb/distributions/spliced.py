@@ -4,15 +4,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, share, weighted_quantile
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, share, weighted_quantile
+from cgbm_lgb.distributions._links import LOG, LOGIT, Link
+from cgbm_lgb.distributions._numerics import integral, take
+from cgbm_lgb.distributions._support import POSITIVE
+from cgbm_lgb.distributions._zero_modified import on_rows
 from cgbm_lgb.distributions.gamma import Gamma
 from cgbm_lgb.distributions.generalized_pareto import GeneralizedPareto
-from cgbm_lgb.distributions.links import LOG, LOGIT, Link
 from cgbm_lgb.distributions.lognormal import LogNormal
-from cgbm_lgb.distributions.numerics import integral, take
-from cgbm_lgb.distributions.support import POSITIVE
-from cgbm_lgb.distributions.zero_modified import on_rows
 
 _BODIES: dict[str, LogNormal | Gamma] = {"lognormal": LogNormal(), "gamma": Gamma()}
 _TAIL = GeneralizedPareto()

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, weighted_quantile
-from cgbm_lgb.distributions.links import IDENTITY, LOG
-from cgbm_lgb.distributions.special import HALF_LOG_2PI, digamma_gap, stirling_error
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, weighted_quantile
+from cgbm_lgb.distributions._links import IDENTITY, LOG
+from cgbm_lgb.distributions._special import HALF_LOG_2PI, digamma_gap, stirling_error
 
 
 class StudentT(Family):

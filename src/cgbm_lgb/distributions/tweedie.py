@@ -5,15 +5,15 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from scipy import optimize, special
 
-from cgbm_lgb import workers
-from cgbm_lgb.arrays import Array, IntArray
-from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import half_mean_difference, positive_quantile
-from cgbm_lgb.distributions.predicted import PredictedDistribution
-from cgbm_lgb.distributions.special import HALF_LOG_2PI
-from cgbm_lgb.distributions.support import NON_NEGATIVE
-from cgbm_lgb.distributions.tweedie_series import log_correction, log_poisson, sum_around
+from cgbm_lgb._utils import workers
+from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._numerics import half_mean_difference, positive_quantile
+from cgbm_lgb.distributions._predicted import PredictedDistribution
+from cgbm_lgb.distributions._special import HALF_LOG_2PI
+from cgbm_lgb.distributions._support import NON_NEGATIVE
+from cgbm_lgb.distributions._tweedie_series import log_correction, log_poisson, sum_around
 
 #: The range in which a power is estimated, and the power of the pilot fit.
 _POWERS = (1.02, 1.98)

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Family, Gradient, unit_moments
-from cgbm_lgb.distributions.gamma_tails import log_gamma_tail
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.support import POSITIVE
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._gamma_tails import log_gamma_tail
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._support import POSITIVE
 
 
 class Weibull(Family):

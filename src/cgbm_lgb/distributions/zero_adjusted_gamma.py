@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.distributions.base import Gradient
-from cgbm_lgb.distributions.gamma import Gamma
-from cgbm_lgb.distributions.links import LOG
-from cgbm_lgb.distributions.numerics import take
-from cgbm_lgb.distributions.support import NON_NEGATIVE
-from cgbm_lgb.distributions.zero_modified import (
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions._base import Gradient
+from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.distributions._numerics import take
+from cgbm_lgb.distributions._support import NON_NEGATIVE
+from cgbm_lgb.distributions._zero_modified import (
     ZeroModified,
     claim_rate_gradient,
     guess_claim_rate,
     log_any_claim,
     on_rows,
 )
+from cgbm_lgb.distributions.gamma import Gamma
 
 
 class ZeroAdjustedGamma(ZeroModified):

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from cgbm_lgb.arrays import Array
-from cgbm_lgb.compiling import fused
-from cgbm_lgb.distributions.base import Gradient, share
-from cgbm_lgb.distributions.links import LOG, LOGIT
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.jit import fused
+from cgbm_lgb.distributions._base import Gradient, share
+from cgbm_lgb.distributions._links import LOG, LOGIT
+from cgbm_lgb.distributions._numerics import take
+from cgbm_lgb.distributions._zero_modified import ZeroModifiedCount
 from cgbm_lgb.distributions.negative_binomial import NegativeBinomial
-from cgbm_lgb.distributions.numerics import take
 from cgbm_lgb.distributions.poisson import Poisson
-from cgbm_lgb.distributions.zero_modified import ZeroModifiedCount
 
 
 class ZeroInflated(ZeroModifiedCount):

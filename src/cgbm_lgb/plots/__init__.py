@@ -4,7 +4,7 @@ A plot takes that table and optionally matplotlib axes, and returns the axes. On
 does it use pyplot. matplotlib comes with the extra ``plots``, and is imported on first use.
 """
 
-from cgbm_lgb.plots.means import (
+from cgbm_lgb.plots._means import (
     actual_vs_expected,
     concentration_curve,
     double_lift,
@@ -12,8 +12,8 @@ from cgbm_lgb.plots.means import (
     limited_means,
     reliability,
 )
-from cgbm_lgb.plots.models import compare_models, loss_changes, premium_change
-from cgbm_lgb.plots.shape import coverage, pit_histogram, quantile_residuals, rootogram
+from cgbm_lgb.plots._models import compare_models, loss_changes, premium_change
+from cgbm_lgb.plots._shape import coverage, pit_histogram, quantile_residuals, rootogram
 
 __all__ = [
     "actual_vs_expected",

@@ -1,5 +1,5 @@
 """LightGBM's ``train`` and ``cv``, over our loop."""
 
-from cgbm_lgb.training.functions import TrainedRegressor, cv, train
+from cgbm_lgb.training._functions import TrainedRegressor, cv, train
 
 __all__ = ["TrainedRegressor", "cv", "train"]

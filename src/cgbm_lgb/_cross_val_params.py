@@ -1,0 +1,63 @@
+"""Each row's parameters from a model that has not seen it."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from cgbm_lgb._data import folds, frames
+from cgbm_lgb._data.observations import read_groups, read_sample_weight
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._utils import messages
+
+
+def cross_val_params(
+    estimator: CGBMRegressor,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    cv: Any = 5,
+    init_model: Any = None,
+    init_score: Any = None,
+) -> pd.DataFrame:
+    """``predict_params`` for every row of X, from a clone that was fitted on the other folds.
+
+    An overfitted mean leaves residuals that are too small on its own training rows. These are
+    honest, so a dispersion can be learnt from them. The estimator may be a result of ``train``.
+    ``cv`` is a number of folds, a splitter or a list of splits, and keeps ``groups`` together.
+    An ``init_model`` or a Dataset's ``init_score`` that the estimator had must be given again.
+    """
+    if not isinstance(estimator, CGBMRegressor):
+        raise TypeError(
+            f"Give a CGBMRegressor or a result of train, not {type(estimator).__name__}. "
+            "For other estimators, use scikit-learn's cross_val_predict."
+        )
+    if estimator.__sklearn_is_fitted__():
+        if any(estimator._fitted.earlier.values()) and init_model is None:
+            raise ValueError("This estimator was fitted with an init_model, so give that too.")
+        if estimator._fitted.roles.init_score and init_score is None:
+            raise ValueError("This model was trained with an init_score, so give that too.")
+    frame = frames.as_frame(X)
+    scores = None if init_score is None else frames.beside(init_score, frame, "init_score")[0]
+    width = np.shape(y)[1] if np.ndim(y) == 2 else 1
+    responses = pd.concat(frames.beside(y, frame, "y", width), axis=1).squeeze(axis=1)
+    weight = read_sample_weight(frame, sample_weight)
+    groups, every = read_groups(frame, estimator.groups), np.ones(len(frame), dtype=bool)
+    seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
+    splits = folds.split(cv, frame, responses.to_numpy(), groups, every, seed)
+    scored = np.concatenate([held_out for _, held_out in splits])
+    if not np.array_equal(np.sort(scored), np.arange(len(frame))):
+        raise ValueError("cv must hold out every row exactly once, as a number of folds does.")
+    parts = []
+    for train, held_out in splits:
+        own = None if weight is None else weight[train]
+        offset = {} if scores is None else {"init_score": scores.iloc[train]}
+        model = clone(estimator).fit(
+            frame.iloc[train], responses.iloc[train], own, init_model=init_model, **offset
+        )
+        with messages.without(folds.UNSEEN):
+            parts.append(model.predict_params(frame.iloc[held_out]))
+    return pd.concat(parts).iloc[np.argsort(scored)]

@@ -1,0 +1,253 @@
+"""The features: which columns they are, and how each becomes a column of floats."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data import frames, levels, screening
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.levels import level_text
+from cgbm_lgb._utils import workers
+from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.messages import count_rows, listing, suggestion, warn
+
+__all__ = ["Feature", "Kind", "Schema", "holds_levels", "level_text", "levels_in"]
+
+Kind = Literal["numeric", "ordinal", "categorical"]
+_FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
+
+
+def holds_levels(values: pd.Series) -> bool:
+    """Whether a column is categorical or text, on any worker."""
+    return workers.anywhere(values.dtype == "category" or not frames.holds_numbers(values))
+
+
+def levels_in(values: pd.Series) -> list[str]:
+    """The levels that occur in a column on any worker, as text and in their natural order."""
+    return levels.in_order(set(workers.total(levels.levels_in(values))))
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column that trees may split on.
+
+    Levels are kept as text, so that they match whatever type a file or a join has given them.
+    A level's code is its position in ``levels``.
+    """
+
+    label: Label
+    kind: Kind
+    levels: tuple[str, ...]
+    #: Whether any training row lacked a value.
+    had_missing: bool
+    #: The number or the code at which all rows are scored, if this is a control variable.
+    held: float | None = None
+
+    @classmethod
+    def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
+        values = frames.without_arrow(values)
+        screening.check_name(label, values)
+        had_missing = workers.anywhere(frames.has_missing(values))
+        typed = isinstance(values.dtype, pd.CategoricalDtype)
+        declared = workers.anywhere(typed)
+        if not categorical:
+            if workers.anywhere(typed and values.cat.ordered):
+                order = tuple(
+                    dict.fromkeys(map(level_text, values.cat.categories if typed else ()))
+                )
+                what = f"the ordered categories of {label!r}. Give all partitions the same list"
+                return cls(label, "ordinal", workers.agreed(order, what), had_missing)
+            if not holds_levels(values):
+                screening.check_numbers(label, values)
+                return cls(label, "numeric", (), had_missing)
+        texts = levels_in(values)
+        if not (declared or categorical):
+            screening.check_text(label, values, texts)
+        screening.check_count(label, texts, workers.total(len(values)))
+        screening.check_spellings(label, texts, had_missing)
+        return cls(label, "categorical", tuple(texts), had_missing)
+
+    def extended(self, values: pd.Series) -> Feature:
+        """A starting model's feature, with any further levels that these rows have."""
+        had_missing = self.had_missing or workers.anywhere(frames.has_missing(values))
+        if self.kind != "categorical":
+            return replace(self, had_missing=had_missing)
+        new = [text for text in levels_in(values) if not self.knows_any([text])]
+        screening.check_unseen(self.label, new, self.levels)
+        texts = levels.in_order([*self.levels, *new])
+        screening.check_spellings(self.label, texts, had_missing)
+        return replace(self, levels=tuple(texts), had_missing=had_missing)
+
+    def knows_any(self, texts: Iterable[str]) -> bool:
+        return any(levels.loose(text) in self._spellings for text in texts)
+
+    def encode(self, values: pd.Series, out: Array) -> None:
+        if self.kind == "numeric":
+            out[:] = frames.numbers(values, f"Column {self.label!r}, numeric in training,")
+            missing = 0 if self.had_missing else np.count_nonzero(np.isnan(out))
+        else:
+            positions, texts = levels.factorize(values)
+            # Position -1, a missing value, takes the last entry.
+            last = self._codes[self._read_as_missing[0]] if self._read_as_missing else np.nan
+            codes = np.array([*self._codes_of(texts, positions), last], dtype=float)
+            codes.take(positions, 0, out, "wrap")
+            missing = 0 if self.had_missing else np.count_nonzero(positions < 0)
+        if missing:
+            rule = "At each split those follow the larger child."
+            for level in self._read_as_missing:
+                rule = f"Those are scored as the level {level!r}, which pandas reads as missing."
+            warn(
+                f"Column {self.label!r} had no missing value in training, but has one in "
+                f"{count_rows(int(missing))}. {rule}"
+            )
+
+    def exactly(self, values: Iterable[object]) -> Array:
+        """Values that the user chose for this feature, encoded. A level must be a known one."""
+        chosen = pd.Series(list(values), dtype=object)
+        if self.kind == "numeric":
+            return frames.numbers(chosen, f"A value for {self.label!r}")
+        texts = [None if pd.isna(value) else level_text(value) for value in chosen]
+        for text in set(texts).difference(self.levels, [None]):
+            raise ValueError(
+                f"{self.label!r} has no level {text!r}. {suggestion(text, self.levels)}"
+            )
+        return np.array([np.nan if text is None else self._codes[text] for text in texts], float)
+
+    def _codes_of(self, texts: list[str], positions: IntArray) -> list[float]:
+        known = self._codes
+        codes: list[float] = [known.get(text, np.nan) for text in texts]
+        if all(map(known.__contains__, texts)):
+            return codes
+        respelt: dict[str, str] = {}
+        unseen: dict[str, int] = {}
+        for position, count in enumerate(levels.occurrences(positions, len(texts)).tolist()):
+            if count and (text := texts[position]) not in known:
+                alike = self._spellings.get(levels.loose(text), [])
+                same = [level for level in alike if levels.untyped(level) == levels.untyped(text)]
+                if len(same) == 1:
+                    codes[position] = known[same[0]]
+                elif len(alike) == 1:
+                    respelt[text], codes[position] = alike[0], known[alike[0]]
+                else:
+                    unseen[text] = count
+        if respelt:
+            warn(
+                f"Column {self.label!r} spells {listing(list(respelt))} otherwise than in "
+                f"training. They are scored as {listing(list(respelt.values()))}."
+            )
+        if unseen:
+            screening.check_unseen(self.label, unseen, self.levels)
+            warn(
+                f"Column {self.label!r} has levels not seen in training, in "
+                f"{count_rows(sum(unseen.values()))}: {listing(list(unseen))}. "
+                "They are scored as missing."
+            )
+        return codes
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        return levels.by_loose_spelling(self.levels)
+
+    @cached_property
+    def _read_as_missing(self) -> list[str]:
+        """The one level, such as "None" or "NA", that a missing value must have been in a file."""
+        found = [*levels.READ_AS_MISSING.intersection(self.levels)]
+        return found if len(found) == 1 and not self.had_missing else []
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of the training table, and the features among them."""
+
+    columns: tuple[Label, ...]
+    features: tuple[Feature, ...]
+    #: Whether the columns are LightGBM's feature names, and not the labels of a table.
+    renamed: bool = False
+
+    @classmethod
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        features: Collection[Label],
+        categorical: Collection[Label],
+        known: Iterable[Feature] = (),
+    ) -> Schema:
+        """The features that are named, and those that a starting model knows, as it knows them."""
+        earlier = {feature.label: feature for feature in known}
+        for label, feature in earlier.items():
+            frames.column(frame, label, "a feature of init_model")
+            if label in categorical and feature.kind != "categorical":
+                raise ValueError(
+                    f"categorical_feature names {label!r}, which init_model reads as a number. "
+                    "To use it in both ways, copy it under another name."
+                )
+
+        def learn(label: Label) -> Feature:
+            values = frames.column(frame, label, "a feature")
+            if label in earlier:
+                return earlier[label].extended(values)
+            return Feature.learn(label, values, label in categorical)
+
+        columns = workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
+        return cls(columns, tuple(learn(c) for c in columns if c in features or c in earlier))
+
+    def align(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A table under the labels that the training table had."""
+        if self.renamed and len(frame.columns):
+            numbers = not any(feature.levels for feature in self.features)
+            if numbers and frame.columns.tolist() == [*range(len(self.columns))]:
+                return frame.set_axis(self.columns, axis=1)
+            names = {own: frames.lightgbm_name(own) for own in frame if own not in self.columns}
+            frame = frame.rename(columns={k: v for k, v in names.items() if v in self.columns})
+        return frames.align(frame, self.columns)
+
+    @cached_property
+    def labels(self) -> list[Label]:
+        return [feature.label for feature in self.features]
+
+    def position(self, label: Label) -> int:
+        if label not in self.labels:
+            raise ValueError(f"There is no feature {label!r}. {suggestion(label, self.labels)}")
+        return self.labels.index(label)
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        """A float matrix with one contiguous column for each feature."""
+        matrix = np.empty((len(frame), len(self.features)), order="F")
+        for feature, out in zip(self.features, matrix.T, strict=True):
+            if feature.held is None:
+                feature.encode(frames.column(frame, feature.label, "a feature"), out)
+            else:
+                out[:] = feature.held
+        return matrix
+
+    def view(self, frame: pd.DataFrame) -> Array:
+        """For reading only: as ``encode``, but a table that needs no encoding is not copied."""
+        plain = self._all_numbers and frame.columns.tolist() == self.labels and len(frame)
+        if plain and set(frame.dtypes) in _FLOATS:
+            matrix = frame.to_numpy()
+            if all(feature.had_missing for feature in self.features) or not np.isnan(matrix.min()):
+                return matrix
+        return self.encode(frame)
+
+    @cached_property
+    def _all_numbers(self) -> bool:
+        return all(own.kind == "numeric" and own.held is None for own in self.features)
+
+    @cached_property
+    def safe_names(self) -> list[str]:
+        """Names that LightGBM accepts: the user's own, unless one of them needs changing."""
+        names = [re.sub(r"[^\w.\-]", "_", str(f.label)) for f in self.features]
+        if all(names) and len(set(names)) == len(names):
+            return names
+        return [f"{name}_{position}" for position, name in enumerate(names)]

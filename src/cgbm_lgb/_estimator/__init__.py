@@ -1,0 +1,1 @@
+"""The scikit-learn estimator, and the protocol that all estimators share."""

@@ -1,0 +1,1 @@
+"""The boosting loop, in ``cycle``, and what watches it from outside."""

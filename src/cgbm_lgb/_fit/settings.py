@@ -1,0 +1,364 @@
+"""From the user's settings to a complete set for each parameter."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import joblib
+import numpy as np
+
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._fit import lightgbm_params
+from cgbm_lgb._fit.schedules import ROUNDS_FOR_A_ROUTE, Route
+from cgbm_lgb._utils import checks, workers
+from cgbm_lgb._utils.messages import listing, suggestion, warn
+from cgbm_lgb.distributions import Family
+from cgbm_lgb.distributions._links import IDENTITY
+
+PATIENCE = 20
+MOST_ROUNDS = 5000
+ROUNDS_WITHOUT_STOPPING = 100
+MAX_DEPTH = 3
+#: The largest Newton step on a log scale, where the information can all but vanish.
+MAX_STEP = 1.0
+#: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
+MAX_SEARCH = 5.0
+#: A user who gives one of these has chosen the kind of tree, or how to stop.
+_SHAPING = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
+_NOT_ON_WORKERS = {
+    # At the root, it reads the constraints of leaf -1.
+    "interaction_constraints": "crashes on it. For an additive model, set max_depth=1",
+    "cegb_penalty_feature_coupled": "would grow other trees on each worker",
+    "cegb_penalty_feature_lazy": "would count the rows of one worker only",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    """Which variant of the method a fit follows."""
+
+    update: str = "fisher"
+    cycle: str = "sequential"
+    stopping: str = "individual"
+    balance: bool = True
+
+    def __post_init__(self) -> None:
+        checks.one_of("fisher", "newton", "gradient", "line_search").check("update", self.update)
+        checks.one_of("sequential", "simultaneous").check("cycle", self.cycle)
+        checks.one_of("individual", "shared").check("stopping", self.stopping)
+        checks.FLAG.check("balance", self.balance)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one parameter is boosted."""
+
+    #: Positions in the schema of the features that it learns from.
+    features: tuple[int, ...]
+    rounds: int
+    #: Rounds without a gain before it stops, or None to run all of them.
+    patience: int | None
+    #: Its value on the natural scale, if it is not estimated.
+    fixed: float | None
+    #: Whether its leaves get their values from us, and not from LightGBM.
+    sets_leaves: bool
+    #: LightGBM settings for its Dataset, and for its Booster.
+    binning: Mapping[str, Any]
+    trees: Mapping[str, Any]
+    #: Whether the fit chooses the kinds of tree, and the stages that it has chosen or is trying.
+    automatic: bool = False
+    route: Route = ()
+
+    def at(self, stage: int) -> Plan:
+        """The plan for one stage of its route."""
+        if not self.route:
+            return self
+        own = self.route[stage].settings(self.trees["learning_rate"])
+        return replace(self, trees={**self.trees, **own})
+
+    def reseeded(self, shift: int) -> Plan:
+        seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
+        return replace(self, trees={**self.trees, **seeds}) if shift else self
+
+
+class Settings:
+    """Checked settings: the shared ones, and over them those given for one parameter."""
+
+    def __init__(
+        self,
+        family: Family,
+        method: Method,
+        shared: Mapping[str, Any],
+        per_parameter: Mapping[str, Mapping[str, Any]] | None,
+        arguments: tuple[str, ...],
+    ) -> None:
+        self._family = family
+        self.method = method
+        self._shared = lightgbm_params.resolve(shared, also_valid=arguments)
+        if "fixed" in self._shared:
+            raise ValueError("fixed is for one parameter: per_parameter={name: {'fixed': value}}.")
+        own = _resolve_per_parameter(family, {} if per_parameter is None else per_parameter)
+        self._given = {name: self._shared | own.get(name, {}) for name in family.parameters}
+        patiences = {given.get("early_stopping_rounds", PATIENCE) for given in self._given.values()}
+        if method.stopping == "shared" and len(patiences - {None}) > 1:
+            raise ValueError(
+                "With stopping='shared', give early_stopping_rounds for all parameters."
+            )
+        self.verbose: int | None = self._shared.get("verbose")
+        self.n_jobs: int | None = self._shared.get("n_jobs")
+        # Without a seed the fit still repeats, as in LightGBM: a price should not move by chance.
+        rng = np.random.default_rng(self._shared.get("random_state", 0))
+        self.seed, *seeds = rng.integers(2**31, size=1 + len(self._given)).tolist()
+        self._seeds = dict(zip(self._given, seeds, strict=True))
+
+    def features(self, columns: Sequence[Label], roles: Sequence[Label]) -> list[Label]:
+        """The columns that at least one parameter learns from."""
+        used: dict[Label, None] = {}
+        for given in self._given.values():
+            labels = given.get("features", [c for c in columns if c not in roles])
+            used |= dict.fromkeys(_known(labels, columns, "features", "column of X"))
+        if both := [label for label in used if label in roles]:
+            raise ValueError(
+                f"Column {both[0]!r} is named both as a feature and as the exposure, an offset, "
+                "the weight or the groups. To use it twice, copy it under another name."
+            )
+        return [label for label in columns if label in used]
+
+    def given(self, name: str) -> Mapping[str, Any]:
+        """What the user has set for one parameter, under main names."""
+        return self._given[name]
+
+    def order(self, columns: Sequence[Label], roles: Sequence[Label]) -> list[Label]:
+        """The shared features, in the order to which a list of values or a position refers."""
+        return list(self._shared.get("features", [c for c in columns if c not in roles]))
+
+    def categorical(self, columns: Sequence[Label]) -> list[Label]:
+        """The columns to treat as unordered levels, whatever their type."""
+        labels = self._shared.get("categorical_feature", [])
+        return _known(_by_position(labels, columns), columns, "categorical_feature", "column of X")
+
+    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
+        free = [c for c in schema.columns if c not in roles]
+        plans = {}
+        for name, given in self._given.items():
+            own = given.get("features", free)
+            used = {i: f for i, f in enumerate(schema.features) if f.label in own}
+            lightgbm = self._for_lightgbm(name, free, [feature.label for feature in used.values()])
+            _check_monotone(lightgbm, used.values(), self.method.update)
+            _check_sampling(lightgbm)
+            lightgbm["num_threads"] = thread_count(self.n_jobs)
+            patience = given.get("early_stopping_rounds", PATIENCE)
+            rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
+            plans[name] = Plan(
+                features=tuple(used),
+                rounds=int(rounds) if used and "fixed" not in given else 0,
+                patience=patience,
+                fixed=given.get("fixed"),
+                sets_leaves=self.method.update == "line_search",
+                binning={k: v for k, v in lightgbm.items() if k in lightgbm_params.BINNING},
+                trees={k: v for k, v in lightgbm.items() if k not in lightgbm_params.BINNING},
+                automatic=self._is_automatic(given),
+            )
+        _warn_of_idle_settings(plans)
+        return plans
+
+    def _is_automatic(self, given: Mapping[str, Any]) -> bool:
+        usual = self.method.update == "fisher" and self.method.stopping == "individual"
+        room = given.get("n_estimators", MOST_ROUNDS) >= ROUNDS_FOR_A_ROUTE
+        return usual and room and _SHAPING.isdisjoint(given)
+
+    def _defaults(self, name: str) -> dict[str, Any]:
+        """Where we differ from LightGBM."""
+        given = self._given[name]
+        cap = MAX_SEARCH if self.method.update == "line_search" else MAX_STEP
+        # A tree's size may be given by depth or by leaves. The default of the other must not bind.
+        depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
+        return {
+            "learning_rate": 0.1,
+            "max_depth": depth,
+            "num_leaves": 2 ** min(depth, 10) if depth > 0 else 31,
+            "max_delta_step": 0.0 if self._family.links[name] is IDENTITY else cap,
+            "is_enable_sparse": False,
+            "enable_bundle": False,
+            # The filter would apply one parameter's min_data_in_leaf to all of them.
+            "feature_pre_filter": False,
+            "seed": self._seeds[name],
+        }
+
+    def _for_lightgbm(self, name: str, free: list[Label], labels: list[Label]) -> dict[str, Any]:
+        """One parameter's LightGBM settings, with features numbered as in ``labels``."""
+        given = self._given[name]
+        settings = _layout(given) | self._defaults(name)
+        for setting, value in given.items():
+            # A list follows the order of the features that were named beside it.
+            beside = self._shared if value is self._shared.get(setting) else given
+            order = list(beside.get("features", free))
+            if setting in lightgbm_params.PER_FEATURE:
+                values = _per_feature(setting, value, order, free, given.get("max_bin", 255))
+                settings[setting] = [values[label] for label in labels]
+            elif setting == "interaction_constraints":
+                settings[setting] = _interactions(value, order, free, labels)
+            elif setting == "min_sum_hessian_in_leaf":
+                # At 0, LightGBM takes rounding error for rows, and fails on the empty leaf.
+                settings[setting] = max(value, 1e-6)
+            elif setting not in lightgbm_params.OURS:
+                settings[setting] = value
+        return _for_workers(settings) if workers.member() else settings
+
+
+def _for_workers(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings as far as LightGBM's data-parallel learner can follow them."""
+    for setting, fault in _NOT_ON_WORKERS.items():
+        if settings.get(setting):
+            raise ValueError(f"{setting} cannot be used on a cluster, where LightGBM {fault}.")
+    # It estimates the rows in a leaf, and fails on an estimate of 0.
+    return settings | {"min_data_in_leaf": 1} if settings.get("min_data_in_leaf") == 0 else settings
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for ``n_jobs``. None means every core, within a limit that joblib or the user set."""
+    if n_jobs:
+        return int(n_jobs) if n_jobs > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
+    if member := workers.member():
+        return member.n_threads
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
+    return max(int(limit), 1) if limit else joblib.cpu_count(only_physical_cores=True)
+
+
+def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(per_parameter, Mapping) or not all(
+        isinstance(settings, Mapping) for settings in per_parameter.values()
+    ):
+        raise TypeError(
+            f"per_parameter must look like {{parameter: {{setting: value}}}}: {per_parameter!r}."
+        )
+    _known(per_parameter, family.parameters, "per_parameter", f"parameter of {family.name!r}")
+    resolved = {name: lightgbm_params.resolve(given) for name, given in per_parameter.items()}
+    for name, given in resolved.items():
+        if shared_only := sorted(lightgbm_params.WHOLE_FIT.intersection(given)):
+            raise ValueError(f"{shared_only[0]} holds for the whole fit, not for {name!r} alone.")
+        if "fixed" in given and not (link := family.links[name]).accepts(given["fixed"]):
+            raise ValueError(f"{name!r} must be {link.domain}, but is fixed at {given['fixed']}.")
+    return resolved
+
+
+def _layout(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Left to itself LightGBM picks a layout by timing both, and results do not repeat."""
+    return {
+        "force_row_wise": not given.get("force_col_wise"),
+        "force_col_wise": not given.get("force_row_wise", True),
+    }
+
+
+def _known(names: Iterable[Any], valid: Sequence[Label], setting: str, kind: str) -> list[Label]:
+    for name in names:
+        if name not in valid:
+            raise ValueError(
+                f"{setting} names {name!r}, which is no {kind}. {suggestion(name, valid)}"
+            )
+    return list(names)
+
+
+def _by_position(names: Iterable[Any], labels: Sequence[Label]) -> list[Any]:
+    """LightGBM users give features by number too. Read those as positions among named columns."""
+    if not all(isinstance(label, str) for label in labels):
+        return list(names)
+    numbered = dict(enumerate(labels))
+    return [numbered.get(name, name) for name in names]
+
+
+def _per_feature(
+    setting: str, value: Any, order: list[Label], free: list[Label], max_bin: int
+) -> dict[Label, Any]:
+    rule, neutral = lightgbm_params.PER_FEATURE[setting]
+    if not isinstance(value, dict):
+        if len(value) != len(order):
+            raise ValueError(
+                f"{setting} has {len(value)} values for {len(order)} features. "
+                "A dict by feature name is safer than a list."
+            )
+        value = dict(zip(order, value, strict=True))
+    for label in _known(value, free, setting, "feature"):
+        rule.check(f"{setting} for {label!r}", value[label])
+    return dict.fromkeys(free, max_bin if neutral is None else neutral) | value
+
+
+def _interactions(
+    groups: Any, order: list[Label], free: list[Label], labels: list[Label]
+) -> list[list[int]]:
+    named = [
+        _known(_by_position(group, order), free, "interaction_constraints", "feature")
+        for group in groups
+    ]
+    positions = [[labels.index(label) for label in group if label in labels] for group in named]
+    if named and labels and not any(positions):
+        # LightGBM would read an empty list as "no constraint".
+        raise ValueError(f"interaction_constraints allows none of the features {labels}.")
+    return [group for group in positions if group]
+
+
+def _check_monotone(settings: Mapping[str, Any], features: Iterable[Feature], update: str) -> None:
+    for sign, feature in zip(settings.get("monotone_constraints", []), features, strict=False):
+        if sign and feature.kind == "categorical":
+            raise ValueError(
+                f"monotone_constraints names {feature.label!r}, whose levels have no order. "
+                "Make it an ordered categorical or a number."
+            )
+        if sign and update == "line_search":
+            raise ValueError(
+                "update='line_search' sets each leaf on its own, so it cannot keep "
+                "monotone_constraints. Use another update."
+            )
+
+
+def _is_goss(settings: Mapping[str, Any]) -> bool:
+    return "goss" in (settings.get("boosting"), settings.get("data_sample_strategy"))
+
+
+def _is_bagging(settings: Mapping[str, Any]) -> bool:
+    return settings.get("bagging_fraction", 1) < 1 and settings.get("bagging_freq", 0) > 0
+
+
+def _check_sampling(settings: Mapping[str, Any]) -> None:
+    if _is_goss(settings) and settings.get("top_rate", 0.2) + settings.get("other_rate", 0.1) > 1:
+        raise ValueError("top_rate and other_rate must add up to at most 1.")
+    if settings["force_row_wise"] and settings["force_col_wise"]:
+        raise ValueError("Give force_row_wise or force_col_wise, not both.")
+    if _is_goss(settings) and _is_bagging(settings):
+        raise ValueError("GOSS chooses its own rows, so it cannot be combined with bagging.")
+
+
+def _idle(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that LightGBM ignores, each with the one that it would need."""
+    monotone, quantised = any(settings.get("monotone_constraints", [])), "use_quantized_grad"
+    needs = {
+        "top_rate other_rate": ("GOSS", _is_goss(settings)),
+        "monotone_penalty monotone_constraints_method": ("monotone_constraints", monotone),
+        "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding": (
+            quantised,
+            settings.get(quantised),
+        ),
+    }
+    idle = {
+        name: needed
+        for names, (needed, present) in needs.items()
+        for name in names.split()
+        if name in settings and not present
+    }
+    if settings.get("bagging_fraction", 1) < 1 and not _is_bagging(settings):
+        idle["subsample"] = "bagging_freq"
+    return idle
+
+
+def _warn_of_idle_settings(plans: Mapping[str, Plan]) -> None:
+    affected = defaultdict(list)
+    for name, plan in plans.items():
+        for pair in _idle(plan.trees).items() if plan.rounds else ():
+            affected[pair].append(name)
+    for (setting, needed), names in affected.items():
+        warn(f"{setting} has no effect on {listing(names)} without {needed}, as in LightGBM.")

@@ -1,0 +1,1 @@
+"""The five steps of a fit: prepare, initialise, select, boost and calibrate."""

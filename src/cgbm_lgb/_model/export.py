@@ -1,0 +1,106 @@
+"""A model for an environment that has LightGBM, and not this package."""
+
+import json
+from collections.abc import Sequence
+from math import isnan
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._fit.loop import parameter_booster
+from cgbm_lgb._fit.loop.parameter_booster import Booster
+from cgbm_lgb._model import lightgbm_format
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._utils.arrays import Array
+
+#: The objective under which LightGBM, and the tools that read its files, undo a link.
+_OBJECTIVES = {"log": "poisson", "logit": "binary sigmoid:1"}
+#: A split takes a bit for every code up to the largest.
+_LARGEST_CODE = 9999
+
+
+def to_lightgbm(model: Model, parameter: str | None) -> Booster:
+    name = model.parameter(parameter)
+    objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
+    return _booster(model.all_trees[name], model.schema, model.intercept(name), objective)
+
+
+def boosters(model: Model) -> dict[str, list[Booster]]:
+    return {
+        name: [_booster(trees, model.schema) for trees in fits or [[]]]
+        for name, fits in model.fits.items()
+    }
+
+
+def frame(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    matrix = model.schema.encode(table)
+    for feature, column in zip(model.schema.features, matrix.T, strict=True):
+        column[:] = _exported(feature, column)
+    return pd.DataFrame(matrix, table.index, model.schema.safe_names)
+
+
+def recipe(model: Model) -> str:
+    schema, roles = model.schema, model.roles
+    document = {
+        "features": list(map(_entry, schema.features, schema.safe_names)),
+        "family": model.family.name,
+        "constants": {
+            k: np.asarray(v).item() for k, v in vars(model.family).items() if np.isscalar(v)
+        },
+        "exposure": roles.exposure,
+        "parameters": {
+            name: {"link": link.name, "offset": roles.offsets.get(name)}
+            for name, link in model.family.links.items()
+        },
+    }
+    return json.dumps(document, indent=2)
+
+
+def _codes(feature: Feature) -> list[int]:
+    """Levels that are whole numbers are their own codes, as a LightGBM deployment passes them."""
+    if feature.kind == "categorical" and all(
+        len(own) < 9 and own.isdecimal() for own in feature.levels
+    ):
+        numbers = [int(level) for level in feature.levels]
+        if len(set(numbers)) == len(numbers) and max(numbers, default=0) <= _LARGEST_CODE:
+            return numbers
+    return [*range(len(feature.levels))]
+
+
+def _exported(feature: Feature, values: Array) -> Array:
+    if feature.kind != "categorical":
+        return values
+    return np.array([*_codes(feature), np.nan])[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+
+def _booster(
+    trees: Sequence[Tree],
+    schema: Schema,
+    intercept: float | None = None,
+    objective: str | None = None,
+) -> Booster:
+    ours = {}
+    for position, codes in enumerate(map(_codes, schema.features)):
+        if codes != [*range(len(codes))]:
+            ours[position] = np.full(max(codes) + 1, -1)
+            ours[position][codes] = range(len(codes))
+    recoded = [tree.recoded(np.arange(len(schema.features)), ours) for tree in trees]
+    result = parameter_booster.from_text(
+        lightgbm_format.write(recoded, schema.safe_names, intercept, objective)
+    )
+    # So LightGBM refuses a frame with categories, and does not take their order for our codes.
+    result.pandas_categorical = []
+    return result
+
+
+def _entry(feature: Feature, name: str) -> dict[str, Any]:
+    if feature.held is not None:
+        (code,) = _exported(feature, np.array([feature.held])).tolist()
+        return {"name": name, "constant": None if isnan(code) else code}
+    entry = {"name": name, "column": feature.label}
+    if feature.kind == "numeric":
+        return entry
+    return entry | {"codes": dict(zip(feature.levels, _codes(feature), strict=True))}

@@ -1,0 +1,184 @@
+"""A fitted tree as plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+
+# The bits of decision_type.
+CATEGORICAL = 1
+DEFAULT_LEFT = 2
+ZERO_IS_MISSING = 4
+NAN_IS_MISSING = 8
+
+#: LightGBM reads anything this small as 0.
+ZERO = float(np.float32(1e-35))
+
+_NUMERIC_DECISIONS = {0, 2, 4, 6, 8, 10}
+_CATEGORICAL_DECISIONS = {1, 5, 9}
+
+
+@dataclass(frozen=True, eq=False)
+class Tree:
+    """A tree with at least one split, in LightGBM's layout and under its names.
+
+    A child ``c`` is split ``c`` if ``c >= 0``, and leaf ``~c`` otherwise. A numeric split sends
+    values up to its threshold left. A categorical split's threshold is the number of a bit set
+    of the levels that go left, stored in ``cat_threshold`` between two ``cat_boundaries``.
+    """
+
+    split_feature: IntArray
+    split_gain: Array
+    threshold: Array
+    decision_type: IntArray
+    left_child: IntArray
+    right_child: IntArray
+    leaf_value: Array
+    leaf_weight: Array
+    leaf_count: IntArray
+    internal_value: Array
+    internal_weight: Array
+    internal_count: IntArray
+    cat_boundaries: IntArray
+    cat_threshold: IntArray
+
+    @classmethod
+    def from_lists(cls, lists: Mapping[str, Sequence[Any]]) -> Tree:
+        return cls(**{name: np.array(lists[name], dtype) for name, dtype in _DTYPES.items()})
+
+    def to_lists(self) -> dict[str, list[Any]]:
+        return {name: getattr(self, name).tolist() for name in _DTYPES}
+
+    def left_levels(self, split: int) -> Mask:
+        """For each level code from 0 up, whether a categorical split sends it left."""
+        number = int(self.threshold[split])
+        words = self.cat_threshold[self.cat_boundaries[number] : self.cat_boundaries[number + 1]]
+        return np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little").view(bool)
+
+    def rows(self) -> list[int]:
+        """The training rows in each node, such that a child's number is its index."""
+        return [*self.internal_count.tolist(), *self.leaf_count[::-1].tolist()]
+
+    def rescaled(self, factor: float, shift: float = 0.0) -> Tree:
+        return replace(
+            self,
+            leaf_value=factor * self.leaf_value + shift,
+            internal_value=factor * self.internal_value + shift,
+        )
+
+    def recoded(self, positions: IntArray, codes: Mapping[int, IntArray]) -> Tree:
+        """The same tree on features and levels that are numbered otherwise.
+
+        Feature ``i`` becomes ``positions[i]``. ``codes`` has, by new position, the old code of each
+        new level. One that this tree does not know has the code -1, and goes where missing does.
+        """
+        features = positions[self.split_feature]
+        left = {}
+        for split in np.flatnonzero(self.decision_type & CATEGORICAL).tolist() if codes else ():
+            if (old := codes.get(features[split])) is not None:
+                known = np.append(self.left_levels(split), False)
+                left[split] = known[old.clip(-1, len(known) - 1)]
+        return replace(self, split_feature=features, **self._with_left_levels(left))
+
+    def with_missing_to_larger_child(self, features: Sequence[Feature]) -> Tree:
+        """Decide where missing values go at splits on features that had none in training.
+
+        LightGBM would read a missing number as 0, and send a missing level right.
+        """
+        decisions = self.decision_type.tolist()
+        left, right = self.left_child.tolist(), self.right_child.tolist()
+        rows, levels = self.rows(), {}
+        for split, position in enumerate(self.split_feature.tolist()):
+            feature = features[position]
+            if feature.had_missing or decisions[split] & ZERO_IS_MISSING:
+                continue
+            left_is_larger = rows[left[split]] > rows[right[split]]
+            if not decisions[split] & CATEGORICAL:
+                decisions[split] = NAN_IS_MISSING | (DEFAULT_LEFT if left_is_larger else 0)
+            elif left_is_larger:
+                # A missing level can only go right, so the children change places.
+                left[split], right[split] = right[split], left[split]
+                levels[split] = np.ones(len(feature.levels), dtype=bool)
+                levels[split][np.flatnonzero(self.left_levels(split))] = False
+        return replace(
+            self,
+            decision_type=np.array(decisions),
+            left_child=np.array(left),
+            right_child=np.array(right),
+            **self._with_left_levels(levels),
+        )
+
+    def _with_left_levels(self, left: Mapping[int, Mask]) -> dict[str, Any]:
+        """The fields that change if some splits send other levels left."""
+        if not left:
+            return {}
+        words, ends = self.cat_threshold, self.cat_boundaries.tolist()
+        bit_sets = [words[start:end] for start, end in pairwise(ends)]
+        for split, levels in left.items():
+            bit_sets[int(self.threshold[split])] = _bit_set(levels)
+        return {
+            "cat_boundaries": np.cumsum([0, *map(len, bit_sets)]),
+            "cat_threshold": np.concatenate(bit_sets),
+        }
+
+    def check(self, features: Sequence[Feature]) -> None:
+        """Raise ValueError unless walking this tree over those features is safe.
+
+        Neither LightGBM nor our scorer checks an index, so a tree from a file must pass this.
+        """
+        self.check_structure(len(features))
+        for position, decision in zip(self.split_feature, self.decision_type, strict=True):
+            by_level = features[position].kind == "categorical"
+            valid = _CATEGORICAL_DECISIONS if by_level else _NUMERIC_DECISIONS
+            _require(decision in valid, "split does not suit its feature")
+
+    def check_structure(self, n_features: int) -> None:
+        """The part of ``check`` that holds whatever the features are."""
+        splits = self.split_feature.size
+        for name in _DTYPES:
+            values = getattr(self, name)
+            size = values.size if name.startswith("cat_") else splits + name.startswith("leaf_")
+            _require(values.shape == (size,) and not np.isnan(values).any(), f"{name} is malformed")
+        _require(splits > 0 and np.isfinite(self.leaf_value).all(), "leaves are not finite")
+        counts = np.concatenate([self.leaf_count, self.internal_count])
+        _require(((counts >= 0) & (counts < 2**31)).all(), "row counts are out of range")
+        children = np.array([self.left_child, self.right_child])
+        each_once = sorted(children.ravel().tolist()) == [*range(~splits, 0), *range(1, splits)]
+        downwards = ((children < 0) | (children > np.arange(splits))).all()
+        _require(each_once and downwards, "nodes are not connected as a tree")
+        ends, words = self.cat_boundaries.tolist(), self.cat_threshold
+        _require(
+            ends[:1] == [0] and ends[-1] == len(words) and ends == sorted(set(ends)),
+            "sets of levels overlap",
+        )
+        _require(((words >= 0) & (words < 2**32)).all(), "sets of levels are out of range")
+        # Each has its own, or a change to one split's set would reach another split.
+        used = np.sort(self.threshold[self.decision_type & CATEGORICAL > 0])
+        _require(
+            used.tolist() == [*range(len(ends) - 1)], "splits do not each have a set of levels"
+        )
+        known = (self.split_feature >= 0) & (self.split_feature < n_features)
+        _require(known.all(), "split is on an unknown feature")
+
+
+_DTYPES: dict[str, Any] = {
+    f.name: np.int64 if f.type == "IntArray" else np.float64 for f in fields(Tree)
+}
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(f"a tree's {fault}")
+
+
+def _bit_set(left: Mask) -> IntArray:
+    padded = np.zeros(32 * (len(left) // 32 + 1), dtype=bool)
+    padded[: len(left)] = left
+    return np.packbits(padded, bitorder="little").view("<u4").astype(np.int64)

@@ -1,0 +1,1 @@
+"""Plumbing that every layer uses: checks, messages, files, numba and sums across workers."""

@@ -1,0 +1,39 @@
+"""The progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from cgbm_lgb._utils import workers
+
+#: Seconds after which a fit shows its progress unasked.
+_LONG_FIT = 2.0
+
+
+@contextmanager
+def progress(
+    stage: str, verbose: int | None, rounds: int | None = None
+) -> Iterator[Callable[[int, str], None]]:
+    """A bar of rounds. Unless asked for, it shows only on a long fit that somebody is watching."""
+    if member := workers.member():
+        yield member.report
+        return
+    if verbose is None:
+        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    else:
+        shown = verbose > 0
+    if not shown:
+        yield lambda k, j: None
+        return
+    reached: dict[str, int] = {}
+    delay = 0 if verbose else _LONG_FIT
+    with tqdm(desc=stage, total=rounds, unit=" rounds", delay=delay, leave=bool(verbose)) as bar:
+
+        def show(k: int, j: str) -> None:
+            reached[j] = k
+            bar.set_postfix(reached, refresh=False)
+            bar.update(k - bar.n)
+
+        yield show

@@ -1,0 +1,199 @@
+"""The estimator for Dask collections."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from functools import partial
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import clone
+
+from cgbm_lgb._data import frames
+from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor, ReadModel, starting_model
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._utils import checks
+from cgbm_lgb._utils.messages import extra
+from cgbm_lgb.dask import _client_job, _network, _partitions
+from cgbm_lgb.distributions import Family, get_family
+
+#: The arguments that an ordinary estimator does not have.
+CLUSTER_ARGUMENTS = ("client", "local_listen_port")
+
+
+class DaskCGBMRegressor(CGBMRegressor):
+    """``CGBMRegressor`` for Dask DataFrames and Series, whose rows stay on their workers.
+
+    During a fit, LightGBM listens on a port of each worker, on all its network interfaces and
+    without authentication. Use it on a network that you trust.
+
+    Parameters
+    ----------
+    client : distributed.Client
+        By default, the current one.
+    local_listen_port : int
+        Each worker takes a free port among the 100 from this one on. By default, any.
+    **arguments
+        All those of ``CGBMRegressor`` but ``checkpoint``. Here ``cv`` is a number of folds or a
+        fraction, and ``n_jobs`` counts threads on each worker, by default as many as it has.
+    """
+
+    def __init__(
+        self,
+        distribution: str | Family = "normal",
+        *,
+        client: Any = None,
+        local_listen_port: int | None = None,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(distribution, **arguments)
+        self.client = client
+        self.local_listen_port = local_listen_port
+
+    def set_params(self, **params: Any) -> Self:
+        """As for ``CGBMRegressor``."""
+        for name in params.keys() & CLUSTER_ARGUMENTS:
+            setattr(self, name, params.pop(name))
+        return super().set_params(**params)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        init_model: Any = None,
+    ) -> Self:
+        """As for ``CGBMRegressor``. X, y and the weights must have the same partitions.
+
+        If a worker fails or the fit is interrupted, all workers stop, and an earlier fit stays.
+        """
+        rows = X, y, sample_weight, X_val, y_val, sample_weight_val
+        return self._keep(self._on_workers(_fit, *rows, init_model=init_model))
+
+    def predict(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Any:
+        """The expected response of each row. For a Dask collection, it is a lazy Series."""
+        if not frames.is_dask(X):
+            return super().predict(X, n_trees=n_trees)
+        return self._lazily(_predict, X, n_trees)
+
+    def predict_params(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Any:
+        """A column for each parameter. For a Dask collection, it is a lazy DataFrame."""
+        if not frames.is_dask(X):
+            return super().predict_params(X, n_trees=n_trees)
+        return self._lazily(CGBMRegressor.predict_params, X, n_trees)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The weighted mean log-likelihood per row, computed where the rows are."""
+        if not frames.is_dask(X):
+            return super().score(X, y, sample_weight)
+        rows = _given(X=X, y=y, sample_weight=sample_weight)
+        return _client_job.run(
+            self._client(), _client_job.Job(self.to_local().score, rows, {}, None, False)
+        )
+
+    def to_local(self) -> CGBMRegressor:
+        """An ordinary ``CGBMRegressor`` with the same trees, which needs no Dask."""
+        local = self._local()
+        local._model, local._fitted_with = self._fitted, deepcopy(self._fitted_with)
+        return local
+
+    def _keep(self, model: Model) -> Self:
+        self._model, self._fitted_with = model, self._local()._keep(model)._fitted_with
+        return self
+
+    def _local(self) -> CGBMRegressor:
+        arguments = self.get_params(deep=False)
+        return CGBMRegressor(**{k: v for k, v in arguments.items() if k not in CLUSTER_ARGUMENTS})
+
+    def _client(self) -> Any:
+        return self.client or extra("distributed", "dask").get_client()
+
+    def _on_workers(
+        self,
+        function: Callable[..., Any],
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        init_model: Any = None,
+    ) -> Any:
+        """Have each worker call ``function(estimator, X=..., y=..., ...)`` on its own rows."""
+        if self.checkpoint is not None:
+            raise ValueError(
+                "checkpoint is for one machine: a second run may find other rows on each worker. "
+                "Fit in parts instead, each with the last as init_model."
+            )
+        train = _given(X=X, y=y, sample_weight=sample_weight)
+        validation = _given(X_val=X_val, y_val=y_val, sample_weight_val=sample_weight_val)
+        if X is None or y is None or (validation and (X_val is None or y_val is None)):
+            raise ValueError("Give y with X, and y_val with X_val.")
+        if (port := self.local_listen_port) is not None:
+            checks.whole(1, 2**16 - _network.PORTS).check("local_listen_port", port)
+        call = partial(function, self._local())
+        if init_model is not None:
+            # A path is read here, since the workers may not see the client's files.
+            start = starting_model(init_model, get_family(self.distribution))
+            call = partial(call, init_model=ReadModel(start))
+        return _client_job.run(
+            self._client(), _client_job.Job(call, train, validation, port or 0, self.verbose)
+        )
+
+    def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
+        frame, model = _partitions.as_lazy_frame(X), self.to_local()
+        # On no rows at all, this finds a missing column now, and not in the middle of a graph.
+        meta = function(model, frame._meta, n_trees=n_trees)
+        sent = extra("dask", "dask").delayed(model, traverse=False)
+        needed = _needed_columns(frame, self._fitted)
+        lazy = needed.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
+        return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
+
+    def __sklearn_clone__(self) -> Self:
+        own = {name: getattr(self, name) for name in CLUSTER_ARGUMENTS}
+        return type(self)(**clone(self._local()).get_params(deep=False), **own)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A client cannot be pickled."""
+        return {**super().__getstate__(), "client": None}
+
+
+def _with_all_arguments(own: Callable[..., None]) -> inspect.Signature:
+    """scikit-learn finds an estimator's arguments in its signature."""
+    *ours, rest = inspect.signature(own).parameters.values()
+    inherited = inspect.signature(CGBMRegressor).parameters
+    return inspect.Signature([*ours, *(inherited[name] for name in ARGUMENTS[1:]), rest])
+
+
+DaskCGBMRegressor.__init__.__signature__ = _with_all_arguments(DaskCGBMRegressor.__init__)  # type: ignore[attr-defined]
+
+
+def _given(**arguments: Any) -> _partitions.Table:
+    return {name: values for name, values in arguments.items() if values is not None}
+
+
+def _needed_columns(frame: Any, model: Model) -> Any:
+    """Beside a whole table, Dask would read a column such as y anew, in other partitions."""
+    if not all(isinstance(label, str) for label in (*frame.columns, *model.schema.columns)):
+        return frame  # They may be matched by position.
+    needed = {*model.schema.labels, *model.roles.labels}
+    return frame[[label for label in frame.columns if label in needed]]
+
+
+def _fit(estimator: CGBMRegressor, **arguments: Any) -> Model:
+    return clone(estimator).fit(**arguments)._fitted
+
+
+def _predict(model: CGBMRegressor, X: pd.DataFrame, n_trees: Any) -> pd.Series | pd.DataFrame:
+    values = model.predict(X, n_trees=n_trees)
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, X.index)
+
+
+def _on_partition(
+    X: pd.DataFrame, function: Callable[..., Any], model: CGBMRegressor, n_trees: Any
+) -> Any:
+    return function(model, X, n_trees=n_trees)

@@ -1,0 +1,80 @@
+"""LightGBM's own connections between the workers: choosing their ports, and breaking them off."""
+
+import os
+import random
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from cgbm_lgb._fit.loop import parameter_booster
+from cgbm_lgb._utils import workers
+from cgbm_lgb.dask._allreduce import BrokenError
+
+#: A worker takes a free port among so many. A used one stays blocked for about a minute.
+PORTS = 100
+
+
+class Link:
+    """One worker's connections. With ``first_port=0``, the operating system picks a port."""
+
+    def __init__(self, first_port: int) -> None:
+        self._first_port = first_port
+        self._addresses: list[tuple[str, int]] = []
+        self._rank = 0
+
+    @contextmanager
+    def opened(self, host: str, rank: int) -> Iterator[None]:
+        with socket.socket() as reserved:
+            addresses = workers.total([(socket.gethostbyname(host), self._reserve(reserved))])
+        self._addresses, self._rank = addresses, rank
+        with parameter_booster.network(
+            [f"{ip}:{port}" for ip, port in addresses], addresses[rank][1]
+        ):
+            try:
+                yield
+            except parameter_booster.Error as error:
+                if "Socket" not in str(error):
+                    raise
+                raise BrokenError(f"LightGBM lost its connection: {error}") from error
+            finally:
+                self._addresses = []
+
+    def sever(self) -> None:
+        """Make LightGBM give up waiting, which it has no call for.
+
+        It takes a closed connection for an empty message, and asks again for ever. But it raises
+        an error if the descriptor is no socket at all.
+        """
+        import psutil
+
+        if not (addresses := self._addresses):
+            return
+        port = addresses[self._rank][1]
+        for own in psutil.Process().net_connections("tcp4"):
+            with suppress(OSError):
+                if own.status == psutil.CONN_LISTEN and own.laddr.port == port:
+                    self._answer_for_the_absent(port)
+                elif own.laddr.port == port or own.raddr in addresses:
+                    _replace_by_a_file(own.fd)
+
+    def _answer_for_the_absent(self, port: int) -> None:
+        """While it connects, LightGBM waits for each lower rank, and an error would abort it."""
+        for _ in range(self._rank):
+            with socket.create_connection(("127.0.0.1", port), timeout=1) as own:
+                own.sendall(bytes(4))
+
+    def _reserve(self, reserved: socket.socket) -> int:
+        first = self._first_port
+        # In a random order, or two fits that start together would race for the same port.
+        for port in random.Random().sample(range(first, first + PORTS), PORTS) if first else [0]:
+            with suppress(OSError):
+                reserved.bind(("", port))
+                return reserved.getsockname()[1]
+        raise OSError(f"None of the {PORTS} ports from local_listen_port={first} on is free.")
+
+
+def _replace_by_a_file(descriptor: int) -> None:
+    with socket.socket(fileno=os.dup(descriptor)) as waiting, Path(os.devnull).open() as nothing:
+        os.dup2(nothing.fileno(), descriptor)
+        waiting.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,106 @@
+"""What y shows of a frequency times a severity, and the distribution of just that."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data import frames
+from cgbm_lgb._data.observations import Observations, finite
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions import NegativeBinomial, Poisson, PredictedDistribution
+from cgbm_lgb.pricing import Compound, FrequencySeverity, _part_data
+
+#: Whole numbers that are mostly this many times the expected number of claims are amounts.
+_MANY = 10
+#: How far rounding, or a file of float32, may have moved a total.
+_ROUNDING = 1e-6
+
+COUNTS_ALONE = (
+    "y holds the number of claims, so the totals, scores and checks are of the frequency alone. "
+    "To check the amounts too, give their total as a second column of y, or give claims=."
+)
+PAYMENTS = (
+    "Totals, scores and checks are of the payments: each claim is capped at its limit, and its "
+    "deductible is taken off."
+)
+
+
+def observe(
+    model: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
+) -> tuple[Observations, PredictedDistribution, str]:
+    """The rows, their distributions, and a note if the response is not the ground-up total."""
+    roles, totals = model.frequency_._fitted.roles, model.predict_dist(frame)
+    low, high = _terms(model, frame)
+    if np.shape(y)[1:] == (2,):
+        counts, amounts = frames.beside(y, frame, "y", 2)
+        rows = roles.observe(NegativeBinomial(), frame, counts, weight)
+        rows = replace(rows, y=_payments(rows.y, amounts, low, high))
+    else:
+        rows = roles.observe(Poisson(), frame, y, weight)
+        if _are_counts(rows.y, totals.counts):
+            return rows, _seen(totals, low), COUNTS_ALONE
+        if low.any():
+            raise ValueError(
+                "To take a deductible off each claim, y needs two columns: the number of claims "
+                "and their total amount."
+            )
+    if not low.any() and np.isinf(high).all():
+        return rows, totals, ""
+    return rows, Compound(totals.counts, totals.amounts, low, high), PAYMENTS
+
+
+def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:
+    """Each policy's number of claims and their total, each claim capped at its limit."""
+    if not isinstance(model, FrequencySeverity):
+        raise TypeError("claims= is for a FrequencySeverity. Give this model its rows as X and y.")
+    frame = model._fitted.frame(X)
+    seen = model._read(model.frequency_, model.severity_, frame, y, None, claims)
+    if seen.owner is None:
+        raise ValueError(
+            "The claims do not say whose they are, so they cannot be added up by policy. Give "
+            "them X's index labels, or give y the totals as a second column."
+        )
+    capped = np.minimum(seen.amounts, _terms(model, frame)[1][seen.owner])
+    return np.column_stack([seen.counts, np.bincount(seen.owner, capped, len(frame))])
+
+
+def _terms(model: FrequencySeverity, frame: pd.DataFrame) -> tuple[Array, Array]:
+    roles = model.severity_._fitted.roles
+    low = _part_data.bound(frame, roles.truncation, "each policy's deductible", 0.0)
+    return low.clip(0), _part_data.bound(frame, roles.censoring, "each policy's limit", np.inf)
+
+
+def _payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Array:
+    amounts = finite(totals, "The total amount")
+    bad = (amounts < 0) | ((amounts > 0) & (counts == 0))
+    frames.refuse_rows(bad, totals, "The total amount is negative, or has no claim,")
+    average = amounts / np.maximum(counts, 1)
+    frames.refuse_rows(
+        (counts > 0) & ((average < low * (1 - _ROUNDING)) | (average > high * (1 + _ROUNDING))),
+        totals,
+        "The total amount is not that of so many claims between their deductible and limit",
+        "Add up ground-up amounts, deductible included, and cap each at its limit first.",
+    )
+    # All claims at their limit is an outcome with a mass, so it must be met exactly.
+    average = np.where(average > high * (1 - _ROUNDING), high, average)
+    exact = (average == high) | (low > 0)
+    return np.where(exact, counts * np.maximum(average - low, 0), amounts)
+
+
+def _are_counts(y: Array, counts: PredictedDistribution) -> bool:
+    some = y > 0
+    large = y[some] >= _MANY * np.maximum(counts.mean()[some], 1)
+    return bool((y == np.floor(y)).all() and 2 * large.sum() <= some.sum())
+
+
+def _seen(totals: Compound, deductible: Array) -> PredictedDistribution:
+    """The number of claims that reach their deductible."""
+    counts = totals.counts
+    if not deductible.any():
+        return counts
+    mean = counts.parameters["mean"] * totals.amounts.sf(deductible).clip(1e-40)
+    return counts.family.distribution(
+        exposure=counts.exposure, **counts.parameters | {"mean": mean}
+    )

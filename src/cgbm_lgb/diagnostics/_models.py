@@ -1,0 +1,134 @@
+"""One model against others: its rounds, its scores, and the premiums that it would change."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.diagnostics._evaluation import is_ours, parts, quote
+from cgbm_lgb.diagnostics._evaluation.comparing import mean_and_error
+from cgbm_lgb.diagnostics._segments import Segments
+from cgbm_lgb.diagnostics._study import NotApplicable, Study, column, totals_of
+
+SCORES = ("log_likelihood", "deviance", "crps")
+_BANDS = (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2)
+
+
+def loss_changes(model: Any) -> pd.DataFrame:
+    """``history_``, with each parameter's running sums and its ``stopping_time``."""
+    tables = []
+    for prefix, part in parts(model).items():
+        table = part.history_
+        for name in ("train", "validation"):
+            table[f"cumulative_{name}"] = table.groupby("parameter")[name].cumsum()
+        table["stopping_time"] = table["parameter"].map(part.n_trees_).astype("int64")
+        tables.append(table.assign(parameter=prefix + table["parameter"]))
+    return pd.concat(tables, ignore_index=True)
+
+
+def compare_models(
+    models: Mapping[str, Any], X: Any = None, y: Any = None, *, sample_weight: Any = None
+) -> pd.DataFrame:
+    """The mean ``log_likelihood``, ``deviance`` and ``crps`` of several models on the same rows.
+
+    Each has its ``_difference`` from the first model, and the ``_standard_error`` of that, from
+    paired rows. Groups count as one observation. The first model's exposure, weights and kind of
+    deviance hold for all. Any other may be the expected totals alone, and then has only a deviance.
+    """
+    if not isinstance(models, Mapping) or not models:
+        raise TypeError("models must be a dict from a name to a model, with at least one.")
+    name, first = next(iter(models.items()))
+    study = Study.of(first, X, y, sample_weight)
+    return scores({**models, name: study}, study, X, y, sample_weight, SCORES)
+
+
+def scores(
+    models: Mapping[str, Any], study: Study, X: Any, y: Any, weight: Any, names: tuple[str, ...]
+) -> pd.DataFrame:
+    """Some of the scores, on the rows of a study."""
+    per_row = [_per_row(study, model, X, y, weight, names) for model in models.values()]
+    table = pd.DataFrame(index=pd.Index(models, name="model"))
+    for name in names:
+        weight = study.volume if name == "deviance" else study.rows.weights
+        own = [each.get(name, np.full(len(weight), np.nan)) for each in per_row]
+        with np.errstate(invalid="ignore"):
+            table[name] = [np.average(values, weights=weight) for values in own]
+            gaps = [mean_and_error(values - own[0], weight, study.groups) for values in own]
+        table[[f"{name}_difference", f"{name}_standard_error"]] = gaps
+    return table
+
+
+def _per_row(
+    study: Study, model: Any, X: Any, y: Any, sample_weight: Any, names: tuple[str, ...]
+) -> dict[str, Array]:
+    if not is_ours(model):
+        return {"deviance": study.deviance(study.rival(model, X, y, sample_weight))}
+    (other, rows), result = study.beside(model, X, y, sample_weight), {}
+    if "deviance" in names:
+        result["deviance"] = study.deviance(other.mean[rows])
+    if "crps" in names:
+        result["crps"] = other.crps()[rows]
+    # A probability and a density are on different scales, so no number is the right one.
+    if "log_likelihood" in names and np.array_equal(study.has_mass, other.has_mass[rows]):
+        result["log_likelihood"] = other.log_likelihood()[rows]
+    return result
+
+
+def premium_change(
+    model: Any,
+    X: Any,
+    baseline: Any,
+    by: Any = None,
+    *,
+    bands: ArrayLike = _BANDS,
+    bins: int | None = None,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """The ``current`` and ``proposed`` premium per unit of exposure, and the relative ``change``.
+
+    The current premiums are the baseline's totals, and the proposed ones the model's. A row of the
+    table is a band of the change. With ``by`` it is a segment, and further columns have the share
+    of its exposure in each band.
+    """
+    given, dist, weight = quote(model, X, sample_weight)
+    ours, kept = is_ours(baseline), (volume := weight * dist.exposure) > 0
+    current = quote(baseline, X, sample_weight)[1].mean() if ours else totals_of(baseline, X, given)
+    if by is not None:
+        by = Segments.of(column(given, by)[kept], volume[kept]).pooled(bins)
+    return premium_table(dist.mean()[kept], current[kept], weight[kept], volume[kept], by, bands)
+
+
+@np.errstate(invalid="ignore")
+def premium_table(
+    proposed: Array,
+    current: Array,
+    weight: Array,
+    volume: Array,
+    by: Segments | None,
+    bands: ArrayLike = _BANDS,
+) -> pd.DataFrame:
+    edges = np.array(bands, float, ndmin=1)
+    if edges.ndim != 1 or not edges.size or not (np.diff(edges, prepend=-np.inf) > 0).all():
+        raise ValueError(f"bands must be rising relative changes, such as 0.05, not {bands!r}.")
+    if proposed.ndim > 1 or not (np.isfinite(proposed + current).all() and (current > 0).all()):
+        raise NotApplicable(
+            "A premium change needs one finite premium for each row, and a current one above 0."
+        )
+    labels = pd.Index(_band_names(edges))
+    codes = np.searchsorted(edges, (proposed / current - 1).round(12), side="right")
+    segments = Segments("change", codes, labels, labels, True, volume) if by is None else by
+    units = segments.sum(volume)
+    before, after = (segments.sum(weight * premium) / units for premium in (current, proposed))
+    columns = {"current": before, "proposed": after, "change": after / before - 1}
+    for code, label in enumerate(() if by is None else labels):
+        columns[label] = segments.sum(volume * (codes == code)) / units
+    return segments.table(columns)
+
+
+def _band_names(edges: Array) -> list[str]:
+    names = [f"{100 * edge:+g}%" for edge in edges]
+    return [f"under {names[0]}", *(f"{a} to {b}" for a, b in pairwise(names)), f"from {names[-1]}"]

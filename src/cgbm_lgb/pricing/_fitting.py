@@ -1,0 +1,240 @@
+"""Learning from experience: the severity, the counts that it lets be seen, and the balance."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize
+from sklearn.base import clone
+
+from cgbm_lgb._data import frames
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import listing, warn
+from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution
+from cgbm_lgb.distributions._incomplete import Incomplete
+from cgbm_lgb.pricing import _part_data
+from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
+from cgbm_lgb.pricing._model import Pair, one_claim
+from cgbm_lgb.pricing._part_data import View, with_model
+from cgbm_lgb.pricing._totals import Compound
+from cgbm_lgb.pricing._totals.policies import closed_under_sums
+
+#: Claims without a variance are not scaled by more than this.
+_FAR = 0.1
+
+#: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
+Step = Callable[[CGBMRegressor, View], CGBMRegressor]
+
+
+def fit(
+    frequency: CGBMRegressor,
+    severity: CGBMRegressor,
+    experience: Experience,
+    balance: bool,
+    cap: float | None,
+) -> Pair:
+    """Fit these two estimators, whose arguments are completed on the way."""
+    policies, claims = experience.policies, experience.claims
+    columns = frames.labels_of(policies)
+    taken = {
+        label
+        for part in (frequency, severity)
+        for label in _part_data.roles_of(part, policies).labels
+    }
+    free = [label for label in columns if label not in {*taken, *experience.reserved}]
+    if frequency.features is None:
+        frequency.features = free
+    if severity.features is None:
+        severity.features = [label for label in free if label in claims.columns]
+        if lacking := [label for label in free if label not in claims.columns]:
+            warn(
+                f"claims is taken to hold its own features, so the severity learns from "
+                f"{listing(severity.features)}, and not from {listing(lacking)}. To take them from "
+                "X, name the policy number as key=. Or give the severity its features=."
+            )
+    if severity.groups is None and frequency.groups in claims.columns:
+        severity.groups = frequency.groups
+    if experience.single:
+        severity.exposure = None
+
+    def step(estimator: CGBMRegressor, view: View) -> CGBMRegressor:
+        roles = {"exposure": view.roles.exposure, "offset": view.roles.offsets, "weight": WEIGHT}
+        model = clone(estimator).set_params(**roles).fit(view.frame, view.y)._fitted
+        # From here on it reads X as the user described it, without the columns of our own.
+        own = _part_data.roles_of(estimator, policies)
+        known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
+        schema = replace(model.schema, columns=tuple(known if estimator is severity else columns))
+        return clone(estimator)._keep(replace(model, roles=own, schema=schema))
+
+    return learn(frequency, severity, experience, balance, cap, step)
+
+
+def learn(
+    frequency: CGBMRegressor,
+    severity: CGBMRegressor,
+    experience: Experience,
+    balance: bool,
+    cap: float | None,
+    step: Step,
+) -> Pair:
+    weights = experience.claims[WEIGHT].to_numpy()
+    if not weights.any():
+        raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
+    amounts = _part_data.of_amounts(severity, experience, cap)
+    with frames.located("the severity"):
+        severity = step(severity, amounts)
+    counts = _part_data.of_counts(frequency, severity, experience)
+    with frames.located("the frequency"):
+        frequency = step(frequency, counts)
+
+    counted = counts.roles.observe(frequency.family_, counts.frame, counts.y, None).informative()
+    frame = counts.frame[counted]
+    seen = frame[WEIGHT].to_numpy() * counts.seen_by(frequency).predict(frame)
+    observed, claim = float(weights @ experience.amounts), one_claim(severity, frame)
+    load, factor = observed / float(weights @ amounts.y) - 1, 1.0
+    expected = float(seen @ claim.mean())
+    target = (1 + load) * expected
+    if balance and _is_free(severity, amounts):
+        factor, target = observed / target, observed
+    # Without a variance, much of the mean lies beyond any sample. If that is what is off, scaling
+    # all claims would misprice the ordinary ones.
+    unbalanced = severity.intercepts_
+    far = abs(factor - 1) > _FAR and not np.isfinite(claim.var()).all()
+    if far and (bent := _bend_tail(severity, claim, seen, target, factor)):
+        severity = bent
+    elif factor == 0:
+        warn("The premium is not balanced, since a claim's mean is infinite. Price with a limit=.")
+        factor = 1.0
+    elif target != expected:
+        if far:
+            warn(f"The balance scales all claims by {factor:.2g}, since the tail is too heavy.")
+        severity = _rescale(severity, claim, seen, target)
+    shifts = {name: value - unbalanced[name] for name, value in severity.intercepts_.items()}
+    claim = _shifted(severity.family_, claim, shifts)
+    ratio = _observed_over_expected(severity, claim, seen, replace(experience, policies=frame))
+    return Pair(frequency, severity, load, factor, ratio)
+
+
+def log_likelihood(pair: Pair, experience: Experience) -> float:
+    """The weighted mean per policy, for its count and its amounts as they were observed."""
+    severity, claims = pair.severity, experience.claims
+    total, weight = _summed(
+        pair.frequency, _part_data.of_counts(pair.frequency, severity, experience)
+    )
+    if not (weights := claims[WEIGHT].to_numpy()).any():
+        return total / weight
+    roles = severity._fitted.roles
+    bounded = roles.truncation is not None or roles.censoring is not None
+    if experience.single or bounded or closed_under_sums(severity.family_):
+        return (
+            total + _summed(severity, _part_data.of_amounts(severity, experience, None))[0]
+        ) / weight
+    exactly = Binomial().distribution(mean=1 - 1e-15, exposure=claims[NUMBER])
+    sums = Compound(exactly, one_claim(severity, claims)).logpdf(experience.amounts)
+    return float(total + weights[weights > 0] @ sums[weights > 0]) / weight
+
+
+def fixed_parameters(estimator: CGBMRegressor) -> set[str]:
+    """The parameters that the fit was told to hold at a value."""
+    arguments = estimator._fitted_with
+    own = arguments.get("per_parameter") or {}
+    return {
+        name
+        for name in estimator.family_.parameters
+        if own.get(name, {}).get("fixed", arguments.get("fixed")) is not None
+    }
+
+
+def _summed(estimator: CGBMRegressor, view: View) -> tuple[float, float]:
+    """The weighted log-likelihood of the rows that count, and their total weight."""
+    likelihood = view.seen_by(estimator)._likelihood(view.frame, view.y, None)
+    return -likelihood.loss() * likelihood.rows.total_weight, likelihood.rows.total_weight
+
+
+def _is_free(severity: CGBMRegressor, view: View) -> bool:
+    """Whether the amounts are complete, and their level is the fit's to choose."""
+    family = severity.family_
+    complete = not view.roles.observe(family, view.frame, view.y, None).bounds
+    return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
+
+
+def _shifted(
+    family: Family, amounts: PredictedDistribution, shifts: Mapping[str, float]
+) -> PredictedDistribution:
+    """The same claims in this family, with some parameters moved on their link scales."""
+    values = amounts.parameters
+    moved = {name: family.links[name].shifted(values[name], by) for name, by in shifts.items()}
+    return family.distribution(**values | moved)
+
+
+def _bend_tail(
+    severity: CGBMRegressor,
+    amounts: PredictedDistribution,
+    claims: Array,
+    target: float,
+    factor: float,
+) -> CGBMRegressor | None:
+    """Move the parameter of the tail until the claims cost ``target``, if that can be done."""
+    model, family = severity._fitted, severity.family_
+    name = family.parameters[-1]
+
+    def shortfall(shift: float) -> float:
+        return float(target / (claims @ _shifted(family, amounts, {name: shift}).mean()) - 1)
+
+    movable = family.heavy_tailed and name not in fixed_parameters(severity)
+    if not (movable and shortfall(-10) * shortfall(10) < 0):
+        return None
+    shift = optimize.brentq(shortfall, -10, 10, xtol=1e-14)
+    warn(
+        f"The fitted tail is so heavy that a claim has no variance, and the claims add up to "
+        f"{factor:.2g} of the premium. To balance it, {name!r} was multiplied by "
+        f"{np.exp(shift):.2g}. For layers and VaR by the fitted tail, pass balance=False."
+    )
+    intercepts = {**model.intercepts, name: model.intercepts[name] + shift}
+    return with_model(severity, intercepts=intercepts, balance_ratio=np.nan)
+
+
+def _rescale(
+    severity: CGBMRegressor, amounts: PredictedDistribution, claims: Array, target: float
+) -> CGBMRegressor:
+    """Scale all amounts, so that these expected numbers of ``claims`` cost ``target`` in total."""
+    model, factor = severity._fitted, target / float(claims @ amounts.mean())
+    family, names = model.family.rescaled(factor)
+
+    def surplus(shift: float) -> float:
+        cost = claims @ _shifted(family, amounts, dict.fromkeys(names, shift)).mean()
+        return float(np.log(cost / target))
+
+    shift = float(np.log(factor))
+    # The first parameter of a ratio, or of a user's family, need not be a scale.
+    if family.links[names[0]] is not LOG or abs(surplus(shift)) > 1e-12:
+        found = optimize.root_scalar(surplus, x0=0.0, x1=1e-3, xtol=1e-13)
+        if not found.converged:
+            raise ValueError(
+                f"No shift of {names[0]!r} in {family.name!r} balances the premium. "
+                "Use FrequencySeverity(..., balance=False)."
+            )
+        shift = float(found.root)
+    intercepts = {**model.intercepts, **{name: model.intercepts[name] + shift for name in names}}
+    ratio = model.balance_ratio / factor
+    return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio)
+
+
+def _observed_over_expected(
+    severity: CGBMRegressor, amounts: PredictedDistribution, seen: Array, experience: Experience
+) -> float:
+    """The balance of the losses as they were observed, given the weighted claims to be ``seen``."""
+    roles, frame, claims = severity._fitted.roles, experience.policies, experience.claims
+    if isinstance(roles.censoring, Label) and roles.censoring not in frame.columns:
+        return np.nan
+    low = _part_data.bound(frame, roles.truncation, "the truncation", -np.inf)
+    high = _part_data.bound(frame, roles.censoring, "the censoring", np.inf)
+    limits = _part_data.bound(claims, roles.censoring, "the censoring", np.inf)
+    observed = claims[WEIGHT].to_numpy() @ np.minimum(experience.amounts, limits)
+    with np.errstate(all="ignore"):
+        means = Incomplete(severity.family_).mean(
+            np.where(low > 0, low, -np.inf), high, **amounts.parameters
+        )
+    return float(observed / (seen @ means))

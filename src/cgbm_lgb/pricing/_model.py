@@ -1,0 +1,136 @@
+"""A fitted frequency and severity: what they hold, and how that becomes a prediction."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data.frames import Label, column
+from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import suggestion
+from cgbm_lgb.distributions import PredictedDistribution
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """Both models read X through one schema, so that a fault in it is found and told once."""
+
+    frequency: CGBMRegressor
+    severity: CGBMRegressor
+    large_loss_load: float = 0.0
+    balance_factor: float = 1.0
+    balance_ratio: float = np.nan
+
+    @property
+    def parts(self) -> dict[str, CGBMRegressor]:
+        return {"frequency": self.frequency, "severity": self.severity}
+
+    @cached_property
+    def parameters(self) -> dict[str, tuple[CGBMRegressor, str]]:
+        """Under names such as ``frequency__mean``: each parameter's model, and its name there."""
+        return {
+            f"{role}__{name}": (part, name)
+            for role, part in self.parts.items()
+            for name in part.family_.parameters
+        }
+
+    def parameter(self, name: str) -> tuple[CGBMRegressor, str]:
+        if name not in self.parameters:
+            raise ValueError(f"There is no parameter {name!r}. {suggestion(name, self.parameters)}")
+        return self.parameters[name]
+
+    @cached_property
+    def schema(self) -> Schema:
+        """All features. The frequency has seen every policy, so it knows the most levels."""
+        features: dict[tuple[Label, str], Feature] = {}
+        for part in self.parts.values():
+            for feature in part._fitted.schema.features:
+                features.setdefault((feature.label, feature.kind), feature)
+        return replace(self.frequency._fitted.schema, features=tuple(features.values()))
+
+    def frame(self, X: Any) -> pd.DataFrame:
+        return self.frequency._fitted.frame(X)
+
+    def predict(
+        self, frame: pd.DataFrame, matrix: Array | None = None, per_unit: bool = False
+    ) -> tuple[PredictedDistribution, PredictedDistribution]:
+        """Each row's number of claims, and one claim. ``matrix`` is the frame, encoded."""
+        matrix = self.schema.encode(frame) if matrix is None else matrix
+        exposure = None if per_unit else self.frequency._fitted.roles.read_exposure(frame)
+        of_counts, of_amounts = self.split(matrix)
+        return (
+            _distribution(self.frequency, frame, of_counts, exposure),
+            _distribution(self.severity, frame, of_amounts, None),
+        )
+
+    def split(self, matrix: Array) -> tuple[Array, Array]:
+        """From all features, encoded, to those of the frequency and those of the severity."""
+        count = len(self.frequency._fitted.schema.features)
+        return matrix[:, :count], _recode(matrix, self._for_severity)
+
+    def hold(self, values: Mapping[Label, Any]) -> Pair:
+        held, unknown = {}, set(values)
+        for role, part in self.parts.items():
+            known = {*part._fitted.schema.labels, *part._fitted.roles.offsets.values()}
+            held[role] = part.hold({label: values[label] for label in known.intersection(values)})
+            unknown -= known
+        for label in unknown:
+            self.schema.position(label)
+        return replace(self, frequency=held["frequency"], severity=held["severity"])
+
+    @cached_property
+    def _for_severity(self) -> list[tuple[int, Array | None]]:
+        return _recoding(self.schema, self.severity._fitted.schema)
+
+
+def _distribution(
+    part: CGBMRegressor, frame: pd.DataFrame, matrix: Array, exposure: Array | None
+) -> PredictedDistribution:
+    model = part._fitted
+    offsets, links = model.roles.read_offsets(frame), model.family.links
+    scores = model.link_scale(matrix, offsets, list(links), None, part._n_jobs)
+    values = {name: links[name].inverse(eta) for name, eta in zip(links, scores, strict=True)}
+    return model.family.distribution(exposure=exposure, **values)
+
+
+def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribution:
+    """A claim of each policy, without a warning for the levels that have had none."""
+    schema = severity._fitted.schema
+
+    def widened(own: Feature) -> Feature:
+        if own.held is None and own.kind != "numeric":
+            return own.extended(column(frame, own.label, "a feature"))
+        return replace(own, had_missing=True)
+
+    wider = replace(schema, features=tuple(map(widened, schema.features)))
+    matrix = _recode(wider.encode(frame), _recoding(wider, schema))
+    return _distribution(severity, frame, matrix, None)
+
+
+def _recoding(shared: Schema, schema: Schema) -> list[tuple[int, Array | None]]:
+    """For each feature of a schema: its shared column, and its own codes where they differ."""
+    positions = {(feature.label, feature.kind): k for k, feature in enumerate(shared.features)}
+    recoding = []
+    for own in schema.features:
+        position, codes = positions[own.label, own.kind], None
+        if (levels := shared.features[position].levels) != own.levels:
+            found = pd.Index(own.levels).get_indexer([*levels, None])
+            codes = np.where(found < 0, np.nan, found)
+        recoding.append((position, codes))
+    return recoding
+
+
+def _recode(matrix: Array, recoding: list[tuple[int, Array | None]]) -> Array:
+    """A level that has had no claim is scored as missing."""
+    result = np.empty((len(matrix), len(recoding)), order="F")
+    for (position, codes), out in zip(recoding, result.T, strict=True):
+        shared = matrix[:, position]
+        out[:] = shared if codes is None else codes[np.nan_to_num(shared, nan=-1).astype(int)]
+    return result

@@ -1,0 +1,15 @@
+"""The distribution of a total of claims, from given distributions. Nothing here knows a model.
+
+=================== ==============================================================
+``compound``        the two classes that users meet
+``policies``        counts, claims and terms, with their exact moments
+``laws``            what all totals share: refining a grid, and finding a quantile
+``single``          each policy's own total, by ``mixture`` if it has a closed form
+``pooling``         a portfolio's total, from its ``representatives``
+``window``          a total as a Fourier series, from a payment's ``transform``
+=================== ==============================================================
+"""
+
+from cgbm_lgb.pricing._totals.compound import Compound, Portfolio
+
+__all__ = ["Compound", "Portfolio"]

@@ -1,0 +1,169 @@
+"""The distribution of each policy's total claims, and of their sum."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cgbm_lgb._data.frames import refuse_rows
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._totals.laws import Total
+from cgbm_lgb.pricing._totals.policies import Policies, check_families
+from cgbm_lgb.pricing._totals.pooling import PooledTotal
+from cgbm_lgb.pricing._totals.single import PolicyTotal
+
+_ASSUMPTIONS = (
+    "Assumes independent policies and known parameters. Catastrophes, inflation and the error of "
+    "the fit are left out, so the real spread is wider."
+)
+
+
+class _Totals(PredictedDistribution):
+    """A predicted distribution whose law knows each row by its position."""
+
+    def _describe(self, law: Total, rows: IntArray, exposure: Array, possible: Any) -> None:
+        self.family = self._law = law
+        self.exposure, self._exposed = exposure, possible
+        self._totals: dict[str, Any] = {"row": rows}
+
+
+class Compound(_Totals):
+    """Each policy's total payments, from its number of claims and the amount of one claim.
+
+    Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid. Both are ground-up amounts,
+    one for all policies or one for each, and NaN means none.
+
+    Attributes
+    ----------
+    counts, amounts : PredictedDistribution
+        Of the ground-up claims.
+    """
+
+    def __init__(
+        self,
+        counts: PredictedDistribution,
+        amounts: PredictedDistribution,
+        deductible: ArrayLike | None = None,
+        limit: ArrayLike | None = None,
+    ) -> None:
+        frequency = check_families(counts.family, amounts.family)
+        if len(amounts) == 1:
+            amounts = amounts[np.zeros(len(counts), dtype=np.intp)]
+        if len(amounts) != len(counts):
+            raise ValueError(f"counts has {len(counts):,} rows, and amounts {len(amounts):,}.")
+        if (amounts.exposure != 1).any():
+            raise ValueError("amounts must describe one claim, so give it no exposure.")
+        low = _term("deductible", deductible, 0.0, len(counts))
+        high = _term("limit", limit, np.inf, len(counts))
+        refuse_rows(
+            high < low,
+            pd.Series(high),
+            "The limit is below the deductible",
+            "Both are ground-up amounts: add the deductible to the largest payment.",
+        )
+        self.counts, self.amounts = counts, amounts
+        self.parameters = {
+            f"{part}__{name}": values
+            for part, law in (("frequency", counts), ("severity", amounts))
+            for name, values in law.parameters.items()
+        }
+        policies = Policies(frequency, counts._totals, amounts.family, amounts._totals, low, high)
+        self._policies = policies
+        with np.errstate(all="ignore"):
+            possible = (counts.exposure > 0) & (policies.width > 0) & (policies.paid > 1e-200)
+        self._describe(PolicyTotal(policies), np.arange(len(counts)), counts.exposure, possible)
+
+    def __getitem__(self, rows: Any) -> Compound:
+        terms = self._policies.deductible[rows], self._policies.limit[rows]
+        return Compound(self.counts[rows], self.amounts[rows], *terms)
+
+    @np.errstate(all="ignore")
+    def _all_at_limit(self, y: Array) -> Mask:
+        """Whether a total is a multiple of the largest payment, where it has a mass."""
+        width = self._policies.width
+        return np.abs(y - width * np.round(y / width)) < 1e-12 * y
+
+    def total(self, by: ArrayLike | None = None) -> Portfolio:
+        """The sum over all policies, or over those with each value of ``by``."""
+        if by is None:
+            codes, segments = np.zeros(len(self), dtype=np.intp), pd.Index(["total"])
+        else:
+            labels = by if isinstance(by, pd.Series | pd.Index) else pd.Series(by)
+            if len(labels) != len(self):
+                raise ValueError(f"by has {len(labels):,} values for {len(self):,} policies.")
+            codes, found = labels.factorize(sort=True, use_na_sentinel=False)
+            segments = found.set_names(labels.names if found.nlevels > 1 else [labels.name])
+        count, paying = len(segments), self._exposed
+        law = PooledTotal(self._policies[paying], codes[paying], count)
+        sizes = {"policies": np.bincount(codes, minlength=count)}
+        sizes["exposure"] = np.bincount(codes, self.exposure, count)
+        return Portfolio(law, np.arange(count), pd.DataFrame(sizes, segments))
+
+
+class Portfolio(_Totals):
+    """The total payments of many independent policies: one row, or one for each segment.
+
+    Attributes
+    ----------
+    segments : Index
+        The label of each row.
+    """
+
+    def __init__(self, law: PooledTotal, rows: IntArray, sizes: pd.DataFrame) -> None:
+        self._pooled, self._sizes = law, sizes
+        self.segments, self.parameters = sizes.index, {}
+        self._describe(law, rows, sizes["exposure"].to_numpy(), law.payments[rows] > 0)
+
+    def __getitem__(self, rows: Any) -> Portfolio:
+        chosen = np.atleast_1d(np.arange(len(self))[rows])
+        return Portfolio(self._pooled, self._totals["row"][chosen], self._sizes.iloc[chosen])
+
+    def __repr__(self) -> str:
+        segments = f" in {len(self):,} segments" if len(self) > 1 else ""
+        policies = self._sizes["policies"].sum()
+        return f"<Portfolio: {self.family.name}, {policies:,} independent policies{segments}>"
+
+    def stop_loss(self, retention: ArrayLike) -> Array:
+        """``E[max(total - retention, 0)]``: the net premium of an unlimited stop-loss cover."""
+        return self.layer(retention, np.inf)
+
+    def summary(self, levels: ArrayLike = (0.99, 0.995)) -> Summary:
+        """A table of each segment's size, mean, standard deviation, VaR and TVaR."""
+        table = Summary(self._sizes.assign(mean=self.mean(), std=self.std()))
+        for level in np.atleast_1d(levels).tolist():
+            table[f"VaR {100 * level:.10g}%"] = self.ppf(level)
+            table[f"TVaR {100 * level:.10g}%"] = self.tvar(level)
+        table.attrs["assumptions"] = _ASSUMPTIONS
+        return table
+
+
+class Summary(pd.DataFrame):  # type: ignore[misc]
+    """A frame that shows, beneath its figures, what they assume."""
+
+    def __repr__(self) -> str:
+        return f"{self.to_string(float_format=_figure)}\n{_ASSUMPTIONS}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_html(float_format=_figure)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_ASSUMPTIONS}</p></div>'
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+
+
+def _term(name: str, given: ArrayLike | None, none: float, n_rows: int) -> Array:
+    values = np.array(np.nan if given is None else given, dtype=float)
+    if values.shape not in ((), (1,), (n_rows,)):
+        raise ValueError(
+            f"{name} must be one amount, or one for each of the {n_rows:,} policies, but has the "
+            f"shape {values.shape}."
+        )
+    values = np.broadcast_to(np.where(np.isnan(values), none, values), n_rows)
+    bad = (values < 0) | ((values == np.inf) & (none == 0))
+    refuse_rows(bad, pd.Series(values), f"The {name} is negative or out of range")
+    return values

@@ -1,0 +1,101 @@
+"""A model whose trees each use one feature, as a base rate times tables of relativities."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.scoring import Forest
+from cgbm_lgb._model.trees import ZERO, ZERO_IS_MISSING, Tree
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import listing
+
+
+@dataclass(frozen=True, repr=False)
+class Tariff:
+    """A parameter per unit of exposure, before any offset: ``base`` times a row of each table.
+
+    A number's table has the bands ``above < x <= up_to``, and that of levels a ``level`` column.
+    The last row of each is for a missing value, or for a level that the table lacks.
+    """
+
+    base: float
+    tables: dict[Label, pd.DataFrame]
+
+    @classmethod
+    def of(cls, model: Model, parameter: str | None, reference: Mapping[Label, Any]) -> Tariff:
+        name = model.parameter(parameter)
+        if (link := model.family.links[name].name) != "log":
+            raise ValueError(f"A tariff multiplies, so it needs a log link. {name!r} has {link}.")
+        for label, value in reference.items():
+            feature = model.schema.features[model.schema.position(label)]
+            if feature.held is not None and not np.array_equal(
+                feature.exactly([value]), [feature.held], equal_nan=True
+            ):
+                raise ValueError(
+                    f"{label!r} is held at another value, so the base rate cannot be that of "
+                    f"{value!r}. Leave it out of the reference, or hold it there."
+                )
+        log_base, tables = model.intercept(name), {}
+        by_feature = _by_feature(model, name)
+        for position, feature in enumerate(model.schema.features):
+            trees = by_feature[position]
+            if feature.held is not None:
+                log_base += _effect(trees, [feature.held])[0]
+                continue
+            centre = sum(np.average(t.leaf_value, weights=t.leaf_count) for t in trees)
+            if feature.label in reference:
+                centre = _effect(trees, feature.exactly([reference[feature.label]]))[0]
+            table, codes = _cells(feature, trees)
+            tables[feature.label] = table.assign(relativity=np.exp(_effect(trees, codes) - centre))
+            log_base += centre
+        return cls(float(np.exp(log_base)), tables)
+
+    def to_frame(self) -> pd.DataFrame:
+        """All tables in one, with a ``feature`` column."""
+        parts = [table.assign(feature=label) for label, table in self.tables.items()]
+        columns = ["feature", "level", "above", "up_to", "relativity"]
+        return pd.concat(parts or [pd.DataFrame()], ignore_index=True).reindex(columns=columns)
+
+    def __repr__(self) -> str:
+        return f"<Tariff: base {self.base:.6g}, tables for {listing(list(self.tables))}>"
+
+
+def _by_feature(model: Model, name: str) -> dict[int, list[Tree]]:
+    """Each feature's trees, renumbered so that it is their only one."""
+    groups = defaultdict(list)
+    for tree in model.all_trees[name]:
+        first, *others = np.unique(tree.split_feature).tolist()
+        if others:
+            labels = [model.schema.labels[position] for position in (first, *others)]
+            raise ValueError(
+                f"A tariff needs trees with one feature each, but one for {name!r} has "
+                f"{listing(labels)}. Fit with max_depth=1, or with "
+                "interaction_constraints=[[feature] for feature in features]."
+            )
+        groups[first].append(replace(tree, split_feature=0 * tree.split_feature))
+    return groups
+
+
+def _effect(trees: Sequence[Tree], codes: Sequence[float] | Array) -> Array:
+    return Forest([trees]).score(np.array(codes, dtype=float)[:, None])[0]
+
+
+def _cells(feature: Feature, trees: Sequence[Tree]) -> tuple[pd.DataFrame, Array]:
+    """The levels or bands within which the trees are constant, and a value in each."""
+    if feature.kind != "numeric":
+        codes = np.append(np.arange(len(feature.levels)), np.nan)
+        return pd.DataFrame({"level": [*feature.levels, None]}), codes
+    cuts = {cut for tree in trees for cut in tree.threshold.tolist() if abs(cut) < 1e300}
+    if any((tree.decision_type & ZERO_IS_MISSING).any() for tree in trees):
+        cuts |= {-ZERO, ZERO}
+    above, up_to = [-np.inf, *sorted(cuts), np.nan], [*sorted(cuts), np.inf, np.nan]
+    return pd.DataFrame({"above": above, "up_to": up_to}), np.nextafter(above, np.inf)

@@ -1,0 +1,142 @@
+"""A Dataset that has only its bins, as it does once LightGBM has trained on it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data.observations import finite
+from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._fit import lightgbm_params
+from cgbm_lgb._fit.loop.parameter_booster import can_split
+from cgbm_lgb._fit.pipeline import Task
+from cgbm_lgb._fit.settings import Plan
+from cgbm_lgb._model import lightgbm_features, lightgbm_format
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.trees import NAN_IS_MISSING, ZERO_IS_MISSING
+from cgbm_lgb._utils.arrays import IntArray
+from cgbm_lgb.training._params import Request, by_main_name
+
+AFRESH = "Make the Dataset afresh from its table, or with free_raw_data=False."
+_DEFAULTS = {"max_bin": 255, "min_data_in_bin": 3, "bin_construct_sample_cnt": 200_000}
+
+
+def constructed(dataset: lgb.Dataset) -> list[int] | None:
+    """Construct a Dataset, and tell which columns are of the dtype ``category``, if it shows.
+
+    LightGBM turns a NaN in a label or a weight into 0, so those are checked first.
+    """
+    root, rows = (
+        _root(dataset),
+        slice(None) if dataset.used_indices is None else dataset.used_indices,
+    )
+    if root is dataset or root is dataset.reference:
+        fields = {name: getattr(root, name) for name in ("weight", "init_score", "label")}
+        counts: Any = slice(None)
+        for name, values in fields.items():
+            if values is not None:
+                own = pd.Series(np.ravel(values)).iloc[rows][counts]
+                checked = finite(own, f"The Dataset's {name}")
+                counts = checked != 0 if name == "weight" else counts
+    table = root.data
+    dataset.construct()
+    if not isinstance(table, pd.DataFrame):
+        return None
+    return np.flatnonzero([dtype == "category" for dtype in table.dtypes]).tolist()
+
+
+def _root(dataset: lgb.Dataset) -> lgb.Dataset:
+    """The Dataset of which this one is a subset, or itself."""
+    parent = dataset.reference
+    return dataset if dataset.used_indices is None or parent is None else _root(parent)
+
+
+def check_same_categories(dataset: lgb.Dataset, train_set: lgb.Dataset) -> None:
+    """A Dataset that is constructed before its reference codes its categories in its own order."""
+    own, known = _root(dataset).pandas_categorical, _root(train_set).pandas_categorical
+    if own and known and any(a[: len(b)] != b[: len(a)] for a, b in zip(own, known, strict=False)):
+        raise ValueError(
+            "This Dataset was constructed before train_set, with other categories, so its codes "
+            f"stand for other levels. {AFRESH}"
+        )
+
+
+def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, dict[int, IntArray]]:
+    """The features and their levels' codes, from the header of a model without trees."""
+    if dataset._predictor is not None or not can_split(dataset):
+        raise ValueError(f"This Dataset has gone on from a model, or has no feature. {AFRESH}")
+    probe = lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
+    header, root = lightgbm_format.parse(probe.model_to_string()), _root(dataset)
+    header = replace(header, categories=root.pandas_categorical or [])
+    labels = lightgbm_features.labels(dataset.get_feature_name())
+    if certain is None:
+        automatic = root.categorical_feature == "auto" and header.categories
+        certain = sorted(lightgbm_features.codes_in_use(header)) if automatic else []
+    try:
+        known = lightgbm_features.features(header, labels, certain)
+    except ValueError:
+        raise ValueError(
+            "This Dataset has freed its table, and no longer tells which of its columns had which "
+            f"categories. {AFRESH}"
+        ) from None
+    # Only the trees will tell which features had missing values.
+    features = tuple(replace(feature, had_missing=True) for feature, _ in known)
+    codes: dict[int, IntArray] = {
+        position: np.array([*own.values()], dtype=np.int64)
+        for position, (feature, own) in enumerate(known)
+        if feature.kind == "categorical"
+    }
+    return Schema(tuple(labels), features, renamed=True), codes
+
+
+def blank_table(dataset: lgb.Dataset) -> pd.DataFrame:
+    """A stand-in for the freed table. A subset reads its label, weight and init_score only now."""
+    dataset.get_label(), dataset.get_weight(), dataset.get_init_score()
+    labels = lightgbm_features.labels(dataset.get_feature_name())
+    nothing = np.broadcast_to(1.0, (dataset.num_data(), len(labels)))
+    return pd.DataFrame(nothing, columns=labels, copy=False)
+
+
+def check_bins_suffice(
+    dataset: lgb.Dataset, request: Request, task: Task, plans: Mapping[str, Plan], init: Any
+) -> None:
+    frozen = by_main_name(dataset.get_params())
+    own = map(by_main_name, (request.arguments["per_parameter"] or {}).values())
+    needs = {
+        name: value != frozen.get(name, _DEFAULTS.get(name))
+        for given in (request.keywords, *own)
+        for name, value in given.items()
+        if name in lightgbm_params.BINNING - {"feature_pre_filter"} or name == "categorical_feature"
+    }
+    widths = [len(plan.features) for plan in plans.values() if plan.rounds]
+    needs |= {
+        "init_model": init is not None,
+        "features": any(width < dataset.num_feature() for width in widths),
+        "update='line_search'": task.settings.method.update == "line_search",
+        "A column with a role": bool(task.roles.labels),
+    }
+    for name in filter(needs.get, needs):
+        raise ValueError(f"{name} needs a table, and this Dataset has only bins. {AFRESH}")
+
+
+def with_missing_values_learnt(model: Model) -> Model:
+    """The model with our rule for the features that, by its trees, had no missing value."""
+    has_rule = NAN_IS_MISSING | ZERO_IS_MISSING
+    complete = {
+        position
+        for trees in model.trees.values()
+        for tree in trees
+        for position in tree.split_feature[tree.decision_type & has_rule == 0].tolist()
+    }
+    features = tuple(
+        replace(feature, had_missing=position not in complete)
+        for position, feature in enumerate(model.schema.features)
+    )
+    ruled = {
+        name: [tree.with_missing_to_larger_child(features) for tree in trees]
+        for name, trees in model.trees.items()
+    }
+    return replace(model, schema=replace(model.schema, features=features), trees=ruled)

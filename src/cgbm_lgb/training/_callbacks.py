@@ -1,0 +1,144 @@
+"""Metrics after each round, and LightGBM's callbacks on them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from cgbm_lgb._fit.loop.cycle import Run, Sample
+from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.training._params import Request, is_early
+
+#: The rows' name, the metric's name, its value, whether more is better, and over folds its spread.
+Score = tuple[Any, ...]
+#: The rows to report on: their name, and their number among a run's samples.
+Reported = Sequence[tuple[str, int]]
+
+
+class Callbacks:
+    """Evaluates the runs after each round, and calls the user's callbacks as LightGBM would."""
+
+    def __init__(
+        self,
+        request: Request,
+        samples: Sequence[Sequence[Sample]],
+        reported: Reported,
+        feval: Any,
+        rounds: range,
+        folds: bool,
+    ) -> None:
+        self._request, self._samples, self._reported = request, samples, reported
+        self._feval, self._rounds, self._folds = feval, rounds, folds
+        self._params = dict(request.keywords)
+        given = enumerate(request.callbacks, -len(request.callbacks))
+        self._callbacks = [
+            own for _, own in sorted(given, key=lambda p: getattr(p[1], "order", p[0]))
+        ]
+        #: The scores of each round, and the round to keep if a callback has ended the training.
+        self.log: list[list[Score]] = []
+        self.best: int | None = None
+
+    def __call__(self, runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
+        live: list[lgb.Booster] = [
+            learner.booster for run in runs for learner in run.learners.values()
+        ]
+        self._model: Any = lgb.CVBooster()
+        self._model.boosters = live
+        if self._request.objective and live and not self._folds:
+            # early_stopping asks the Booster which rows it was trained on.
+            names = [name for name, part in self._reported if part == 0]
+            self._model = live[0].set_train_data_name(names[0] if names else "training")
+        self._meters = [
+            [_Meter(self._request, self._feval, run, own[part], part) for _, part in self._reported]
+            for run, own in zip(runs, self._samples, strict=True)
+        ]
+        if self._rounds:
+            self._call(0, None)
+        return self._after_round
+
+    def scores(self) -> list[Score]:
+        """Every metric as the runs stand, over folds as their mean and standard deviation."""
+        each = [
+            [
+                (name, *score)
+                for (name, _), meter in zip(self._reported, meters, strict=True)
+                for score in meter.read()
+            ]
+            for meters in self._meters
+        ]
+        if not self._folds:
+            return each[0]
+        values = np.array([[score[2] for score in own] for own in each]).T
+        return [
+            (name, metric, float(own.mean()), higher, float(own.std()))
+            for (name, metric, _, higher), own in zip(each[0], values, strict=True)
+        ]
+
+    def _after_round(self, k: int, rounds: Mapping[str, int]) -> bool:
+        self.log.append(self.scores())
+        try:
+            # The type of a score differs by release, and this is the public way to make one.
+            self._call(k - 1, lgb.EarlyStopException(0, self.log[-1]).best_score)
+        except lgb.EarlyStopException as stop:
+            self.best = min(max(stop.best_iteration + 1 - self._rounds.start, 1), k)
+            return True
+        if k < max(rounds.values()):
+            self._call(k, None)
+        return False
+
+    def _call(self, done: int, scores: Any) -> None:
+        first, end = self._rounds.start, self._rounds.stop
+        env = lgb.callback.CallbackEnv(self._model, self._params, first + done, first, end, scores)
+        for callback in self._callbacks:
+            if is_early(callback) == (scores is None):
+                callback(env)
+
+
+class _Meter:
+    """The metrics of one run on one of its samples."""
+
+    def __init__(self, request: Request, feval: Any, run: Run, sample: Sample, part: int) -> None:
+        self._request, self._feval = request, feval
+        self._run, self._sample, self._part = run, sample, part
+
+    def read(self) -> list[Score]:
+        if self._request.objective:
+            booster = self._run.learners["mean"].booster
+            scores = booster.eval(self._sample.bins.datasets["mean"], "", self._feval)
+            return [tuple(score)[1:] for score in scores]
+        likelihood = self._run.parts[self._part]
+        loss = -float(np.average(likelihood.logpdf(), weights=self._sample.rows.weight))
+        if self._feval is None and "metric" not in self._request.native:
+            return [("nll", loss, False)]
+        return [("nll", loss, False), *self._of_the_mean(likelihood)]
+
+    def _of_the_mean(self, likelihood: Likelihood) -> list[Score]:
+        """LightGBM's metrics, from a Booster without trees that starts at our predictions."""
+        mean = self._as_labels(likelihood.distribution().mean())
+        settings = {"metric": "none", **self._request.native, "force_col_wise": True}
+        booster = lgb.Booster(settings | {"verbosity": -1}, self._labels.set_init_score(mean))
+        return [tuple(score)[1:] for score in booster.eval_train(self._feval)]
+
+    @cached_property
+    def _labels(self) -> lgb.Dataset:
+        rows = self._sample.rows
+        weight = rows.exposure if self._request.weight_is == "exposure" else rows.weight
+        return lgb.Dataset(
+            np.arange(len(rows))[:, None] % 2.0,
+            self._as_labels(rows.y),
+            weight=None if weight is None else weight[self._original],
+            params={"min_data_in_bin": 1, "feature_pre_filter": False, "verbosity": -1},
+        ).construct()
+
+    @cached_property
+    def _original(self) -> Any:
+        order = self._sample.order
+        return order if isinstance(order, slice) else np.argsort(order, kind="stable")
+
+    def _as_labels(self, totals: Array) -> Array:
+        """In the unit of the Dataset's label, and in its order."""
+        units = self._sample.rows.units if self._request.weight_is == "exposure" else 1.0
+        return (totals / units)[self._original]

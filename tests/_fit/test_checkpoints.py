@@ -1,0 +1,109 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+
+import cgbm_lgb as cg
+from cgbm_lgb._fit.loop import checkpoints, early_stopping, parameter_booster
+
+
+@pytest.fixture(autouse=True)
+def often(monkeypatch):
+    monkeypatch.setattr(early_stopping, "CHECKPOINT_ROUNDS", 4)
+    monkeypatch.setattr(checkpoints, "_SHARE", 1e9)
+
+
+@pytest.fixture
+def trees(monkeypatch):
+    """Counts the trees that are grown, and interrupts the fit at ``trees["limit"]``."""
+    grow, state = parameter_booster.Learner.grow, {"grown": 0, "limit": np.inf}
+
+    def counted(learner, direction):
+        state["grown"] += 1
+        if state["grown"] > state["limit"]:
+            raise KeyboardInterrupt
+        return grow(learner, direction)
+
+    monkeypatch.setattr(parameter_booster.Learner, "grow", counted)
+    return state
+
+
+SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "extra_trees": True}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {},
+        {"stopping": "shared", "cycle": "simultaneous"},
+        {"early_stopping_rounds": None, "n_estimators": 18, "update": "line_search"},
+        {"distribution": "tweedie", "cv": 0.3},
+        {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
+        SAMPLING,
+    ],
+)
+def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_path, arguments):
+    X, y = X[:2500], y[:2500] * (1 + np.arange(2500) % 7 / 5 * ("distribution" in arguments))
+    common = {"exposure": "Exposure", "early_stopping_rounds": 5, "cv": 2, "learning_rate": 0.2}
+    model = cg.CGBMRegressor("negative_binomial", **common).set_params(**arguments)
+    plain = clone(model).fit(X, y).predict_params(X)
+    trees["grown"] = 0
+    whole = clone(model.set_params(checkpoint=tmp_path)).fit(X, y)
+    total = trees["grown"]
+    assert arguments is SAMPLING or whole.predict_params(X).equals(plain)
+
+    for share in (0.35, 0.7, 0.99):
+        trees.update(grown=0, limit=int(share * total))
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
+        trees.update(grown=0, limit=np.inf)
+        assert model.fit(X, y).predict_params(X).equals(whole.predict_params(X))
+        assert model.history_.equals(whole.history_)
+        assert trees["grown"] <= (1 - share) * total + 17
+        assert not list(tmp_path.iterdir())
+
+
+def test_other_data_or_settings_start_afresh_and_damage_is_named(quick, X, y, trees, tmp_path):
+    trees["limit"] = 20
+    with pytest.raises(KeyboardInterrupt):
+        quick(checkpoint=tmp_path).fit(X, y)
+    (path,) = tmp_path.iterdir()
+    for table, response, rate in (
+        (X, y, 0.2),
+        (X, y[::-1].to_numpy(), 0.1),
+        (X.assign(VehAge=1), y, 0.1),
+    ):
+        trees.update(grown=0, limit=np.inf)
+        quick(checkpoint=tmp_path, learning_rate=rate).fit(table, response)
+        assert trees["grown"] == 24
+    path.write_bytes(path.read_bytes()[:-100])
+    with pytest.raises(ValueError, match="is damaged"):
+        quick(checkpoint=tmp_path).fit(X, y)
+
+
+KILLED = """
+import os, signal, sys
+import cgbm_lgb as cg
+from cgbm_lgb._utils import files
+
+replace = files.replace
+files.replace = lambda *arguments: (replace(*arguments), os.kill(os.getpid(), signal.SIGKILL))
+rows = cg.datasets.simulate_motor(2000).policies
+model = cg.CGBMRegressor("poisson", features=["DrivAge", "Region"], early_stopping_rounds=None)
+model.set_params(checkpoint=sys.argv[1]).fit(rows, rows["ClaimNb"])
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
+def test_a_killed_process_is_resumed_in_another(trees, tmp_path):
+    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path]).returncode == -signal.SIGKILL
+    rows = cg.datasets.simulate_motor(2000).policies
+    model = cg.CGBMRegressor("poisson", features=["DrivAge", "Region"], early_stopping_rounds=None)
+    resumed = clone(model).set_params(checkpoint=tmp_path).fit(rows, rows["ClaimNb"])
+    assert trees["grown"] == 50
+    assert_array_equal(resumed.predict(rows), model.fit(rows, rows["ClaimNb"]).predict(rows))
