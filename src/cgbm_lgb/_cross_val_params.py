@@ -36,9 +36,9 @@ def cross_val_params(
             "For other estimators, use scikit-learn's cross_val_predict."
         )
     if estimator.__sklearn_is_fitted__():
-        if any(estimator._fitted.earlier.values()) and init_model is None:
+        if any(estimator.model_.earlier.values()) and init_model is None:
             raise ValueError("This estimator was fitted with an init_model, so give that too.")
-        if estimator._fitted.roles.init_score and init_score is None:
+        if estimator.model_.roles.init_score and init_score is None:
             raise ValueError("This model was trained with an init_score, so give that too.")
     frame = frames.as_frame(X)
     scores = None if init_score is None else frames.beside(init_score, frame, "init_score")[0]

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import pipeline
 from cgbm_lgb._fit.loop import early_stopping
-from cgbm_lgb._fit.loop.cycle import Run
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._utils import checks, messages, workers
 from cgbm_lgb._utils.messages import extra
 from cgbm_lgb.dask import DaskCGBMRegressor
@@ -68,7 +68,7 @@ def tune(
         search = partial(tune, n_trials=n_trials, timeout=timeout, space=space)
         local, trials = estimator._on_workers(search, X, y, sample_weight, **fit_arguments)
         best = clone(estimator).set_params(**local.get_params(deep=False))
-        return Tuned(best._keep(local._fitted), trials)
+        return Tuned(best._keep(local.model_), trials)
     if type(estimator).fit is not CGBMRegressor.fit:
         raise TypeError(f"tune takes a CGBMRegressor, not {type(estimator).__name__}.")
     if n_trials is not None or timeout is None:
@@ -174,7 +174,7 @@ def _suggest(trial: Any, name: str, choices: Any) -> Any:
 def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> pipeline.Watcher:
     """Optuna's own pruners compare trials at the same round, which would favour deep trees."""
 
-    def watcher(runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
+    def watcher(runs: Sequence[CyclicBooster]) -> Callable[[int, Mapping[str, int]], bool]:
         losses: dict[int, float] = {}
         # Along a route, a stage that has levelled off says nothing about the next one.
         judged = not any(plan.route for plan in runs[0].recipe.plans.values())

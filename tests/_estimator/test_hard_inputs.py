@@ -238,7 +238,7 @@ def test_ctrl_c_leaves_no_thread_and_a_fit_repeats(fit, X, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(parameter_booster.Learner, "grow", interrupt)
+        patch.setattr(parameter_booster.ParameterBooster, "grow", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit("poisson", X, y, None)
     assert threading.enumerate() == threads

@@ -21,7 +21,7 @@ def often(monkeypatch):
 @pytest.fixture
 def trees(monkeypatch):
     """Counts the trees that are grown, and interrupts the fit at ``trees["limit"]``."""
-    grow, state = parameter_booster.Learner.grow, {"grown": 0, "limit": np.inf}
+    grow, state = parameter_booster.ParameterBooster.grow, {"grown": 0, "limit": np.inf}
 
     def counted(learner, direction):
         state["grown"] += 1
@@ -29,7 +29,7 @@ def trees(monkeypatch):
             raise KeyboardInterrupt
         return grow(learner, direction)
 
-    monkeypatch.setattr(parameter_booster.Learner, "grow", counted)
+    monkeypatch.setattr(parameter_booster.ParameterBooster, "grow", counted)
     return state
 
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import lightgbm_params
-from cgbm_lgb._fit.loop.parameter_booster import Bins, Learner
+from cgbm_lgb._fit.loop.parameter_booster import Bins, ParameterBooster
 from cgbm_lgb._fit.settings import Method, Settings
 from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb.distributions import Normal
@@ -30,7 +30,9 @@ def learners(**settings):
     validation = Bins.of(MATRIX[:5], SCHEMA, plans, like=train)
     assert train.datasets["mean"] is train.datasets["sigma"]
     return [
-        Learner(name, plans[name], [(train, np.full(N, start)), (validation, np.full(5, -start))])
+        ParameterBooster(
+            name, plans[name], [(train, np.full(N, start)), (validation, np.full(5, -start))]
+        )
         for name, start in (("mean", 3.0), ("sigma", 7.0))
     ]
 
@@ -61,7 +63,7 @@ def test_a_subset_has_the_rows_at_its_positions():
     plans = Settings(Normal(), Method(), {"max_depth": 1}, None, ()).plans(SCHEMA, [])
     bins, rows = Bins.of(MATRIX, SCHEMA, plans), np.array([0, 0, 150, 199])
     parts = [(bins, np.zeros(N)), (bins.subset(rows), np.zeros(4))]
-    learner = Learner("mean", plans["mean"], parts)
+    learner = ParameterBooster("mean", plans["mean"], parts)
     learner.grow((STEP, ONES))
     assert_allclose(learner.scores()[1], -0.1 * STEP[rows])
 

@@ -69,7 +69,7 @@ BOOSTERS = {"gbdt": {}, "forest": {"boosting": "rf", "subsample": 0.5, "bagging_
 def exported(model, rows, _):
     """LightGBM's parser must survive the export, and its scorer must agree with ours."""
     theirs = model.to_lightgbm().predict(model.lightgbm_frame(rows).to_numpy(), raw_score=True)
-    fitted = model._fitted
+    fitted = model.model_
     matrix = fitted.schema.encode(fitted.frame(rows))
     (ours,) = fitted.link_scale(matrix, {}, [fitted.parameter(None)], None, 1)
     # Huge leaves would round differently, since the intercept is added in another place.

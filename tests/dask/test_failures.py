@@ -53,7 +53,7 @@ def sabotage(client, rank, name, calls, fatal=True):
     def install():
         from cgbm_lgb._fit.loop import parameter_booster
 
-        owner = parameter_booster.Learner if name == "grow" else parameter_booster
+        owner = parameter_booster.ParameterBooster if name == "grow" else parameter_booster
         original, count = getattr(owner, name), iter(range(calls, 0, -1))
 
         def wrapper(*arguments):

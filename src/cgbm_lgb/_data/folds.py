@@ -19,12 +19,12 @@ HOLDOUT = 0.2
 #: A rare level or a missing value that one fold has not seen is no news to the user.
 UNSEEN = "Column .* (not seen|no missing value) in training"
 
-Split = tuple[IntArray, IntArray]
+Fold = tuple[IntArray, IntArray]
 
 
 def split(
     cv: Any, frame: pd.DataFrame, y: Array, groups: IntArray | None, kept: Mask, seed: int
-) -> list[Split]:
+) -> list[Fold]:
     """Training and validation rows for each fold, as positions among the ``kept`` rows."""
     n_rows = int(kept.sum())
     if cv is None or isinstance(cv, Real):
@@ -57,8 +57,8 @@ def split(
     return splits
 
 
-def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Split]:
-    all_rows = workers.total(n_rows)
+def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Fold]:
+    all_rows = workers.allreduce_sum(n_rows)
     n_units = all_rows
     if groups is not None:
         # From here on, the groups of all workers are numbered without gaps.
@@ -87,7 +87,7 @@ def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> 
     return list(splitter.split(np.empty((n_rows, 0)), groups=groups))
 
 
-def _own_share(cv: float, places: Array) -> list[Split]:
+def _own_share(cv: float, places: Array) -> list[Fold]:
     """One worker's part of each split, from its rows' places between 0 and 1."""
     edges = np.arange(cv + 1) / cv if cv > 1 else [0, cv]
     held_out = [(low <= places) & (places < high) for low, high in pairwise(edges)]

@@ -90,7 +90,7 @@ class Observations:
     def _summed(self, name: str, own: Callable[[], Any]) -> Any:
         """Not cached_property, which in Python 3.11 would lock out other threads during the sum."""
         if name not in vars(self):
-            vars(self)[name] = workers.total(own())
+            vars(self)[name] = workers.allreduce_sum(own())
         return vars(self)[name]
 
 

@@ -31,7 +31,7 @@ def holds_levels(values: pd.Series) -> bool:
 
 def levels_in(values: pd.Series) -> list[str]:
     """The levels that occur in a column on any worker, as text and in their natural order."""
-    return levels.in_order(set(workers.total(levels.levels_in(values))))
+    return levels.in_order(set(workers.allreduce_sum(levels.levels_in(values))))
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Feature:
         texts = levels_in(values)
         if not (declared or categorical):
             screening.check_text(label, values, texts)
-        screening.check_count(label, texts, workers.total(len(values)))
+        screening.check_count(label, texts, workers.allreduce_sum(len(values)))
         screening.check_spellings(label, texts, had_missing)
         return cls(label, "categorical", tuple(texts), had_missing)
 

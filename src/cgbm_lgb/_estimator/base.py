@@ -12,7 +12,7 @@ from cgbm_lgb._data import observations
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._fit import pipeline
 from cgbm_lgb._fit.loop.parameter_booster import Booster
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model import export
 from cgbm_lgb._model.explain import Shapley, sweep
 from cgbm_lgb._model.model import Model
@@ -40,7 +40,7 @@ class Results:
         ``n_trees={parameter: k}`` gives an earlier stage: the starting intercepts, the first
         ``k`` trees of that parameter, and all trees of a parameter that is not named.
         """
-        model = self._fitted
+        model = self.model_
         frame = model.frame(X)
         values = model.parameters(frame, n_trees, self._n_jobs)
         return pd.DataFrame(values.T, frame.index, model.names.view(), copy=False)
@@ -49,7 +49,7 @@ class Results:
         self, X: Any, *, n_trees: Mapping[str, int] | None = None
     ) -> PredictedDistribution:
         """The distribution of each row's response, exposure included."""
-        return self._fitted.distribution(self._fitted.frame(X), n_trees, self._n_jobs)
+        return self.model_.distribution(self.model_.frame(X), n_trees, self._n_jobs)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The weighted mean log-likelihood per row, every constant included. Higher is better.
@@ -66,21 +66,21 @@ class Results:
         price for: ``model.hold({"Year": 2025})``. X then no longer needs that column.
         """
         held = copy(self)
-        held._model = self._fitted.hold(values)
+        held._model = self.model_.hold(values)
         return held
 
     def importance(self, kind: str = "gain") -> pd.DataFrame:
         """Features by parameters: the splits' total ``"gain"``, or their count, ``"split"``."""
-        return self._fitted.importance(kind)
+        return self.model_.importance(kind)
 
     def contributions(self, X: Any, parameter: str | None = None) -> pd.DataFrame:
         """SHAP values and a last column ``base``: together, the link scale less any offset."""
-        frame = self._fitted.frame(X)
+        frame = self.model_.frame(X)
         return self._shapley(frame, parameter).table(frame.index)
 
     def explain(self, X: Any, parameter: str | None = None) -> Any:
         """The contributions as a ``shap.Explanation`` with level names, for shap's own plots."""
-        return self._shapley(self._fitted.frame(X), parameter).for_shap()
+        return self._shapley(self.model_.frame(X), parameter).for_shap()
 
     def ice(
         self,
@@ -94,7 +94,7 @@ class Results:
         ``of`` is a parameter, ``"mean"``, ``"variance"``, or a probability for that quantile.
         The default ``grid`` has every level, or up to 50 values that span the feature in X.
         """
-        model = self._fitted
+        model = self.model_
         frame = model.frame(X)
         values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
         return pd.DataFrame(np.array(list(curves)).T, frame.index, values)
@@ -108,7 +108,7 @@ class Results:
         sample_weight: Any = None,
     ) -> pd.Series:
         """The average of ``ice`` over the rows. The weight can be their exposure."""
-        model = self._fitted
+        model = self.model_
         frame = model.frame(X)
         weight = observations.read_sample_weight(frame, sample_weight)
         values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
@@ -122,37 +122,37 @@ class Results:
 
         A relativity is 1 at the feature's value in ``reference``, and else on average.
         """
-        return Tariff.of(self._fitted, parameter, reference or {})
+        return Tariff.of(self.model_, parameter, reference or {})
 
     def to_lightgbm(self, parameter: str | None = None) -> Booster:
         """One parameter as a plain Booster for ``lightgbm_frame(X)``, without offset or exposure.
 
         Its raw score is on the link scale. Its prediction undoes a log or a logit link.
         """
-        return export.to_lightgbm(self._fitted, parameter)
+        return export.to_lightgbm(self.model_, parameter)
 
     def lightgbm_frame(self, X: Any) -> pd.DataFrame:
         """The features as our Boosters take them: floats, with levels as codes."""
-        return export.frame(self._fitted, self._fitted.frame(X))
+        return export.frame(self.model_, self.model_.frame(X))
 
     def lightgbm_recipe(self) -> str:
         """As JSON, how to build ``lightgbm_frame`` and use its scores without this package."""
-        return export.recipe(self._fitted)
+        return export.recipe(self.model_)
 
     @property
     def n_trees_(self) -> dict[str, int]:
         """The number of trees that this fit kept for each parameter, beyond any of init_model."""
-        return {name: len(trees) for name, trees in self._fitted.trees.items()}
+        return {name: len(trees) for name, trees in self.model_.trees.items()}
 
     @property
     def family_(self) -> Family:
         """The family, with any constant that the fit estimated, such as a Tweedie power."""
-        return self._fitted.family
+        return self.model_.family
 
     @property
     def intercepts_(self) -> dict[str, float]:
         """Each parameter's intercept, on its link scale."""
-        return dict(self._fitted.intercepts)
+        return dict(self.model_.intercepts)
 
     @property
     def history_(self) -> pd.DataFrame:
@@ -160,47 +160,47 @@ class Results:
 
         It includes the trees beyond each stopping time. With folds, it pools them.
         """
-        return self._fitted.history.copy()
+        return self.model_.history.copy()
 
     @property
     def boosters_(self) -> dict[str, list[Booster]]:
         """Each parameter's trees, fit by fit and without its intercept, for ``lightgbm_frame``."""
-        return export.boosters(self._fitted)
+        return export.boosters(self.model_)
 
     @property
     def balance_ratio_(self) -> float:
         """The observed over the expected total on the training rows, both weighted."""
-        return self._fitted.balance_ratio
+        return self.model_.balance_ratio
 
     @property
     def n_features_in_(self) -> int:
         """The number of columns of the training table, features or not."""
-        return len(self._fitted.schema.columns)
+        return len(self.model_.schema.columns)
 
     @property
     def feature_names_in_(self) -> Any:
         """The names of those columns."""
-        columns = self._fitted.schema.columns
+        columns = self.model_.schema.columns
         if not all(isinstance(label, str) for label in columns):
             raise AttributeError("The training data had no column names.")
         return np.array(columns, dtype=object)
 
     @property
-    def _fitted(self) -> Model:
+    def model_(self) -> Model:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._model
 
     def _shapley(self, frame: pd.DataFrame, parameter: str | None) -> Shapley:
-        model = self._fitted
+        model = self.model_
         return Shapley.of(model, model.schema.encode(frame), parameter, self._n_jobs)
 
-    def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Likelihood:
-        model, names = self._fitted, self._fitted.family.parameters
+    def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Objective:
+        model, names = self.model_, self.model_.family.parameters
         frame = model.frame(X)
         rows = model.roles.observe(model.family, frame, y, sample_weight)
         frame, rows = pipeline.informative(frame, rows)
-        likelihood = Likelihood(model.family, rows, dict.fromkeys(names, 0.0))
+        likelihood = Objective(model.family, rows, dict.fromkeys(names, 0.0))
         sums = model.link_scale(model.schema.encode(frame), {}, names, None, self._n_jobs)
         for name, total in zip(names, sums, strict=True):
             likelihood.move(name, likelihood.scores[name] + total)

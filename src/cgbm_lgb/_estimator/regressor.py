@@ -196,7 +196,7 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         return self
 
     def _to_document(self) -> dict[str, Any]:
-        return file_format.to_document(self._fitted, self._fitted_with)
+        return file_format.to_document(self.model_, self._fitted_with)
 
     @classmethod
     def _from_document(cls, document: Any, own_family: Family | None) -> Self:
@@ -234,7 +234,7 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
     def feature_importances_(self) -> Any:
         """For each column of X, its ``importance_type`` (by default splits) in all parameters."""
         totals = self.importance(getattr(self, "importance_type", None) or "split").sum(axis=1)
-        return totals.reindex(self._fitted.schema.columns, fill_value=0).to_numpy()
+        return totals.reindex(self.model_.schema.columns, fill_value=0).to_numpy()
 
     def _check(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> pipeline.Task:
         return task_of(self.get_params(deep=False), frame, y, sample_weight)
@@ -295,7 +295,7 @@ def task_of(
     kind: Callable[..., Settings] = Settings,
 ) -> pipeline.Task:
     """Check all of an estimator's arguments, and its training rows."""
-    if not (workers.total(len(frame)) and frame.shape[1]):
+    if not (workers.allreduce_sum(len(frame)) and frame.shape[1]):
         raise ValueError(
             f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
             f"(shape={frame.shape}) while a minimum of 1 is required."
@@ -322,7 +322,7 @@ def starting_model(init_model: Any, family: Family) -> Model | str | None:
     if isinstance(init_model, ReadModel):
         return init_model.content
     if isinstance(init_model, CGBMRegressor):
-        return init_model._fitted
+        return init_model.model_
     if not isinstance(init_model, str | os.PathLike):
         return None if init_model is None else parameter_booster.text_of(init_model)
     if not files.is_ours(init_model):

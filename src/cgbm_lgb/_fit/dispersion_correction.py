@@ -9,12 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cgbm_lgb._fit import intercepts
-from cgbm_lgb._fit.loop.cycle import Run
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.ties import Floor
 
 
-def loss(runs: Sequence[Run]) -> float:
+def loss(runs: Sequence[CyclicBooster]) -> float:
     """The validation loss, with all but the first parameter at their best level in training."""
     names = [name for name in runs[0].recipe.free if name != runs[0].recipe.family.parameters[0]]
     total = 0.0
@@ -26,7 +26,7 @@ def loss(runs: Sequence[Run]) -> float:
     return total / sum(run.parts[1].rows.total_weight for run in runs)
 
 
-def widening(runs: Sequence[Run]) -> dict[str, float]:
+def widening(runs: Sequence[CyclicBooster]) -> dict[str, float]:
     """How much further each spread's intercept lies on validation rows than on training rows."""
     spreads = runs[0].recipe.family.spreads
     if not (names := [name for name in runs[0].recipe.free if name in spreads]):
@@ -41,6 +41,6 @@ def widening(runs: Sequence[Run]) -> dict[str, float]:
     }
 
 
-def _best_shifts(part: Likelihood, run: Run, names: Sequence[str]) -> dict[str, float]:
+def _best_shifts(part: Objective, run: CyclicBooster, names: Sequence[str]) -> dict[str, float]:
     copy = part.subset(Floor(part, run.start).clear_rows())
     return intercepts.maximise(copy, dict.fromkeys(names, 0.0), names)

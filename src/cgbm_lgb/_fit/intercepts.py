@@ -8,7 +8,7 @@ from scipy import optimize
 
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._fit import ties
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, Mask
 from cgbm_lgb.distributions import Family
@@ -23,7 +23,7 @@ _LONGEST_STEP = 2.0
 def guess(family: Family, rows: Observations, known: Mapping[str, float]) -> dict[str, float]:
     """Rough intercepts beside the known ones, or an error if the rows cannot determine them."""
     own = _own_guess(family, rows, known) if len(rows) else None
-    if found := workers.total([] if own is None else [(own, len(rows))]):
+    if found := workers.allreduce_sum([] if own is None else [(own, len(rows))]):
         guesses, sizes = zip(*found, strict=True)
         average = np.average(guesses, axis=0, weights=sizes).tolist()
         free = [name for name in family.links if name not in known]
@@ -53,7 +53,7 @@ def _own_guess(
 
 
 def maximise(
-    likelihood: Likelihood, intercepts: Mapping[str, float], free: Sequence[str]
+    likelihood: Objective, intercepts: Mapping[str, float], free: Sequence[str]
 ) -> dict[str, float]:
     """Move the free intercepts, and the scores with them, to their joint maximum likelihood.
 
@@ -103,7 +103,7 @@ def maximise(
     return {**intercepts, **moved}
 
 
-def _collapsed(likelihood: Likelihood, free: Sequence[str], shift: Array) -> str | None:
+def _collapsed(likelihood: Objective, free: Sequence[str], shift: Array) -> str | None:
     """A spread that is on its way to 0, around tied responses or around the only claim."""
     for name, change in zip(free, shift, strict=True):
         narrowing = -change * likelihood.family.spreads.get(name, 0.0)
@@ -120,7 +120,7 @@ def _inverse_of(information: Array) -> Array:
 
 
 def reestimate(
-    likelihood: Likelihood,
+    likelihood: Objective,
     intercepts: Mapping[str, float],
     free: Sequence[str],
     balance: bool,
@@ -142,7 +142,7 @@ def reestimate(
     return moved
 
 
-def _balance(likelihood: Likelihood) -> float:
+def _balance(likelihood: Objective) -> float:
     """Shift the mean's scores until its total is the observed one, and return the shift."""
     origin, rows = likelihood.scores["mean"], likelihood.rows
 

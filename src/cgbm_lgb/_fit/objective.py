@@ -23,7 +23,7 @@ Curvature = Literal["expected", "observed", "none"]
 _quietly = np.errstate(all="ignore")
 
 
-class Likelihood:
+class Objective:
     """Some rows, and the current score of each parameter on them.
 
     A score is the intercept, plus the offset, plus the trees so far. On a log link it includes
@@ -64,13 +64,13 @@ class Likelihood:
         else:
             self._outdated.add(name)
 
-    def subset(self, chosen: IntArray | Mask | slice) -> "Likelihood":
+    def subset(self, chosen: IntArray | Mask | slice) -> "Objective":
         """Some of the rows, at their current scores."""
         return self.on(self.rows[chosen], chosen)
 
-    def on(self, rows: Observations, chosen: IntArray | Mask | slice) -> "Likelihood":
+    def on(self, rows: Observations, chosen: IntArray | Mask | slice) -> "Objective":
         """Other observations, at the current scores of the chosen rows."""
-        part = Likelihood(self.family, rows, dict.fromkeys(self.scores, 0.0))
+        part = Objective(self.family, rows, dict.fromkeys(self.scores, 0.0))
         for name, scores in self.scores.items():
             part.move(name, scores[chosen])
         return part
@@ -100,7 +100,7 @@ class Likelihood:
         for chunk, y, values in self._chunks():
             for total, name in zip(totals, names, strict=True):
                 total += [d.sum() for d in self._gradient(name, "expected", chunk, y, values)]
-        gradient, information = workers.total(totals).T / self.rows.count
+        gradient, information = workers.allreduce_sum(totals).T / self.rows.count
         return gradient, information
 
     @_quietly
@@ -145,7 +145,7 @@ class Likelihood:
             square = self._law.gradient(name, y, **values)[0] ** 2
             straight += int(np.sum(np.abs(self._hessian(name, y, values)) < 1e-6 * square))
             sloped += int(np.sum(square > 0))
-        return workers.total(straight - sloped / 2) > 0
+        return workers.allreduce_sum(straight - sloped / 2) > 0
 
     @_quietly
     def totals(self) -> tuple[float, float]:
@@ -154,7 +154,7 @@ class Likelihood:
         for chunk, y, values in self._chunks():
             observed += self._weighted(y.T, chunk).sum()
             expected += self._weighted(self._law.mean(**values).T, chunk).sum()
-        observed, expected = workers.total(np.array([observed, expected])) / self.rows.count
+        observed, expected = workers.allreduce_sum(np.array([observed, expected])) / self.rows.count
         return observed, expected
 
     def _chunks(self) -> Iterator[tuple[slice, Array, dict[str, Array]]]:

@@ -23,9 +23,9 @@ from cgbm_lgb._fit import (
 from cgbm_lgb._fit.init_model import Start
 from cgbm_lgb._fit.loop import early_stopping
 from cgbm_lgb._fit.loop.checkpoints import Checkpoints
-from cgbm_lgb._fit.loop.cycle import Recipe, Run, Sample
+from cgbm_lgb._fit.loop.cycle import CyclicBooster, Recipe, Split
 from cgbm_lgb._fit.loop.parameter_booster import Bins
-from cgbm_lgb._fit.settings import Plan, Settings
+from cgbm_lgb._fit.settings import ParameterConfig, Settings
 from cgbm_lgb._fit.steps import calibrate, select
 from cgbm_lgb._fit.steps.select import Outcome
 from cgbm_lgb._model.model import Model
@@ -53,11 +53,11 @@ class Setup:
     """A task with its rows binned, ready for the loop."""
 
     task: Task
-    plans: Mapping[str, Plan]
+    plans: Mapping[str, ParameterConfig]
     start: Start
-    train: Sample
+    train: Split
     #: For each run that chooses the stopping times: its training rows, then its validation rows.
-    runs: list[list[Sample]]
+    runs: list[list[Split]]
     checkpoints: Checkpoints | None = None
 
     @property
@@ -90,7 +90,7 @@ class Setup:
 
 
 #: Called with the runs before they start. It returns what to call after each round.
-Watcher = Callable[[Sequence[Run]], early_stopping.AfterRound]
+Watcher = Callable[[Sequence[CyclicBooster]], early_stopping.AfterRound]
 
 
 def fit(
@@ -128,7 +128,7 @@ def _identity(setup: Setup, given: pd.DataFrame, held_out: Sequence[Table]) -> I
 
 def describe(
     task: Task, frame: pd.DataFrame, init: Model | str | None
-) -> tuple[Schema, dict[str, Plan], Start]:
+) -> tuple[Schema, dict[str, ParameterConfig], Start]:
     """The features, how each parameter is boosted, and what it starts from."""
     family, roles, settings, _ = task
     columns = frames.labels_of(frame)
@@ -151,14 +151,14 @@ def prepare(
     matrix = schema.encode(frame)
     order = row_order.gather_similar_rows(matrix)
     rows = start.added_to(rows[order], matrix, task.settings.n_jobs)
-    train = Sample(winsorise.tamed(family, rows), Bins.of(matrix, schema, plans), order)
+    train = Split(winsorise.tamed(family, rows), Bins.of(matrix, schema, plans), order)
 
-    def validation(frame: pd.DataFrame, rows: Observations) -> Sample:
+    def validation(frame: pd.DataFrame, rows: Observations) -> Split:
         frame, rows = informative(frame, rows)
         with frames.located("X_val or valid_sets"):
             matrix = schema.encode(frame)
         rows = start.added_to(rows, matrix, task.settings.n_jobs)
-        return Sample(winsorise.tamed(family, rows), Bins.of(matrix, schema, plans, train.bins))
+        return Split(winsorise.tamed(family, rows), Bins.of(matrix, schema, plans, train.bins))
 
     return Setup(task, plans, start, train, [[train, *(validation(*own) for own in held_out)]])
 
@@ -210,7 +210,7 @@ def choose(setup: Setup, family: Family, watcher: Watcher | None = None) -> Outc
     return best
 
 
-def _warn_if_unfinished(plans: Mapping[str, Plan], rounds: Mapping[str, int]) -> None:
+def _warn_if_unfinished(plans: Mapping[str, ParameterConfig], rounds: Mapping[str, int]) -> None:
     unfinished = [
         name
         for name, plan in plans.items()
@@ -225,9 +225,9 @@ def _warn_if_unfinished(plans: Mapping[str, Plan], rounds: Mapping[str, int]) ->
 
 
 def _along(setup: Setup, recipe: Recipe, watcher: Watcher | None) -> Outcome:
-    runs = [Run(recipe, *samples) for samples in setup.runs]
+    runs = [CyclicBooster(recipe, *samples) for samples in setup.runs]
     watch, title = (
-        early_stopping.Watch(runs),
+        early_stopping.EarlyStopping(runs),
         "Choosing stopping times" if setup.refits else "Boosting",
     )
     with progress(title, setup.task.settings.verbose) as show:
@@ -236,13 +236,13 @@ def _along(setup: Setup, recipe: Recipe, watcher: Watcher | None) -> Outcome:
     return Outcome(runs, rounds, dict(watch.ends), changes)
 
 
-def _final_run(setup: Setup, outcome: Outcome) -> Run:
+def _final_run(setup: Setup, outcome: Outcome) -> CyclicBooster:
     """The run on all training rows. Folds are given up first, for their memory."""
     if not setup.refits:
         return outcome.runs[0]
     recipe, rounds = outcome.runs[0].recipe, outcome.rounds
     outcome.runs.clear()
-    run, verbose = Run(recipe, setup.train), setup.task.settings.verbose
+    run, verbose = CyclicBooster(recipe, setup.train), setup.task.settings.verbose
     with progress("Refitting on all rows", verbose, max(rounds.values())) as show:
         early_stopping.Lockstep([run], rounds, outcome.ends).run(
             show, checkpoints=setup.checkpoints
@@ -250,7 +250,7 @@ def _final_run(setup: Setup, outcome: Outcome) -> Run:
     return run
 
 
-def finish(setup: Setup, run: Run, outcome: Outcome) -> Model:
+def finish(setup: Setup, run: CyclicBooster, outcome: Outcome) -> Model:
     frozen = "mean" in setup.start.fits and "mean" not in run.recipe.free
     trees, final, ratio = calibrate.conclude(run, outcome.rounds, outcome.widening, frozen)
     family, roles, earlier = run.recipe.family, setup.task.roles, setup.start.fits

@@ -55,7 +55,7 @@ class Method:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ParameterConfig:
     """How one parameter is boosted."""
 
     #: Positions in the schema of the features that it learns from.
@@ -74,14 +74,14 @@ class Plan:
     automatic: bool = False
     route: Route = ()
 
-    def at(self, stage: int) -> Plan:
+    def at(self, stage: int) -> ParameterConfig:
         """The plan for one stage of its route."""
         if not self.route:
             return self
         own = self.route[stage].settings(self.trees["learning_rate"])
         return replace(self, trees={**self.trees, **own})
 
-    def reseeded(self, shift: int) -> Plan:
+    def reseeded(self, shift: int) -> ParameterConfig:
         seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
         return replace(self, trees={**self.trees, **seeds}) if shift else self
 
@@ -142,7 +142,7 @@ class Settings:
         labels = self._shared.get("categorical_feature", [])
         return _known(_by_position(labels, columns), columns, "categorical_feature", "column of X")
 
-    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
+    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, ParameterConfig]:
         free = [c for c in schema.columns if c not in roles]
         plans = {}
         for name, given in self._given.items():
@@ -154,7 +154,7 @@ class Settings:
             lightgbm["num_threads"] = thread_count(self.n_jobs)
             patience = given.get("early_stopping_rounds", PATIENCE)
             rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
-            plans[name] = Plan(
+            plans[name] = ParameterConfig(
                 features=tuple(used),
                 rounds=int(rounds) if used and "fixed" not in given else 0,
                 patience=patience,
@@ -355,7 +355,7 @@ def _idle(settings: Mapping[str, Any]) -> dict[str, str]:
     return idle
 
 
-def _warn_of_idle_settings(plans: Mapping[str, Plan]) -> None:
+def _warn_of_idle_settings(plans: Mapping[str, ParameterConfig]) -> None:
     affected = defaultdict(list)
     for name, plan in plans.items():
         for pair in _idle(plan.trees).items() if plan.rounds else ():

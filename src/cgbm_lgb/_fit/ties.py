@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray, Mask
 
@@ -20,7 +20,7 @@ _HEAVIEST = 10.0
 _LEAST_TIES = 5
 
 
-def tied_rows(likelihood: Likelihood) -> IntArray:
+def tied_rows(likelihood: Objective) -> IntArray:
     """The rows whose response many others have too, if the family has a spread to collapse."""
     if not likelihood.family.spreads:
         return np.empty(0, dtype=np.intp)
@@ -35,7 +35,7 @@ def tied_rows(likelihood: Likelihood) -> IntArray:
 class Floor:
     """Watches the spread of the tied training rows."""
 
-    def __init__(self, likelihood: Likelihood, start: Mapping[str, float]) -> None:
+    def __init__(self, likelihood: Objective, start: Mapping[str, float]) -> None:
         self._likelihood = likelihood
         self._tied = tied_rows(likelihood)
         names = likelihood.family.spreads if workers.anywhere(self._tied.size) else ()

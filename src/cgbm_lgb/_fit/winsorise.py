@@ -16,7 +16,7 @@ _ENORMOUS, _LEAST_CLAIMS = 100, 30
 
 def fifth_largest(sizes: Array) -> float:
     """A yardstick for the largest sizes that up to four outliers cannot stretch."""
-    return float(_top(np.array(workers.total(_top(sizes, 5).tolist())), 5)[0])
+    return float(_top(np.array(workers.allreduce_sum(_top(sizes, 5).tolist())), 5)[0])
 
 
 def _top(values: Array, count: int) -> Array:
@@ -41,7 +41,7 @@ def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
     """Lower weights for rows that would outweigh all others, or None if there are none."""
     volume = weight * exposure
     giants = overwhelming(volume)
-    if not (count := workers.total(int(giants.sum()))):
+    if not (count := workers.allreduce_sum(int(giants.sum()))):
         return None
     largest = workers.largest(volume[~giants])
     warn(
@@ -54,16 +54,16 @@ def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
 
 def overwhelming(volume: Array) -> Mask:
     """Up to 1% of the rows that each outweigh any other 1,000 times, and together all 10 times."""
-    n_rows = workers.total(len(volume))
+    n_rows = workers.allreduce_sum(len(volume))
     most = min(max(n_rows // 100, 4), n_rows // 2)
     if workers.largest(volume) > 10 * workers.mean(volume):
         top = _top(volume, most + 1)
         below_gaps = top[(np.append(top[1:], np.inf) > 1000 * top) & (top > 0)]
-        for cut in sorted(workers.total(below_gaps.tolist())):
+        for cut in sorted(workers.allreduce_sum(below_gaps.tolist())):
             giants = volume > cut
             surplus = volume[giants].sum() - 10 * volume[~giants].sum()
             own = [giants.sum(), np.sum(volume[giants] <= 1000 * cut), surplus]
-            count, in_gap, surplus = workers.total(np.array(own))
+            count, in_gap, surplus = workers.allreduce_sum(np.array(own))
             if count <= most and not in_gap and surplus > 0:
                 return giants
     return np.zeros(len(volume), dtype=bool)
@@ -74,7 +74,7 @@ def _capped(y: Array, family: Family, rows: Observations) -> Array:
     centre = 0.0 if family.support.lower >= 0 else workers.median(y)
     distance = np.abs(y - centre)
     limit = fifth_largest(distance)
-    claims = workers.total(np.count_nonzero(distance))
+    claims = workers.allreduce_sum(np.count_nonzero(distance))
     if workers.largest(distance) <= _ENORMOUS * limit or claims < _LEAST_CLAIMS:
         return y
     first, size = family.parameters[0], rows.units

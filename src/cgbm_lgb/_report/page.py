@@ -71,7 +71,7 @@ class Page:
 
     @cached_property
     def seems_in_sample(self) -> bool:
-        return any(part._fitted.n_rows == len(self.study.rows) for part in self.parts.values())
+        return any(part.model_.n_rows == len(self.study.rows) for part in self.parts.values())
 
     @cached_property
     def findings(self) -> pd.DataFrame | str:
@@ -247,7 +247,7 @@ def _drawn(title: str, plot: Callable[..., Any]) -> Panel:
 
 
 def _effect(model: CGBMRegressor, parameter: str, label: Any, rows: Study) -> Panel:
-    schema = model._fitted.schema
+    schema = model.model_.schema
     feature, grid = schema.features[schema.position(label)], None
     if len(feature.levels) > _LEVELS:
         codes = model.lightgbm_frame(rows.frame).iloc[:, schema.position(label)].dropna()

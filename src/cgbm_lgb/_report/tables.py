@@ -59,7 +59,7 @@ def settings(model: Any) -> dict[str, str]:
             if name == "distribution" or repr(value) != repr(default):
                 listed = isinstance(value, list | tuple)
                 found[prefix + name] = ", ".join(map(str, value)) if listed else str(value)
-        found[f"{prefix}training rows"] = f"{part._fitted.n_rows:,}"
+        found[f"{prefix}training rows"] = f"{part.model_.n_rows:,}"
     if isinstance(model := final(model), FrequencySeverity):
         if (cap := model._fitted_with["cap"]) is not None:
             found["cap, and its load"] = f"{text(cap)}, {model.large_loss_load_:.2%}"

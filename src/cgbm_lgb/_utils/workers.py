@@ -1,8 +1,8 @@
 """The sum over workers, which on one machine does nothing.
 
 On a cluster, every worker runs the same fit on its own rows. Whatever depends on all rows goes
-through ``total``, so all workers take the same decisions. They must reach each sum together: a
-branch that has a sum in it may only test what is the same everywhere.
+through ``allreduce_sum``, so all workers take the same decisions. They must reach each sum
+together: a branch that has a sum in it may only test what is the same everywhere.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ class Member(Protocol):
     n_workers: int
     n_threads: int
 
-    def total(self, value: T) -> T: ...
+    def allreduce_sum(self, value: T) -> T: ...
 
     def report(self, k: int, j: str) -> None: ...
 
@@ -50,19 +50,19 @@ def joined(own: Member) -> Iterator[None]:
         _member.reset(token)
 
 
-def total(value: T) -> T:
+def allreduce_sum(value: T) -> T:
     """The sum over workers of a number or an array. Lists add up too, by being joined."""
     own = _member.get()
-    return value if own is None else own.total(value)
+    return value if own is None else own.allreduce_sum(value)
 
 
 def anywhere(condition: Any) -> bool:
-    return total(int(bool(condition))) > 0
+    return allreduce_sum(int(bool(condition))) > 0
 
 
 def ratio(numerator: float, denominator: float) -> float:
     """One sum over workers, divided by another."""
-    return np.divide(*total(np.array([numerator, denominator], dtype=float)))
+    return np.divide(*allreduce_sum(np.array([numerator, denominator], dtype=float)))
 
 
 def mean(values: Array | Float32Array, weights: Array | None = None) -> float:
@@ -72,16 +72,16 @@ def mean(values: Array | Float32Array, weights: Array | None = None) -> float:
 
 
 def largest(values: Array | IntArray) -> Any:
-    return max(total([values.max()] if values.size else []), default=0)
+    return max(allreduce_sum([values.max()] if values.size else []), default=0)
 
 
 def bincount(numbers: IntArray, weights: Array | None = None) -> Array:
-    return total(np.bincount(numbers, weights, largest(numbers) + 1).astype(float))
+    return allreduce_sum(np.bincount(numbers, weights, largest(numbers) + 1).astype(float))
 
 
 def median(values: Array) -> float:
     """On a cluster, the median of the workers' medians."""
-    return float(np.median(total([np.median(values)] if len(values) else [])))
+    return float(np.median(allreduce_sum([np.median(values)] if len(values) else [])))
 
 
 def pooled(values: Array, weights: Array, exactly: bool = False) -> Array:
@@ -94,11 +94,11 @@ def pooled(values: Array, weights: Array, exactly: bool = False) -> Array:
     if len(distinct) > _QUANTILES and not exactly:
         kept = np.unique(np.searchsorted(reached, np.linspace(0, reached[-1], _QUANTILES)))
         distinct, reached = distinct[kept], reached[kept]
-    return np.hstack(total([np.array([distinct, np.diff(reached, prepend=0)])]))
+    return np.hstack(allreduce_sum([np.array([distinct, np.diff(reached, prepend=0)])]))
 
 
 def agreed(value: T, what: str) -> T:
     """Something that each worker has worked out from its own rows, checked to be the same."""
-    if any(other != value for other in total([value])):
+    if any(other != value for other in allreduce_sum([value])):
         raise ValueError(f"The workers' rows differ in {what}.")
     return value

@@ -73,7 +73,7 @@ class Member:
         #: Set from outside, in case the hub itself is gone.
         self.stopped = threading.Event()
 
-    def total(self, value: T) -> T:
+    def allreduce_sum(self, value: T) -> T:
         term = _dumps((self.rank, _place(), value, self._reached))
         try:
             message = self._wait(self._hub.add(term))

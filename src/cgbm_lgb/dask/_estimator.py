@@ -98,7 +98,7 @@ class DaskCGBMRegressor(CGBMRegressor):
     def to_local(self) -> CGBMRegressor:
         """An ordinary ``CGBMRegressor`` with the same trees, which needs no Dask."""
         local = self._local()
-        local._model, local._fitted_with = self._fitted, deepcopy(self._fitted_with)
+        local._model, local._fitted_with = self.model_, deepcopy(self._fitted_with)
         return local
 
     def _keep(self, model: Model) -> Self:
@@ -149,7 +149,7 @@ class DaskCGBMRegressor(CGBMRegressor):
         # On no rows at all, this finds a missing column now, and not in the middle of a graph.
         meta = function(model, frame._meta, n_trees=n_trees)
         sent = extra("dask", "dask").delayed(model, traverse=False)
-        needed = _needed_columns(frame, self._fitted)
+        needed = _needed_columns(frame, self.model_)
         lazy = needed.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
         return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
 
@@ -185,7 +185,7 @@ def _needed_columns(frame: Any, model: Model) -> Any:
 
 
 def _fit(estimator: CGBMRegressor, **arguments: Any) -> Model:
-    return clone(estimator).fit(**arguments)._fitted
+    return clone(estimator).fit(**arguments).model_
 
 
 def _predict(model: CGBMRegressor, X: pd.DataFrame, n_trees: Any) -> pd.Series | pd.DataFrame:

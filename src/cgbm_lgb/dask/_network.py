@@ -26,7 +26,9 @@ class Link:
     @contextmanager
     def opened(self, host: str, rank: int) -> Iterator[None]:
         with socket.socket() as reserved:
-            addresses = workers.total([(socket.gethostbyname(host), self._reserve(reserved))])
+            addresses = workers.allreduce_sum(
+                [(socket.gethostbyname(host), self._reserve(reserved))]
+            )
         self._addresses, self._rank = addresses, rank
         with parameter_booster.network(
             [f"{ip}:{port}" for ip, port in addresses], addresses[rank][1]

@@ -46,7 +46,7 @@ def drivers(
     if not callable(of):
         checks.one_of(*MOMENTS).check("of, unless it is a function,", of)
     figure, (estimator, inner) = of if callable(of) else MOMENTS[of], unwrap(model, X)
-    fitted = estimator._fitted
+    fitted = estimator.model_
     frame = fitted.frame(inner)
     others = frame if background is None else fitted.frame(unwrap(model, background)[1])
     if len(others) < (2 if background is None else 1):

@@ -19,15 +19,15 @@ class Explaining:
     """The estimator's explanations. A parameter has a name such as ``"severity__dispersion"``."""
 
     @property
-    def _fitted(self) -> Pair:
+    def model_(self) -> Pair:
         raise NotImplementedError
 
     def importance(self, kind: str = "gain") -> pd.DataFrame:
         """Features by parameters: the splits' total ``"gain"``, or their count, ``"split"``."""
-        labels = list(dict.fromkeys(self._fitted.schema.labels))
+        labels = list(dict.fromkeys(self.model_.schema.labels))
         tables = [
             part.importance(kind).reindex(labels, fill_value=0).add_prefix(f"{role}__")
-            for role, part in self._fitted.parts.items()
+            for role, part in self.model_.parts.items()
         ]
         return pd.concat(tables, axis=1)
 
@@ -36,12 +36,12 @@ class Explaining:
 
         Without a parameter, they add up to the log of the pure premium for one unit of exposure.
         """
-        frame = self._fitted.frame(X)
-        return _shapley(self._fitted, frame, parameter).table(frame.index)
+        frame = self.model_.frame(X)
+        return _shapley(self.model_, frame, parameter).table(frame.index)
 
     def explain(self, X: Any, parameter: str | None = None) -> Any:
         """The contributions as a ``shap.Explanation`` with level names, for shap's own plots."""
-        return _shapley(self._fitted, self._fitted.frame(X), parameter).for_shap()
+        return _shapley(self.model_, self.model_.frame(X), parameter).for_shap()
 
     def ice(
         self, X: Any, feature: Label, of: str | float = "mean", grid: Iterable[Any] | None = None
@@ -51,8 +51,8 @@ class Explaining:
         ``of`` is a parameter or, of the total claims, ``"mean"``, ``"variance"`` or a probability
         for that quantile. The default ``grid`` has every level, or up to 50 values from X.
         """
-        frame = self._fitted.frame(X)
-        values, curves = _sweep(self._fitted, frame, feature, of, grid)
+        frame = self.model_.frame(X)
+        values, curves = _sweep(self.model_, frame, feature, of, grid)
         return pd.DataFrame(np.array(list(curves)).T, frame.index, values)
 
     def partial_dependence(
@@ -64,9 +64,9 @@ class Explaining:
         sample_weight: Any = None,
     ) -> pd.Series:
         """The average of ``ice`` over the rows. The weight can be their exposure."""
-        frame = self._fitted.frame(X)
+        frame = self.model_.frame(X)
         weight = observations.read_sample_weight(frame, sample_weight)
-        values, curves = _sweep(self._fitted, frame, feature, of, grid)
+        values, curves = _sweep(self.model_, frame, feature, of, grid)
         return pd.Series([np.average(curve, weights=weight) for curve in curves], values, name=of)
 
 
@@ -87,7 +87,7 @@ def _shapley(pair: Pair, frame: pd.DataFrame, parameter: str | None) -> Shapley:
     place = {labels[position]: k for k, position in enumerate(shown)}
     values, base = np.zeros((len(frame), len(shown)), order="F"), 0.0
     for part, own in zip(pair.parts.values(), pair.split(matrix), strict=True):
-        term = Shapley.of(part._fitted, own, "mean", part._n_jobs)
+        term = Shapley.of(part.model_, own, "mean", part._n_jobs)
         values[:, [place[feature.label] for feature in term.features]] += term.values
         base += term.base
     return Shapley([pair.schema.features[k] for k in shown], matrix[:, shown], values, base)

@@ -61,7 +61,7 @@ def fit(
 
     def step(estimator: CGBMRegressor, view: View) -> CGBMRegressor:
         roles = {"exposure": view.roles.exposure, "offset": view.roles.offsets, "weight": WEIGHT}
-        model = clone(estimator).set_params(**roles).fit(view.frame, view.y)._fitted
+        model = clone(estimator).set_params(**roles).fit(view.frame, view.y).model_
         # From here on it reads X as the user described it, without the columns of our own.
         own = _part_data.roles_of(estimator, policies)
         known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
@@ -125,7 +125,7 @@ def log_likelihood(pair: Pair, experience: Experience) -> float:
     )
     if not (weights := claims[WEIGHT].to_numpy()).any():
         return total / weight
-    roles = severity._fitted.roles
+    roles = severity.model_.roles
     bounded = roles.truncation is not None or roles.censoring is not None
     if experience.single or bounded or closed_under_sums(severity.family_):
         return (
@@ -177,7 +177,7 @@ def _bend_tail(
     factor: float,
 ) -> CGBMRegressor | None:
     """Move the parameter of the tail until the claims cost ``target``, if that can be done."""
-    model, family = severity._fitted, severity.family_
+    model, family = severity.model_, severity.family_
     name = family.parameters[-1]
 
     def shortfall(shift: float) -> float:
@@ -200,7 +200,7 @@ def _rescale(
     severity: CGBMRegressor, amounts: PredictedDistribution, claims: Array, target: float
 ) -> CGBMRegressor:
     """Scale all amounts, so that these expected numbers of ``claims`` cost ``target`` in total."""
-    model, factor = severity._fitted, target / float(claims @ amounts.mean())
+    model, factor = severity.model_, target / float(claims @ amounts.mean())
     family, names = model.family.rescaled(factor)
 
     def surplus(shift: float) -> float:
@@ -226,7 +226,7 @@ def _observed_over_expected(
     severity: CGBMRegressor, amounts: PredictedDistribution, seen: Array, experience: Experience
 ) -> float:
     """The balance of the losses as they were observed, given the weighted claims to be ``seen``."""
-    roles, frame, claims = severity._fitted.roles, experience.policies, experience.claims
+    roles, frame, claims = severity.model_.roles, experience.policies, experience.claims
     if isinstance(roles.censoring, Label) and roles.censoring not in frame.columns:
         return np.nan
     low = _part_data.bound(frame, roles.truncation, "the truncation", -np.inf)

@@ -94,14 +94,14 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid. Both are ground-up
         amounts: the name of a column of X, one amount, or one for each row. NaN means none.
         """
-        frame = self._fitted.frame(X)
+        frame = self.model_.frame(X)
         terms = _term(frame, deductible, "deductible"), _term(frame, limit, "limit")
-        return Compound(*self._fitted.predict(frame), *terms)
+        return Compound(*self.model_.predict(frame), *terms)
 
     def predict_params(self, X: Any) -> pd.DataFrame:
         """A column for each parameter, such as ``frequency__mean``, per year and per claim."""
-        frame = self._fitted.frame(X)
-        totals = Compound(*self._fitted.predict(frame, per_unit=True))
+        frame = self.model_.frame(X)
+        totals = Compound(*self.model_.predict(frame, per_unit=True))
         return pd.DataFrame(totals.parameters, frame.index)
 
     def portfolio(
@@ -112,7 +112,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         ``by`` is a column of X, a list of columns, or a label for each row. The policies are
         taken as independent, and their parameters as known.
         """
-        frame = self._fitted.frame(X)
+        frame = self.model_.frame(X)
         policies = self.predict_dist(frame, deductible=deductible, limit=limit)
         return policies.total(None if by is None else _segments(frame, by))
 
@@ -124,7 +124,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         By default the basic limit is the first.
         """
         return _limit_tables.increased_limit_factors(
-            *self._fitted.predict(self._fitted.frame(X)), limits, basic
+            *self.model_.predict(self.model_.frame(X)), limits, basic
         )
 
     def deductible_credits(
@@ -132,15 +132,15 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     ) -> pd.DataFrame:
         """For each deductible on a claim: these policies' premium, and the share that it saves."""
         return _limit_tables.deductible_credits(
-            *self._fitted.predict(self._fitted.frame(X)), deductibles, limit
+            *self.model_.predict(self.model_.frame(X)), deductibles, limit
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
         """The weighted mean log-likelihood per policy, of its count and its amounts as observed."""
-        frame = self._fitted.frame(X)
+        frame = self.model_.frame(X)
         # A search hands claims= to fit, but not to score.
         if claims is None and np.shape(y)[1:] in ((), (1,)):
-            weight = _weight(self.frequency_._fitted.roles, frame, sample_weight, False)
+            weight = _weight(self.frequency_.model_.roles, frame, sample_weight, False)
             seen = _experience.from_counts(frame, y, weight)
             warn(
                 "y has one column, so this score is of the number of claims alone, and says "
@@ -148,17 +148,17 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
             )
         else:
             seen = self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
-        return _fitting.log_likelihood(self._fitted, seen)
+        return _fitting.log_likelihood(self.model_, seen)
 
     def hold(self, values: Mapping[Label, Any]) -> Self:
         """A copy that scores all rows at one value of some features or offset columns."""
         held = copy(self)
-        held._pair = self._fitted.hold(values)
+        held._pair = self.model_.hold(values)
         return held
 
     def save(self, path: files.PathLike) -> None:
         """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
-        pair = self._fitted
+        pair = self.model_
         document = {role: part._to_document() for role, part in pair.parts.items()}
         figures = {name: getattr(pair, name) for name in _FIGURES}
         arguments = {name: np.asarray(value).item() for name, value in self._fitted_with.items()}
@@ -186,32 +186,32 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     @property
     def frequency_(self) -> CGBMRegressor:
         """The fitted model of the ground-up number of claims."""
-        return self._fitted.frequency
+        return self.model_.frequency
 
     @property
     def severity_(self) -> CGBMRegressor:
         """The fitted model of one ground-up claim, with the load and the balance in it."""
-        return self._fitted.severity
+        return self.model_.severity
 
     @property
     def large_loss_load_(self) -> float:
         """What ``cap`` cut off the training claims, over what it left."""
-        return self._fitted.large_loss_load
+        return self.model_.large_loss_load
 
     @property
     def balance_factor_(self) -> float:
         """By how much the balance scaled the severity, beyond the large-loss load."""
-        return self._fitted.balance_factor
+        return self.model_.balance_factor
 
     @property
     def balance_ratio_(self) -> float:
         """The observed over the expected total on the training rows, both weighted."""
-        return self._fitted.balance_ratio
+        return self.model_.balance_ratio
 
     @property
     def n_trees_(self) -> dict[str, int]:
         """The number of trees kept for each parameter, such as ``frequency__mean``."""
-        return {key: part.n_trees_[name] for key, (part, name) in self._fitted.parameters.items()}
+        return {key: part.n_trees_[name] for key, (part, name) in self.model_.parameters.items()}
 
     @property
     def n_features_in_(self) -> int:
@@ -224,7 +224,7 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         return self.frequency_.feature_names_in_
 
     @property
-    def _fitted(self) -> Pair:
+    def model_(self) -> Pair:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self._pair

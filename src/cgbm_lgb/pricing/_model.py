@@ -51,19 +51,19 @@ class Pair:
         """All features. The frequency has seen every policy, so it knows the most levels."""
         features: dict[tuple[Label, str], Feature] = {}
         for part in self.parts.values():
-            for feature in part._fitted.schema.features:
+            for feature in part.model_.schema.features:
                 features.setdefault((feature.label, feature.kind), feature)
-        return replace(self.frequency._fitted.schema, features=tuple(features.values()))
+        return replace(self.frequency.model_.schema, features=tuple(features.values()))
 
     def frame(self, X: Any) -> pd.DataFrame:
-        return self.frequency._fitted.frame(X)
+        return self.frequency.model_.frame(X)
 
     def predict(
         self, frame: pd.DataFrame, matrix: Array | None = None, per_unit: bool = False
     ) -> tuple[PredictedDistribution, PredictedDistribution]:
         """Each row's number of claims, and one claim. ``matrix`` is the frame, encoded."""
         matrix = self.schema.encode(frame) if matrix is None else matrix
-        exposure = None if per_unit else self.frequency._fitted.roles.read_exposure(frame)
+        exposure = None if per_unit else self.frequency.model_.roles.read_exposure(frame)
         of_counts, of_amounts = self.split(matrix)
         return (
             _distribution(self.frequency, frame, of_counts, exposure),
@@ -72,13 +72,13 @@ class Pair:
 
     def split(self, matrix: Array) -> tuple[Array, Array]:
         """From all features, encoded, to those of the frequency and those of the severity."""
-        count = len(self.frequency._fitted.schema.features)
+        count = len(self.frequency.model_.schema.features)
         return matrix[:, :count], _recode(matrix, self._for_severity)
 
     def hold(self, values: Mapping[Label, Any]) -> Pair:
         held, unknown = {}, set(values)
         for role, part in self.parts.items():
-            known = {*part._fitted.schema.labels, *part._fitted.roles.offsets.values()}
+            known = {*part.model_.schema.labels, *part.model_.roles.offsets.values()}
             held[role] = part.hold({label: values[label] for label in known.intersection(values)})
             unknown -= known
         for label in unknown:
@@ -87,13 +87,13 @@ class Pair:
 
     @cached_property
     def _for_severity(self) -> list[tuple[int, Array | None]]:
-        return _recoding(self.schema, self.severity._fitted.schema)
+        return _recoding(self.schema, self.severity.model_.schema)
 
 
 def _distribution(
     part: CGBMRegressor, frame: pd.DataFrame, matrix: Array, exposure: Array | None
 ) -> PredictedDistribution:
-    model = part._fitted
+    model = part.model_
     offsets, links = model.roles.read_offsets(frame), model.family.links
     scores = model.link_scale(matrix, offsets, list(links), None, part._n_jobs)
     values = {name: links[name].inverse(eta) for name, eta in zip(links, scores, strict=True)}
@@ -102,7 +102,7 @@ def _distribution(
 
 def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribution:
     """A claim of each policy, without a warning for the levels that have had none."""
-    schema = severity._fitted.schema
+    schema = severity.model_.schema
 
     def widened(own: Feature) -> Feature:
         if own.held is None and own.kind != "numeric":

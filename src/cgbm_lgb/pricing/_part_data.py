@@ -31,22 +31,22 @@ class View(NamedTuple):
 
     def seen_by(self, estimator: CGBMRegressor) -> CGBMRegressor:
         """A copy of a fitted estimator that reads the frame in these roles."""
-        schema = replace(estimator._fitted.schema, columns=tuple(frames.labels_of(self.frame)))
+        schema = replace(estimator.model_.schema, columns=tuple(frames.labels_of(self.frame)))
         return with_model(estimator, roles=self.roles, schema=schema)
 
 
 def with_model(estimator: CGBMRegressor, **changes: Any) -> CGBMRegressor:
     """A copy of a fitted estimator with the same trees, and some other state replaced."""
     result = copy(estimator)
-    result._model = replace(estimator._fitted, **changes)
+    result._model = replace(estimator.model_, **changes)
     # Laying the trees out for scoring can take longer than the scoring.
-    vars(result._model)["_forest"] = estimator._fitted._forest
+    vars(result._model)["_forest"] = estimator.model_._forest
     return result
 
 
 def roles_of(estimator: CGBMRegressor, frame: pd.DataFrame) -> Roles:
     if estimator.__sklearn_is_fitted__():
-        return estimator._fitted.roles
+        return estimator.model_.roles
     family = get_family(estimator.distribution)
     return Roles.from_arguments(family, frame.columns, vars(estimator), False)
 
@@ -87,7 +87,7 @@ def of_counts(frequency: CGBMRegressor, severity: CGBMRegressor, experience: Exp
     """A deductible hides claims. An offset for that lets the counts be those from the ground up."""
     frame = experience.policies.assign(**{WEIGHT: experience.weight.to_numpy()})
     roles = replace(roles_of(frequency, frame), weight=WEIGHT)
-    if (truncation := severity._fitted.roles.truncation) is None:
+    if (truncation := severity.model_.roles.truncation) is None:
         return View(frame, experience.counts, roles)
     if not isinstance(family := get_family(frequency.distribution), _THINNED):
         raise ValueError(

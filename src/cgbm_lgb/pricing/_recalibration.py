@@ -25,7 +25,7 @@ def recalibrate(
     arguments are those of the model's ``fit``.
     """
     if isinstance(model, FrequencySeverity):
-        pair, settings = model._fitted, model._fitted_with
+        pair, settings = model.model_, model._fitted_with
         experience = model._read(
             pair.frequency, pair.severity, pair.frame(X), y, sample_weight, claims
         )
@@ -46,7 +46,7 @@ def _step(estimator: CGBMRegressor, view: View) -> CGBMRegressor:
 
 
 def _moved(estimator: CGBMRegressor, X: Any, y: Any, sample_weight: Any) -> dict[str, Any]:
-    model, likelihood = estimator._fitted, estimator._likelihood(X, y, sample_weight)
+    model, likelihood = estimator.model_, estimator._likelihood(X, y, sample_weight)
     fixed = {name: model.intercepts[name] for name in _fitting.fixed_parameters(estimator)}
     # Rows that could not start a fit, such as counts without a claim, cannot set a level either.
     intercepts.guess(model.family, likelihood.rows.uncensored(), fixed)

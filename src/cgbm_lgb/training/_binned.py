@@ -13,7 +13,7 @@ from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._fit.loop.parameter_booster import can_split
 from cgbm_lgb._fit.pipeline import Task
-from cgbm_lgb._fit.settings import Plan
+from cgbm_lgb._fit.settings import ParameterConfig
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.trees import NAN_IS_MISSING, ZERO_IS_MISSING
@@ -101,7 +101,11 @@ def blank_table(dataset: lgb.Dataset) -> pd.DataFrame:
 
 
 def check_bins_suffice(
-    dataset: lgb.Dataset, request: Request, task: Task, plans: Mapping[str, Plan], init: Any
+    dataset: lgb.Dataset,
+    request: Request,
+    task: Task,
+    plans: Mapping[str, ParameterConfig],
+    init: Any,
 ) -> None:
     frozen = by_main_name(dataset.get_params())
     own = map(by_main_name, (request.arguments["per_parameter"] or {}).values())

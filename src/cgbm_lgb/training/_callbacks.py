@@ -7,8 +7,8 @@ from typing import Any
 import lightgbm as lgb
 import numpy as np
 
-from cgbm_lgb._fit.loop.cycle import Run, Sample
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.cycle import CyclicBooster, Split
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.training._params import Request, is_early
 
@@ -24,7 +24,7 @@ class Callbacks:
     def __init__(
         self,
         request: Request,
-        samples: Sequence[Sequence[Sample]],
+        samples: Sequence[Sequence[Split]],
         reported: Reported,
         feval: Any,
         rounds: range,
@@ -41,7 +41,7 @@ class Callbacks:
         self.log: list[list[Score]] = []
         self.best: int | None = None
 
-    def __call__(self, runs: Sequence[Run]) -> Callable[[int, Mapping[str, int]], bool]:
+    def __call__(self, runs: Sequence[CyclicBooster]) -> Callable[[int, Mapping[str, int]], bool]:
         live: list[lgb.Booster] = [
             learner.booster for run in runs for learner in run.learners.values()
         ]
@@ -100,7 +100,9 @@ class Callbacks:
 class _Meter:
     """The metrics of one run on one of its samples."""
 
-    def __init__(self, request: Request, feval: Any, run: Run, sample: Sample, part: int) -> None:
+    def __init__(
+        self, request: Request, feval: Any, run: CyclicBooster, sample: Split, part: int
+    ) -> None:
         self._request, self._feval = request, feval
         self._run, self._sample, self._part = run, sample, part
 
@@ -115,7 +117,7 @@ class _Meter:
             return [("nll", loss, False)]
         return [("nll", loss, False), *self._of_the_mean(likelihood)]
 
-    def _of_the_mean(self, likelihood: Likelihood) -> list[Score]:
+    def _of_the_mean(self, likelihood: Objective) -> list[Score]:
         """LightGBM's metrics, from a Booster without trees that starts at our predictions."""
         mean = self._as_labels(likelihood.distribution().mean())
         settings = {"metric": "none", **self._request.native, "force_col_wise": True}

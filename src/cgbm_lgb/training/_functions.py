@@ -252,7 +252,7 @@ class TrainedRegressor(CGBMRegressor):
         pred_contrib: bool = False,
     ) -> Array:
         """The expected response. The last three arguments are those of ``Booster.predict``."""
-        model = self._fitted
+        model = self.model_
         first = model.parameter(None)
         if num_iteration is not None and num_iteration > 0:
             if n_trees is not None:
@@ -275,7 +275,7 @@ class TrainedRegressor(CGBMRegressor):
 
     def feature_name(self) -> list[str]:
         """The features' names, with ``Column_0`` and so on for those of an array."""
-        labels = self._fitted.schema.labels
+        labels = self.model_.schema.labels
         return [label if isinstance(label, str) else f"Column_{label}" for label in labels]
 
     def feature_importance(self, importance_type: str = "split") -> Array:
@@ -284,7 +284,7 @@ class TrainedRegressor(CGBMRegressor):
 
     def num_trees(self) -> int:
         """The number of trees of all parameters, with those of any ``init_model``."""
-        return sum(map(len, self._fitted.all_trees.values()))
+        return sum(map(len, self.model_.all_trees.values()))
 
     def _to_document(self) -> dict[str, Any]:
         record = {"best_iteration": self.best_iteration, "best_score": self.best_score}

@@ -11,12 +11,12 @@ import pandas as pd
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import intercepts
-from cgbm_lgb._fit.loop.cycle import Recipe, Run, Sample
+from cgbm_lgb._fit.loop.cycle import CyclicBooster, Recipe, Split
 from cgbm_lgb._fit.loop.early_stopping import HISTORY
-from cgbm_lgb._fit.loop.parameter_booster import Learner
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.parameter_booster import ParameterBooster
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.pipeline import Setup
-from cgbm_lgb._fit.settings import Plan, Settings
+from cgbm_lgb._fit.settings import ParameterConfig, Settings
 from cgbm_lgb._fit.steps import calibrate
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.trees import Tree
@@ -31,7 +31,7 @@ class ObjectiveSettings(Settings):
         for name in self._family.parameters[1:]:
             self._given[name] = self._given[name] | {"n_estimators": 0}
 
-    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, Plan]:
+    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, ParameterConfig]:
         plans = super().plans(schema, roles)
         mean = plans["mean"]
         # The seed draws the rows that place the bins, and the leaf size filters the features.
@@ -45,13 +45,13 @@ class ObjectiveSettings(Settings):
         return defaults
 
 
-class ObjectiveRun(Run):
+class ObjectiveRun(CyclicBooster):
     """The cycle with one parameter, whose gradient LightGBM takes from its own objective.
 
     Only so do its random draws, and with them row and column sampling, come out the same.
     """
 
-    def __init__(self, setup: Setup, samples: Sequence[Sample]) -> None:
+    def __init__(self, setup: Setup, samples: Sequence[Split]) -> None:
         task, plan = setup.task, setup.plans["mean"]
         self._setup, self._rows = setup, samples[0].rows
         guess = intercepts.guess(task.family, self._rows[self._rows.informative()], self._known())
@@ -69,7 +69,7 @@ class ObjectiveRun(Run):
                 (own.bins, guess["mean"] + own.rows.offsets.get("mean", np.zeros(len(own.rows))))
                 for own in samples
             ]
-            self.learners = {"mean": Learner("mean", plan, starts)}
+            self.learners = {"mean": ParameterBooster("mean", plan, starts)}
 
     def _known(self) -> dict[str, float]:
         """The start, where that is not the average label."""
@@ -93,7 +93,7 @@ class ObjectiveRun(Run):
                 scores = family.links["mean"](learner.scores()[0])
             rows = replace(rows, offsets={"mean": scores - start["mean"]})
         rows = rows if (kept := rows.informative()).all() else rows[kept]
-        likelihood, others = Likelihood(family, rows, start), family.parameters[1:]
+        likelihood, others = Objective(family, rows, start), family.parameters[1:]
         ratio = calibrate.balance_ratio(likelihood)
         if unclear:
             start |= dict.fromkeys(others, np.nan)

@@ -14,7 +14,7 @@ from cgbm_lgb._data.observations import WEIGHT_IS, Observations, finite, read_sa
 from cgbm_lgb._estimator.regressor import starting_model, task_of
 from cgbm_lgb._fit import pipeline, winsorise
 from cgbm_lgb._fit.init_model import Start
-from cgbm_lgb._fit.loop.cycle import Sample
+from cgbm_lgb._fit.loop.cycle import Split
 from cgbm_lgb._fit.loop.parameter_booster import Bins
 from cgbm_lgb._fit.pipeline import Setup, Table, Task
 from cgbm_lgb._fit.settings import Settings
@@ -131,7 +131,7 @@ def _binned_as_by_lightgbm(
     matrix, codes = schema.encode(frame), _tables.lightgbm_codes(schema, frame)
     rows = start.added_to(task.rows, matrix, task.settings.n_jobs)
     bins = replace(Bins.of(_tables.recoded(matrix, codes), schema, plans), codes=codes)
-    train = Sample(rows, _labelled(bins, dataset, frame))
+    train = Split(rows, _labelled(bins, dataset, frame))
     return Setup(task, plans, start, train, [[train]])
 
 
@@ -142,25 +142,23 @@ def _on_own_bins(
     plans = task.settings.plans(schema, [])
     _binned.check_bins_suffice(dataset, request, task, plans, init)
     datasets = {name: dataset for name, plan in plans.items() if plan.rounds}
-    train = _copy(request, Sample(task.rows, Bins(schema, datasets, codes=codes)))
+    train = _copy(request, Split(task.rows, Bins(schema, datasets, codes=codes)))
     exact = train.rows.uncensored()
     task = task._replace(family=task.family.for_data(exact.y, exact.weights))
     return Setup(task, plans, Start(), train, [[train]])
 
 
-def _validation_sample(
-    request: Request, setup: Setup, dataset: lgb.Dataset, table: Table
-) -> Sample:
+def _validation_sample(request: Request, setup: Setup, dataset: lgb.Dataset, table: Table) -> Split:
     (frame, rows), like = table, setup.train.bins
     if not _tables.has_table(dataset):
         return _copy(
-            request, Sample(rows, replace(like, datasets=dict.fromkeys(like.datasets, dataset)))
+            request, Split(rows, replace(like, datasets=dict.fromkeys(like.datasets, dataset)))
         )
     with frames.located("valid_sets"):
         matrix = like.schema.encode(frame)
     rows = setup.start.added_to(rows, matrix, setup.task.settings.n_jobs)
     bins = Bins.of(_tables.recoded(matrix, like.codes), like.schema, setup.plans, like)
-    sample = Sample(rows, _labelled(bins, dataset, frame))
+    sample = Split(rows, _labelled(bins, dataset, frame))
     return sample if request.objective else _copy(request, sample)
 
 
@@ -180,7 +178,7 @@ def counted(request: Request, rows: Observations) -> Mask:
     return rows.informative() | bool(request.objective)
 
 
-def _copy(request: Request, sample: Sample) -> Sample:
+def _copy(request: Request, sample: Split) -> Split:
     """Those rows in Datasets of our own."""
     copy = sample.subset(np.flatnonzero(counted(request, sample.rows)))
     for dataset in copy.bins.datasets.values():

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._fit.loop.cycle import Run
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb._utils.arrays import Array
@@ -24,7 +24,7 @@ _SHARE = 0.1
 class Loop(Protocol):
     """Runs on their way through the cycle."""
 
-    runs: Sequence[Run]
+    runs: Sequence[CyclicBooster]
 
     def state(self) -> tuple[Any, list[Array]]:
         """What it knows beyond the runs: JSON, and arrays."""

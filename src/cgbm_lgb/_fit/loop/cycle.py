@@ -13,10 +13,10 @@ import numpy as np
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.loop import feature_weights, updates
-from cgbm_lgb._fit.loop.parameter_booster import Bins, Direction, Learner, Past
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.parameter_booster import Bins, Direction, ParameterBooster, Past
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.schedules import Route
-from cgbm_lgb._fit.settings import Method, Plan
+from cgbm_lgb._fit.settings import Method, ParameterConfig
 from cgbm_lgb._fit.ties import Floor
 from cgbm_lgb._model.scoring import leaves_of
 from cgbm_lgb._model.trees import Tree
@@ -24,7 +24,7 @@ from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions import Family
 
 
-class Sample(NamedTuple):
+class Split(NamedTuple):
     """Rows to learn from or to validate on."""
 
     rows: Observations
@@ -32,11 +32,11 @@ class Sample(NamedTuple):
     #: Where they stood in their table, if they have been reordered.
     order: IntArray | slice = slice(None)
 
-    def subset(self, positions: IntArray) -> Sample:
+    def subset(self, positions: IntArray) -> Split:
         """The rows at these positions of the table, which may repeat."""
         every = np.arange(len(self.rows))
         chosen = np.repeat(every, np.bincount(positions, minlength=len(every))[self.order])
-        return Sample(self.rows[chosen], self.bins.subset(chosen), every[self.order][chosen])
+        return Split(self.rows[chosen], self.bins.subset(chosen), every[self.order][chosen])
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Recipe:
 
     family: Family
     method: Method
-    plans: Mapping[str, Plan]
+    plans: Mapping[str, ParameterConfig]
     #: Rough intercepts for the ``free`` parameters, and exact ones for those fixed or frozen.
     guess: Mapping[str, float]
     free: Sequence[str]
@@ -55,21 +55,21 @@ class Recipe:
         return replace(self, plans=plans)
 
 
-class Run:
+class CyclicBooster:
     """One model in the making: a whole fit, or one fold of it."""
 
-    def __init__(self, recipe: Recipe, train: Sample, *validation: Sample) -> None:
+    def __init__(self, recipe: Recipe, train: Split, *validation: Split) -> None:
         self.recipe = recipe
         # Every parameter starts at the joint constant maximum-likelihood estimate.
-        self.train = Likelihood(recipe.family, train.rows, recipe.guess)
+        self.train = Objective(recipe.family, train.rows, recipe.guess)
         self.start = intercepts.maximise(self.train, recipe.guess, recipe.free)
         self.first_loss = self.train.loss()
         self.floor = Floor(self.train, self.start)
-        self._entanglement = updates.Entanglement(recipe.family.parameters[0])
+        self._entanglement = updates.EfficientScore(recipe.family.parameters[0])
         #: The training rows, then any that choose the stopping times, then any only reported on.
         self.parts = [
             self.train,
-            *(Likelihood(recipe.family, own.rows, self.start) for own in validation),
+            *(Objective(recipe.family, own.rows, self.start) for own in validation),
         ]
         self.schema = train.bins.schema
         self._bins = [sample.bins for sample in (train, *validation)]
@@ -106,7 +106,7 @@ class Run:
     def restart(self, k: int, past: Mapping[str, Past]) -> None:
         """Start boosters at the current scores, with seeds that depend on the round."""
         self.learners = {
-            j: Learner(
+            j: ParameterBooster(
                 j,
                 plan.at(self.stage[j]).reseeded(k),
                 [(bins, part.scores[j]) for bins, part in zip(self._bins, self.parts, strict=True)],
@@ -119,7 +119,7 @@ class Run:
     def past(self) -> dict[str, Past]:
         return {j: learner.past() for j, learner in self.learners.items()}
 
-    def exchange(self, other: Run, j: str) -> None:
+    def exchange(self, other: CyclicBooster, j: str) -> None:
         """Trade one parameter's plan, trees and scores with another run on the same rows."""
         for own, theirs in zip(self.parts, other.parts, strict=True):
             scores = own.scores[j]

@@ -9,8 +9,8 @@ import numpy as np
 
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.loop.checkpoints import Checkpoints
-from cgbm_lgb._fit.loop.cycle import Run
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.schedules import LONGEST_STAGE
 from cgbm_lgb._utils.arrays import Array
 
@@ -39,7 +39,10 @@ class Lockstep:
     """
 
     def __init__(
-        self, runs: Sequence[Run], rounds: Mapping[str, int], ends: Mapping[str, list[int]]
+        self,
+        runs: Sequence[CyclicBooster],
+        rounds: Mapping[str, int],
+        ends: Mapping[str, list[int]],
     ) -> None:
         self.runs, self.ends = runs, ends
         self.rounds = {j: k if j in runs[0].learners else 0 for j, k in rounds.items()}
@@ -89,7 +92,7 @@ class Lockstep:
             run.restart(k, run.past() | {j: run.learners[j].past(kept)})
 
 
-class Watch(Lockstep):
+class EarlyStopping(Lockstep):
     """Records the loss change of every tree, and lowers ``rounds`` to the stopping times.
 
     A parameter stops at the minimum of the running sum of its own validation loss changes,
@@ -99,7 +102,7 @@ class Watch(Lockstep):
     rounds, and all parameters stop together.
     """
 
-    def __init__(self, runs: Sequence[Run]) -> None:
+    def __init__(self, runs: Sequence[CyclicBooster]) -> None:
         plans, self._rule = runs[0].recipe.plans, runs[0].recipe.method.stopping
         super().__init__(runs, {j: plan.rounds for j, plan in plans.items()}, {})
         self._watched = [j for j in runs[0].learners if plans[j].patience]
@@ -162,12 +165,12 @@ class Watch(Lockstep):
             self.rounds |= {name: min(most[name], minimum.round) for name in most}
 
 
-def validation_loss(runs: Sequence[Run]) -> float:
+def validation_loss(runs: Sequence[CyclicBooster]) -> float:
     """The loss that chooses the stopping times, as it stands."""
     return _pooled([part for run in runs for part in run.parts[1:2]])
 
 
-def _drop_trees_that_only_shift(name: str, runs: Sequence[Run]) -> bool:
+def _drop_trees_that_only_shift(name: str, runs: Sequence[CyclicBooster]) -> bool:
     """Take back all of a parameter's trees if a constant validates as well, and tell if it did.
 
     As the other parameters are learnt, the best constant for this one moves away from its start.
@@ -193,7 +196,7 @@ def _drop_trees_that_only_shift(name: str, runs: Sequence[Run]) -> bool:
 class _Minimum:
     """The round at which some parameters' validation loss was lowest, and their scores then."""
 
-    def __init__(self, team: Sequence[str], runs: Sequence[Run]) -> None:
+    def __init__(self, team: Sequence[str], runs: Sequence[CyclicBooster]) -> None:
         self.team = team
         self.round = 0
         #: How far the running sum of their loss changes is above its minimum.
@@ -222,8 +225,8 @@ class _Minimum:
 class _Losses:
     """The mean training and validation loss, pooled over the runs."""
 
-    def __init__(self, runs: Sequence[Run]) -> None:
-        self._train: list[Likelihood] = []
+    def __init__(self, runs: Sequence[CyclicBooster]) -> None:
+        self._train: list[Objective] = []
         self._samples = []
         for run in runs:
             part, rows = run.train, run.train.rows
@@ -244,7 +247,7 @@ class _Losses:
         return self._last[0] - before[0], self._last[1] - before[1]
 
 
-def _pooled(parts: Sequence[Likelihood]) -> float:
+def _pooled(parts: Sequence[Objective]) -> float:
     if not parts:
         return np.nan
     weights = [part.rows.total_weight for part in parts]

@@ -11,7 +11,7 @@ import lightgbm as lgb
 import numpy as np
 
 from cgbm_lgb._data.schema import Schema
-from cgbm_lgb._fit.settings import Plan
+from cgbm_lgb._fit.settings import ParameterConfig
 from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import workers
@@ -38,7 +38,11 @@ class Bins:
 
     @classmethod
     def of(
-        cls, matrix: Array, schema: Schema, plans: Mapping[str, Plan], like: Bins | None = None
+        cls,
+        matrix: Array,
+        schema: Schema,
+        plans: Mapping[str, ParameterConfig],
+        like: Bins | None = None,
     ) -> Bins:
         datasets: dict[str, lgb.Dataset] = {}
         built: dict[str, lgb.Dataset] = {}
@@ -73,7 +77,9 @@ def can_split(dataset: lgb.Dataset) -> bool:
     return any(dataset.feature_num_bin(i) > 1 for i in range(dataset.num_feature()))
 
 
-def _dataset(matrix: Array, schema: Schema, plan: Plan, like: lgb.Dataset | None) -> lgb.Dataset:
+def _dataset(
+    matrix: Array, schema: Schema, plan: ParameterConfig, like: lgb.Dataset | None
+) -> lgb.Dataset:
     kinds = [schema.features[position].kind for position in plan.features]
     binning = plan.binning if like is None else like.get_params()
     return lgb.Dataset(
@@ -84,13 +90,13 @@ def _dataset(matrix: Array, schema: Schema, plan: Plan, like: lgb.Dataset | None
     ).construct()
 
 
-def _marginals(matrix: Array, schema: Schema, plan: Plan) -> Array:
+def _marginals(matrix: Array, schema: Schema, plan: ParameterConfig) -> Array:
     """A table whose columns are distributed as those of all workers together, to find bins in.
 
     LightGBM would take each feature's bins from one worker, and lose the levels of the others.
     """
     most, n_rows = plan.binning.get("bin_construct_sample_cnt", 200_000), len(matrix)
-    size = min(n_rows, -(-most * n_rows // workers.total(n_rows)))
+    size = min(n_rows, -(-most * n_rows // workers.allreduce_sum(n_rows)))
     sample = matrix[np.random.default_rng(0).choice(n_rows, size, replace=False)]
     columns = []
     for feature, column in zip(schema.features, sample.T, strict=True):
@@ -131,7 +137,7 @@ class _Live(lgb.Booster):
         return lgb.Booster.model_to_string(self, start_iteration=first_tree)
 
 
-class Learner:
+class ParameterBooster:
     """One parameter's live booster, which grows one tree at a time.
 
     ``parts`` are the training rows and then any validation rows, each with the scores that it
@@ -143,7 +149,7 @@ class Learner:
     def __init__(
         self,
         name: str,
-        plan: Plan,
+        plan: ParameterConfig,
         parts: Sequence[tuple[Bins, Array]],
         past: Past = ((), ()),
         focus: Array | None = None,

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.optimize import elementwise
 
 from cgbm_lgb._fit import winsorise
-from cgbm_lgb._fit.objective import Curvature, Likelihood
-from cgbm_lgb._fit.settings import Plan
+from cgbm_lgb._fit.objective import Curvature, Objective
+from cgbm_lgb._fit.settings import ParameterConfig
 from cgbm_lgb._fit.ties import Floor
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
@@ -25,7 +25,9 @@ CURVATURES: dict[str, Curvature] = {
 CREDIBILITY = 20.0
 
 
-def for_lightgbm(plan: Plan, update: str, likelihood: Likelihood, name: str) -> Plan:
+def for_lightgbm(
+    plan: ParameterConfig, update: str, likelihood: Objective, name: str
+) -> ParameterConfig:
     """The plan that LightGBM gets under an update rule, or an error if the rule cannot work."""
     if update == "newton" and likelihood.is_straight(name):
         raise ValueError(
@@ -40,7 +42,7 @@ def for_lightgbm(plan: Plan, update: str, likelihood: Likelihood, name: str) -> 
     return replace(plan, trees=trees)
 
 
-def _credible_rows(likelihood: Likelihood, name: str) -> float:
+def _credible_rows(likelihood: Objective, name: str) -> float:
     """How many average rows hold CREDIBILITY units of information.
 
     One row's information is taken as the inverse variance of its Newton step. That is the
@@ -61,7 +63,7 @@ def noise(gradient: Float32Array) -> float:
     return float(np.sqrt(workers.ratio(np.einsum("i,i", gradient, gradient), len(gradient))))
 
 
-class Entanglement:
+class EfficientScore:
     """Keeps the other parameters from learning what the first one is still missing.
 
     Under a deductible or a limit, their gradients correlate with the first parameter's. A tail
@@ -87,7 +89,7 @@ class Entanglement:
 
 
 def line_search(
-    likelihood: Likelihood, name: str, leaves: IntArray, plan: Plan, floor: Floor
+    likelihood: Objective, name: str, leaves: IntArray, plan: ParameterConfig, floor: Floor
 ) -> Array:
     """Each leaf's value: the step that minimises the loss of its rows, capped and shrunk."""
     cap, weights = plan.trees["max_delta_step"], likelihood.rows.weights

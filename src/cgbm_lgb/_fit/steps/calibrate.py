@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb._fit import intercepts
-from cgbm_lgb._fit.loop.cycle import Run
-from cgbm_lgb._fit.objective import Likelihood
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.messages import warn
@@ -21,7 +21,7 @@ _ROUNDING = 1e-12
 
 
 def conclude(
-    run: Run, rounds: Mapping[str, int], widening: Mapping[str, float], frozen_mean: bool
+    run: CyclicBooster, rounds: Mapping[str, int], widening: Mapping[str, float], frozen_mean: bool
 ) -> tuple[dict[str, list[Tree]], dict[str, float], float]:
     """Each parameter's trees and intercept, and the observed over the expected total."""
     recipe, balance = run.recipe, run.recipe.method.balance
@@ -38,7 +38,7 @@ def conclude(
         run.train.rows = replace(run.train.rows, y=given.y)
         final = intercepts.reestimate(run.train, final, recipe.free, balance, clear)
     if not balance and given is not None and any(trees.values()):
-        constants = Likelihood(recipe.family, run.train.rows, run.start)
+        constants = Objective(recipe.family, run.train.rows, run.start)
         intercepts.maximise(constants, run.start, recipe.free)
         trees, final = _with_outliers_served(run, rounds, final, constants)
         if _as_given(run.train).loss() > _as_given(constants).loss():
@@ -59,7 +59,7 @@ def conclude(
 
 
 def _without_trees(
-    run: Run, frozen_mean: bool
+    run: CyclicBooster, frozen_mean: bool
 ) -> tuple[dict[str, list[Tree]], dict[str, float], float]:
     warn(
         "The trees fit the training rows worse than constants do, so none is kept. Lower "
@@ -72,7 +72,7 @@ def _without_trees(
 
 
 def _with_outliers_served(
-    run: Run, rounds: Mapping[str, int], final: dict[str, float], constants: Likelihood
+    run: CyclicBooster, rounds: Mapping[str, int], final: dict[str, float], constants: Objective
 ) -> tuple[dict[str, list[Tree]], dict[str, float]]:
     """Give enormous responses and weights as much say as it takes to match the constants' loss.
 
@@ -95,17 +95,17 @@ def _with_outliers_served(
     return trees, {name: final[name] + float(share) * shifts[name] for name in final}
 
 
-def _as_given(likelihood: Likelihood) -> Likelihood:
+def _as_given(likelihood: Objective) -> Objective:
     return likelihood.on(likelihood.rows.given or likelihood.rows, slice(None))
 
 
-def balance_ratio(likelihood: Likelihood) -> float:
+def balance_ratio(likelihood: Objective) -> float:
     with suppress(NotImplementedError), np.errstate(divide="ignore", invalid="ignore"):
         return float(np.divide(*likelihood.totals()))
     return np.nan
 
 
-def _warn_if_off_level(likelihood: Likelihood, ratio: float) -> None:
+def _warn_if_off_level(likelihood: Objective, ratio: float) -> None:
     """A model of totals that is taken as one per unit, or the reverse, shows only in its level."""
     if likelihood.family.links["mean"] is not IDENTITY and not 0.8 < ratio < 1.25:
         warn(
@@ -114,7 +114,7 @@ def _warn_if_off_level(likelihood: Likelihood, ratio: float) -> None:
         )
 
 
-def _warn_if_mostly_hidden(likelihood: Likelihood) -> None:
+def _warn_if_mostly_hidden(likelihood: Objective) -> None:
     """A family with too light a tail can explain the data as the far tail of tiny losses."""
     ground_up = likelihood.distribution()
     if (seen := workers.median(ground_up.sf(likelihood.rows.bounds["truncation"]))) < 0.01:

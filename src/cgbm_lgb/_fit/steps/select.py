@@ -7,7 +7,7 @@ from itertools import chain
 import pandas as pd
 
 from cgbm_lgb._fit import dispersion_correction
-from cgbm_lgb._fit.loop.cycle import Run
+from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.early_stopping import HISTORY, Change
 
 #: A later route must gain this much in the log-likelihood of all validation rows, or it is chance.
@@ -18,7 +18,7 @@ MARGIN = 2.0
 class Outcome:
     """Runs that have stopped, with the rounds that each parameter keeps."""
 
-    runs: list[Run]
+    runs: list[CyclicBooster]
     rounds: dict[str, int]
     #: The last round of each stage but the last, for the parameters that went along a route.
     ends: dict[str, list[int]]

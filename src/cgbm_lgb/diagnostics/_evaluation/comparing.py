@@ -16,7 +16,7 @@ def mean_and_error(values: Array, weight: Array, units: IntArray | None) -> tupl
     """A weighted mean and its standard error. Rows of one unit count as one observation."""
     with np.errstate(invalid="ignore", divide="ignore"):
         mean = float(workers.mean(values, weight))
-        errors = weight * (values - mean) / workers.total(weight.sum())
+        errors = weight * (values - mean) / workers.allreduce_sum(weight.sum())
         if units is not None:
             errors = workers.bincount(units, errors)[workers.bincount(units) > 0]
         return mean, float(np.sqrt(np.sum(errors**2) * len(errors) / (len(errors) - 1)))

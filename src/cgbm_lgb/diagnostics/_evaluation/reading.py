@@ -32,7 +32,7 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
     if isinstance(estimator, PredictedDistribution):
         return _evaluate_given(estimator, X, y, sample_weight)
     estimator, inner = unwrap(estimator, X)
-    models = [part._fitted for part in parts(estimator).values()]
+    models = [part.model_ for part in parts(estimator).values()]
     model = models[0]
     frame = model.frame(inner)
     given = frame if inner is X else frames.as_frame(X)
@@ -93,7 +93,7 @@ def quote(
         dist, roles = estimator, _GIVEN
     else:
         model, inner = unwrap(estimator, X)
-        first = next(iter(parts(model).values()))._fitted
+        first = next(iter(parts(model).values())).model_
         frame, roles = first.frame(inner), first.roles
         given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
     weight = roles.read_weight(frame, sample_weight)

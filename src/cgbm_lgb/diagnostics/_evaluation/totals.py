@@ -31,7 +31,7 @@ def observe(
     model: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
 ) -> tuple[Observations, PredictedDistribution, str]:
     """The rows, their distributions, and a note if the response is not the ground-up total."""
-    roles, totals = model.frequency_._fitted.roles, model.predict_dist(frame)
+    roles, totals = model.frequency_.model_.roles, model.predict_dist(frame)
     low, high = _terms(model, frame)
     if np.shape(y)[1:] == (2,):
         counts, amounts = frames.beside(y, frame, "y", 2)
@@ -55,7 +55,7 @@ def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:
     """Each policy's number of claims and their total, each claim capped at its limit."""
     if not isinstance(model, FrequencySeverity):
         raise TypeError("claims= is for a FrequencySeverity. Give this model its rows as X and y.")
-    frame = model._fitted.frame(X)
+    frame = model.model_.frame(X)
     seen = model._read(model.frequency_, model.severity_, frame, y, None, claims)
     if seen.owner is None:
         raise ValueError(
@@ -67,7 +67,7 @@ def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:
 
 
 def _terms(model: FrequencySeverity, frame: pd.DataFrame) -> tuple[Array, Array]:
-    roles = model.severity_._fitted.roles
+    roles = model.severity_.model_.roles
     low = _part_data.bound(frame, roles.truncation, "each policy's deductible", 0.0)
     return low.clip(0), _part_data.bound(frame, roles.censoring, "each policy's limit", np.inf)
 
