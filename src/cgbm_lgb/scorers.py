@@ -24,12 +24,36 @@ class _Scorer:
     _score: Callable[..., float]
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score a fitted model on some rows.
+
+        Parameters
+        ----------
+        estimator : fitted model
+            A Pipeline that ends in a model will do too.
+        X : table
+            The rows, with any columns for exposure, weights, deductibles and limits.
+        y : array-like
+            The observed responses.
+        sample_weight : array-like, optional
+            Each row's weight.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         return float(self._score(estimator, X, y, sample_weight))
 
     def __repr__(self) -> str:
         return f"scorers.{self._score.__name__.lstrip('_')}"
 
     def get_metadata_routing(self) -> Any:
+        """Ask scikit-learn to pass ``sample_weight`` on.
+
+        Returns
+        -------
+        MetadataRequest
+        """
         request = MetadataRequest(owner=repr(self))
         request.score.add_request(param="sample_weight", alias=True)
         return request
@@ -45,18 +69,18 @@ def _log_likelihood(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float
 
 
 def _neg_deviance(*given: Any) -> float:
-    found = evaluate(*given)
-    return -np.average(found.deviance(found.mean), weights=found.volume)
+    evaluation = evaluate(*given)
+    return -np.average(evaluation.deviance(evaluation.mean), weights=evaluation.volume)
 
 
 def _neg_crps(*given: Any) -> float:
-    found = evaluate(*given)
-    return -np.average(found.crps(), weights=found.rows.weights)
+    evaluation = evaluate(*given)
+    return -np.average(evaluation.crps(), weights=evaluation.rows.weights)
 
 
 #: The weighted mean log-likelihood per row, as the model's ``score`` gives it.
 log_likelihood = _Scorer(_log_likelihood)
-#: Less the mean deviance per unit of exposure. It judges the mean alone.
+#: Negative mean deviance per unit of exposure. It judges the mean alone.
 neg_deviance = _Scorer(_neg_deviance)
-#: Less the weighted mean CRPS of the rows' totals.
+#: Negative weighted mean of the continuous ranked probability score (CRPS) of the rows' totals.
 neg_crps = _Scorer(_neg_crps)

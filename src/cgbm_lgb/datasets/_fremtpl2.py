@@ -39,18 +39,29 @@ Folder = str | os.PathLike[str] | None
 
 
 def load_fremtpl2(folder: Folder = None, *, clean: bool = True) -> pd.DataFrame:
-    """The policies, one in each row.
+    """Load the policies of freMTPL2, a French motor third-party liability portfolio.
 
     Parameters
     ----------
-    folder : path
-        Holds ``freMTPL2freq`` and ``freMTPL2sev``, or a ready ``freMTPL2clean``, as Parquet or
-        CSV. By default it is the environment variable ``CGBM_LGB_DATA``. Without either, the
-        data are downloaded from OpenML into scikit-learn's cache.
-    clean : bool
-        Prepare the data as Wüthrich and Merz (2023) do: count only claims that have an amount,
-        add their sum as ``ClaimTotal``, drop policies with more than 5 claims, and cap
-        ``Exposure`` at 1. ``LearnTest`` is ``"L"`` or ``"T"``, by that book's split.
+    folder : path, optional
+        Holds ``freMTPL2freq`` and ``freMTPL2sev``, or a ready ``freMTPL2clean``, as Parquet or CSV.
+        By default it is the environment variable ``CGBM_LGB_DATA``. Without either, the data are
+        downloaded from OpenML into scikit-learn's cache.
+    clean : bool, default True
+        Prepare the data as Wüthrich and Merz (2023) do: count only claims that have an amount, add
+        their sum as ``ClaimTotal``, drop policies with more than 5 claims, and cap ``Exposure`` at
+        1. ``LearnTest`` is ``"L"`` or ``"T"``, by that book's split.
+
+    Returns
+    -------
+    DataFrame
+        A row for each policy: ``IDpol``, ``Exposure``, ``ClaimNb`` and the ``FEATURES``. With
+        ``clean``, also ``ClaimTotal`` and ``LearnTest``.
+
+    References
+    ----------
+    Wüthrich and Merz (2023). Statistical Foundations of Actuarial Learning and its Applications.
+    Springer. Section 13.1.
     """
     if not clean:
         return _table("freMTPL2freq", folder)
@@ -67,7 +78,18 @@ def load_fremtpl2(folder: Folder = None, *, clean: bool = True) -> pd.DataFrame:
 
 
 def load_fremtpl2_claims(folder: Folder = None) -> pd.DataFrame:
-    """The claims, one in each row: ``IDpol`` and ``ClaimAmount``. See ``load_fremtpl2``."""
+    """Load the single claims of freMTPL2.
+
+    Parameters
+    ----------
+    folder : path, optional
+        Holds ``freMTPL2sev``. The default is as in ``load_fremtpl2``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each claim: ``IDpol`` and ``ClaimAmount``.
+    """
     return _table("freMTPL2sev", folder)
 
 

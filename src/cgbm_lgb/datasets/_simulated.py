@@ -14,7 +14,7 @@ _REGIONS = {"Capital": 0.2, "Centre": 0.2, "East": 0.15, "North": 0.15, "South":
 
 
 class SimulatedPortfolio(NamedTuple):
-    """Policies and, kept apart so that it cannot leak into a model, the truth behind them."""
+    """Simulated policies, and their true parameters, kept apart so that they cannot leak."""
 
     #: With the columns of the cleaned freMTPL2. One policy in five is for testing.
     policies: pd.DataFrame
@@ -25,10 +25,29 @@ class SimulatedPortfolio(NamedTuple):
 
 
 def simulate_motor(n_policies: int = 100_000, random_state: Any = 0) -> SimulatedPortfolio:
-    """Policies with negative binomial claim counts and gamma claim amounts.
+    """Simulate a motor portfolio with negative binomial counts and gamma amounts.
 
-    All four parameters depend on the features, each in its own way. The claim frequency is
-    about 0.2 a year, higher than in most real portfolios, so that a small sample shows them.
+    All four parameters depend on the features, each in its own way. The claim frequency is about
+    0.2 a year, higher than in most real portfolios, so that a small sample shows the effects.
+
+    Parameters
+    ----------
+    n_policies : int, default 100_000
+        The number of policies.
+    random_state : int or numpy.random.Generator, default 0
+        A seed or a generator.
+
+    Returns
+    -------
+    SimulatedPortfolio
+        The policies, and their true parameters.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.datasets import simulate_motor
+    >>> portfolio = simulate_motor(100)
+    >>> len(portfolio.policies), list(portfolio.counts)
+    (100, ['mean', 'size'])
     """
     checks.whole(1).check("n_policies", n_policies)
     rng = np.random.default_rng(random_state)

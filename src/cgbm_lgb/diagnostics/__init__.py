@@ -1,7 +1,7 @@
 """Tables that show whether a model is right. ``plots`` draws each under the same name.
 
 Most take ``(model, X, y)`` and a ``sample_weight``. The model is a fitted one, a Pipeline that
-ends in one, or a predicted distribution, beside which X may be left out. All are of the loss as
+ends in one, or a predicted distribution, with which X may be left out. All are of the loss as
 it is observed under any deductibles and limits, and none depends on the order of the rows.
 
 ``by`` is a column of X, or a value for each row. ``baseline`` is another model, or the expected

@@ -8,17 +8,17 @@ import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._utils.arrays import Mask
-from cgbm_lgb.diagnostics._scan import Hit, Scan, search
+from cgbm_lgb.diagnostics._backtest import Backtest, Comparison
+from cgbm_lgb.diagnostics._scan import Flag, Scan, search
 from cgbm_lgb.diagnostics._segments import Segments, text
-from cgbm_lgb.diagnostics._shape import beyond
-from cgbm_lgb.diagnostics._study import Check, Study
+from cgbm_lgb.diagnostics._shape import tail_share
 
-#: How the chance of a false finding is divided among the kinds.
+#: How the significance level is divided among the kinds of finding.
 _SHARES = {"mean": 0.45, "dispersion": 0.35, "tail": 0.2}
 _TAILS = (0.01, 0.001)
 _COLUMNS = ["kind", "feature", "segment", "ratio", "z", "message"]
 
-Findings = Iterator[tuple[Hit, str]]
+Findings = Iterator[tuple[Flag, str]]
 
 
 def findings(
@@ -30,65 +30,89 @@ def findings(
     significance: float = 0.05,
     sample_weight: Any = None,
 ) -> pd.DataFrame:
-    """What is wrong with a model, with one ``message`` for each fault. Empty if nothing shows.
+    """The significant faults of a model, in plain words.
 
-    The ``kind`` of a finding is ``"mean"``, ``"frequency"``, ``"dispersion"`` or ``"tail"``. The
-    true model gets any finding at all with a chance below ``significance``.
+    Parameters
+    ----------
+    model : fitted model or PredictedDistribution
+        A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows. With a predicted distribution, it may be left out.
+    y : array-like
+        The observed responses.
+    by : column label or list, optional
+        The columns to search for faulty segments. By default all of X's, features or not, except
+        identifiers and columns that give away the response.
+    significance : float, default 0.05
+        An upper bound on the probability that the true model gets any finding.
+    sample_weight : array-like, optional
+        Each row's weight.
 
-    ``by`` lists the columns to search for faulty segments. By default those are all of X's,
-    features or not, but for identifiers and for columns that give away the response.
+    Returns
+    -------
+    DataFrame
+        A row for each fault, and none if nothing shows: its ``kind`` (``"mean"``, ``"frequency"``,
+        ``"dispersion"`` or ``"tail"``), ``feature``, ``segment``, ``ratio`` of actual to expected,
+        ``z`` score and ``message``.
+
+    Examples
+    --------
+    >>> import cgbm_lgb as cg
+    >>> dist = cg.distributions.Poisson().distribution(mean=[0.5] * 300)
+    >>> print(cg.diagnostics.findings(dist, [0, 1, 2] * 100)["message"][0])
+    Claims are 100% above prediction overall: a mean of 1, against 0.5.
     """
     if not 0 < significance < 1:
         raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
-    study = Study.of(model, X, y, sample_weight)
-    labels = searched(study) if by is None else by if isinstance(by, list | pd.Index) else [by]
-    columns = [study.whole, *map(study.by, labels)]
-    if np.isfinite(study.mean).all():
-        columns.append(study.by_mean)
+    data = Backtest.of(model, X, y, sample_weight)
+    labels = rating_factors(data) if by is None else by if isinstance(by, list | pd.Index) else [by]
+    columns = [data.overall, *map(data.by, labels)]
+    if np.isfinite(data.mean).all():
+        columns.append(data.by_mean)
     scans = [Scan(column) for column in columns]
     level = {kind: significance * share for kind, share in _SHARES.items()}
 
-    found = [("mean", *each) for each in _means(study, scans, level["mean"])]
-    if not study.is_frequency:
-        causes = [hit for _, hit, _ in found]
-        if 0 in study.ground_up.family.atoms:
+    found = [("mean", *each) for each in _means(data, scans, level["mean"])]
+    if not data.is_frequency:
+        causes = [flag for _, flag, _ in found]
+        if 0 in data.ground_up.family.atoms:
             share = level["dispersion"] = level["dispersion"] / 2
-            found += [("frequency", *each) for each in _frequencies(study, scans, share, causes)]
-        spreads = list(_spreads(study, scans, level["dispersion"], causes))
-        causes += [hit for hit, _ in spreads if hit.feature is not None]
-        tails = list(_tails(study, level["tail"], causes))
+            found += [("frequency", *each) for each in _frequency(data, scans, share, causes)]
+        spreads = list(_spreads(data, scans, level["dispersion"], causes))
+        causes += [flag for flag, _ in spreads if flag.feature is not None]
+        tails = list(_tails(data, level["tail"], causes))
         # A fit makes up for too light a tail with too wide a body. That is one fault, not two.
-        light = any(hit.z > 0 for hit, _ in tails)
+        light = any(flag.z > 0 for flag, _ in tails)
         spreads = [f for f in spreads if not (light and f[0].feature is None and f[0].z < 0)]
         found += [("dispersion", *f) for f in spreads] + [("tail", *f) for f in tails]
     with np.errstate(divide="ignore"):
         rows = [
-            (kind, hit.feature, hit.segment, np.divide(hit.actual, hit.expected), hit.z, words)
-            for kind, hit, words in found
+            (kind, flag.feature, flag.segment, np.divide(flag.actual, flag.expected), flag.z, words)
+            for kind, flag, words in found
         ]
     return pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype({"ratio": float, "z": float})
 
 
-def searched(study: Study) -> list[Any]:
+def rating_factors(data: Backtest) -> list[Any]:
     """The features, and the other columns of X in which a rating factor may have been missed."""
-    labels = study.given.columns.drop_duplicates(keep=False)
-    y, claims = study.split(study.y, "y"), study.split(study.y > 0, "y")
+    labels = data.given.columns.drop_duplicates(keep=False)
+    y, claims = data.split(data.y, "y"), data.split(data.y > 0, "y")
 
     def is_factor(label: Any) -> bool:
         try:
-            values, segments = study.given[label], study.by(label)
+            values, segments = data.given[label], data.by(label)
         except TypeError:  # Lists and the like, which cannot be told apart.
             return False
         may_identify = not segments.ordered or values.dtype.kind in "iu"
-        if may_identify and len(segments) > max(0.9 * len(study.y), 20):
+        if may_identify and len(segments) > max(0.9 * len(data.y), 20):
             return False
         if not frames.holds_numbers(values):
             return True
         # With many claims, their number and their total rank differently, but are 0 together.
-        positive = study.split(frames.numbers(values, repr(label))[study.kept] > 0, "")
+        positive = data.split(frames.numbers(values, repr(label))[data.kept] > 0, "")
         return not (abs(_correlation(segments, y)) > 0.9 or _correlation(positive, claims) > 0.9)
 
-    return [*study.features, *(c for c in labels if c not in study.features and is_factor(c))]
+    return [*data.features, *(c for c in labels if c not in data.features and is_factor(c))]
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -100,77 +124,77 @@ def _correlation(*columns: Segments) -> float:
     return float(first @ second / np.sqrt((first @ first) * (second @ second)))
 
 
-def _means(study: Study, scans: Sequence[Scan], level: float) -> Findings:
-    finite, heavy = np.isfinite(study.mean).all(), not np.isfinite(study.variance).all()
+def _means(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:
+    finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.variance).all()
     level /= 1 + (finite and heavy)
-    for hit in search(study.of_mean, scans, level, study.is_signed) if finite else ():
-        actual, expected = np.array([hit.actual, hit.expected]) / (study.volume @ hit.rows)
-        gap = text(abs(actual - expected)) if study.is_signed else _percent(actual / expected - 1)
-        per = "" if (study.rows.units == 1).all() else " per unit of exposure"
-        fault = f"{_noun(study)} are {gap} {'above' if hit.z > 0 else 'below'} prediction"
+    for flag in search(data.mean_comparison, scans, level, data.is_signed) if finite else ():
+        actual, expected = np.array([flag.actual, flag.expected]) / (data.volume @ flag.rows)
+        gap = text(abs(actual - expected)) if data.is_signed else _percent(actual / expected - 1)
+        per = "" if (data.rows.units == 1).all() else " per unit of exposure"
+        fault = f"{_noun(data)} are {gap} {'above' if flag.z > 0 else 'below'} prediction"
         evidence = f"a mean of {text(actual, 4)}{per}, against {text(expected, 4)}"
-        yield hit, f"{fault} {_place(hit)}: {evidence}."
+        yield flag, f"{fault} {_place(flag)}: {evidence}."
     if heavy:
         # Without a variance no total is beyond noise, but the middle of the claims can be.
-        check, counted = _outside(study, 0, 0.5)
-        for hit in search(check, scans, level):
-            fault = f"{_noun(study)} run {'above' if hit.z > 0 else 'below'} prediction"
-            evidence = _shares(study, hit, counted, "exceed their predicted median")
-            yield hit, f"{fault} {_place(hit)}: {evidence}."
+        comparison, counted = _outside(data, 0, 0.5)
+        for flag in search(comparison, scans, level):
+            fault = f"{_noun(data)} run {'above' if flag.z > 0 else 'below'} prediction"
+            evidence = _shares(data, flag, counted, "exceed their predicted median")
+            yield flag, f"{fault} {_place(flag)}: {evidence}."
 
 
-def _frequencies(study: Study, scans: Sequence[Scan], level: float, causes: list[Hit]) -> Findings:
+def _frequency(data: Backtest, scans: Sequence[Scan], level: float, causes: list[Flag]) -> Findings:
     """Among amounts with zeros, a fault shows far sooner in their number than in their sum."""
-    for hit in search(study.event(study.y > 0, study.sf(0.0)), scans, level, causes=causes):
-        more, low, high = ("more", "low", "high") if hit.z > 0 else ("less", "high", "low")
-        evidence = _shares(study, hit, None, "of the rows have one")
-        fault = f"The mean is too {low} there, or the dispersion too {high}."
-        yield hit, f"Claims are {more} frequent than predicted {_place(hit)}: {evidence}. {fault}"
+    for flag in search(data.event(data.y > 0, data.sf(0.0)), scans, level, causes=causes):
+        more, low, high = ("more", "low", "high") if flag.z > 0 else ("less", "high", "low")
+        evidence = _shares(data, flag, None, "of the rows have one")
+        why = f"The mean is too {low} there, or the dispersion too {high}."
+        yield flag, f"Claims are {more} frequent than predicted {_place(flag)}: {evidence}. {why}"
 
 
-def _spreads(study: Study, scans: Sequence[Scan], level: float, causes: list[Hit]) -> Findings:
-    family = study.ground_up.family
+def _spreads(data: Backtest, scans: Sequence[Scan], level: float, causes: list[Flag]) -> Findings:
+    family = data.ground_up.family
     # Counts are too coarse for a narrow tail.
     tail, what = (
         (0.2, "have an unusual count")
         if family.discrete
         else (0.1, "are outside their 80% interval")
     )
-    check, counted = _outside(study, tail, tail)
-    for hit in search(check, scans, level, causes=causes):
-        low, more = ("low", "more") if hit.z > 0 else ("high", "less")
-        evidence = _shares(study, hit, counted, what)
-        fault = f"{_noun(study)} vary {more} than predicted {_place(hit)}"
-        yield hit, f"{fault}, so the dispersion is too {low}: {evidence}."
+    comparison, counted = _outside(data, tail, tail)
+    for flag in search(comparison, scans, level, causes=causes):
+        low, more = ("low", "more") if flag.z > 0 else ("high", "less")
+        evidence = _shares(data, flag, counted, what)
+        fault = f"{_noun(data)} vary {more} than predicted {_place(flag)}"
+        yield flag, f"{fault}, so the dispersion is too {low}: {evidence}."
 
 
-def _tails(study: Study, level: float, causes: list[Hit]) -> Findings:
-    sides = ["upper", "lower"] if study.ground_up.family.support.lower < 0 else ["upper"]
-    scans, level = [Scan(study.whole)], level / len(sides) / len(_TAILS)
+def _tails(data: Backtest, level: float, causes: list[Flag]) -> Findings:
+    sides = ["upper", "lower"] if data.ground_up.family.support.lower < 0 else ["upper"]
+    scans, level = [Scan(data.overall)], level / len(sides) / len(_TAILS)
     for side in sides:
         # The furthest tail that shows a fault says the most about large claims.
         for tail in sorted(_TAILS):
-            check, counted = _outside(study, *((0, tail) if side == "upper" else (tail, 0)))
-            if hit := next(search(check, scans, level), None):
+            comparison, counted = _outside(data, *((0, tail) if side == "upper" else (tail, 0)))
+            if flag := next(search(comparison, scans, level), None):
                 quantile = f"{100 * (1 - tail if side == 'upper' else tail):g}% quantile"
-                evidence = _shares(study, hit, counted, f"are beyond their predicted {quantile}")
-                fault = f"The {side} tail is too {'light' if hit.z > 0 else 'heavy'}"
-                echo = any(cause.z * hit.z > 0 for cause in causes)
-                yield hit, f"{fault}: {evidence}.{' The faults above may cause this.' * echo}"
+                evidence = _shares(data, flag, counted, f"are beyond their predicted {quantile}")
+                fault = f"The {side} tail is too {'light' if flag.z > 0 else 'heavy'}"
+                caused = any(cause.z * flag.z > 0 for cause in causes)
+                yield (flag, f"{fault}: {evidence}.{' The faults above may cause this.' * caused}")
                 break
 
 
-def _outside(study: Study, low: float, high: float) -> tuple[Check, Mask]:
+def _outside(data: Backtest, low: float, high: float) -> tuple[Comparison, Mask]:
     """Whether each claim is in a tail of the given chance, and which rows have a claim.
 
     Where 0 has a probability of its own, the tails are those given a claim: most rows have none,
     and say nothing about the shape.
     """
-    y, family = study.y, study.ground_up.family
+    y, family = data.y, data.ground_up.family
     counted, any_claim = np.ones(len(y), dtype=bool), np.ones(1)
     happened, chance = np.zeros((2, len(y)))
-    if _has_zeros(study):
-        claims = study.ground_up[counted := y > 0]
+    if _has_zeros(data):
+        claims = data.ground_up[counted := y > 0]
         any_claim = claims.sf(0).clip(1e-300)
     if family.discrete:
         least, most = claims.ppf(1 - any_claim * (1 - low)), claims.ppf(1 - any_claim * high)
@@ -178,28 +202,28 @@ def _outside(study: Study, low: float, high: float) -> tuple[Check, Mask]:
         inside = claims.sf(np.maximum(least - 1, 0)) - claims.sf(most)
         chance[counted] = (1 - inside / any_claim).clip(0, 1)
     else:
-        more, from_here = (chances[counted] / any_claim for chances in study.survival)
-        below = 1 - beyond(more, from_here, 1 - low) if low else 0
-        happened[counted], chance[counted] = below + beyond(more, from_here, high), low + high
-    return study.event(happened, chance), counted
+        above, at_least = (chances[counted] / any_claim for chances in data.survival)
+        below = 1 - tail_share(above, at_least, 1 - low) if low else 0
+        happened[counted], chance[counted] = below + tail_share(above, at_least, high), low + high
+    return data.event(happened, chance), counted
 
 
-def _has_zeros(study: Study) -> bool:
-    return study.ground_up.family.discrete or 0 in study.ground_up.family.atoms
+def _has_zeros(data: Backtest) -> bool:
+    return data.ground_up.family.discrete or 0 in data.ground_up.family.atoms
 
 
-def _noun(study: Study) -> str:
-    return "Responses" if study.ground_up.family.support.lower < 0 else "Claims"
+def _noun(data: Backtest) -> str:
+    return "Responses" if data.ground_up.family.support.lower < 0 else "Claims"
 
 
-def _place(hit: Hit) -> str:
-    return "overall" if hit.feature is None else f"for {hit.feature} {hit.segment}"
+def _place(flag: Flag) -> str:
+    return "overall" if flag.feature is None else f"for {flag.feature} {flag.segment}"
 
 
-def _shares(study: Study, hit: Hit, counted: Mask | None, what: str) -> str:
-    total = study.rows.weights.sum(where=hit.rows if counted is None else hit.rows & counted)
-    among = " of the rows with a claim" * (counted is not None and _has_zeros(study))
-    actual, expected = _percent(hit.actual / total), _percent(hit.expected / total)
+def _shares(data: Backtest, flag: Flag, counted: Mask | None, what: str) -> str:
+    total = data.rows.weights.sum(where=flag.rows if counted is None else flag.rows & counted)
+    among = " of the rows with a claim" * (counted is not None and _has_zeros(data))
+    actual, expected = _percent(flag.actual / total), _percent(flag.expected / total)
     return f"{actual}{among} {what}, against an expected {expected}"
 
 

@@ -1,6 +1,6 @@
 """Searching many segments for those where actual and expected differ by more than noise.
 
-The chance of a false hit is divided by Bonferroni's rule: a third for all rows together, and the
+The significance level is divided by Bonferroni's rule: a third for all rows together, and the
 rest evenly among the columns, and then among each column's segments.
 """
 
@@ -13,19 +13,19 @@ import numpy as np
 from scipy import special
 
 from cgbm_lgb._utils.arrays import Array, Mask
+from cgbm_lgb.diagnostics._backtest import Comparison
 from cgbm_lgb.diagnostics._segments import Segments
-from cgbm_lgb.diagnostics._study import Check
 
 #: A column is cut into this many cells. A range to either end may stop at any of them, and an
 #: inner range runs between two of a few edges.
 _CELLS, _INNER_EDGES = 100, 11
-_MOST_HITS = 5
+_MAX_FLAGS = 5
 #: Stands in for an infinite variance, which times 0 would be NaN.
 _HUGE = 1e300
 
 
-class Hit(NamedTuple):
-    """A segment, its weighted totals, and their difference in standard errors."""
+class Flag(NamedTuple):
+    """A flagged segment, its weighted totals, and their difference in standard errors."""
 
     feature: Any
     segment: str
@@ -45,8 +45,8 @@ class Scan:
     def sum(self, values: Array) -> Array:
         return self._members @ np.minimum(self.cells.sum(values), _HUGE)
 
-    def errors(self, check: Check) -> Array:
-        variance = np.maximum(self.sum(check.squares), self.sum(check.variances))
+    def errors(self, comparison: Comparison) -> Array:
+        variance = np.maximum(self.sum(comparison.squares), self.sum(comparison.variances))
         return np.where(variance > 0, np.sqrt(variance), np.inf)
 
 
@@ -66,39 +66,39 @@ def _ranges(n: int, ordered: bool) -> tuple[list[tuple[int, int]], Array]:
 
 
 def search(
-    check: Check,
+    comparison: Comparison,
     scans: Sequence[Scan],
     level: float,
     signed: bool = False,
-    causes: Sequence[Hit] = (),
-) -> Iterator[Hit]:
-    """The segments beyond noise, clearest first. The first scan is of all rows together.
+    causes: Sequence[Flag] = (),
+) -> Iterator[Flag]:
+    """The significant segments, strongest first. The first scan is of all rows together.
 
-    Each hit is taken out of the residuals before the next is sought, so that one fault is not
-    found again in every correlated column. So is the echo of a clearer hit among ``causes``.
+    The effect of each is removed from the residuals before the next is sought, so that one fault is
+    not found again in every correlated column. So is that of a stronger one among ``causes``.
     """
-    residuals = check.actual - check.expected
-    errors = [scan.errors(check) for scan in scans]
+    residuals = comparison.actual - comparison.expected
+    errors = [scan.errors(comparison) for scan in scans]
     scores = [scan.sum(residuals) / error for scan, error in zip(scans, errors, strict=True)]
     parts = [3 if scans[1:] else 1] + [1.5 * (len(scans) - 1) * len(e) for e in errors[1:]]
     needed = special.ndtri(level / 2 / np.array(parts)) ** 2
-    basis = np.sqrt(np.minimum(check.variances, _HUGE)) if signed else check.expected
+    basis = np.sqrt(np.minimum(comparison.variances, _HUGE)) if signed else comparison.expected
 
-    def take_out(rows: Mask) -> None:
+    def remove_effect(rows: Mask) -> None:
         if total := basis @ rows:
             residuals[rows] -= basis[rows] * (residuals @ rows / total)
 
     for cause in causes:
-        noise = max(check.squares @ cause.rows, check.variances @ cause.rows)
+        noise = max(comparison.squares @ cause.rows, comparison.variances @ cause.rows)
         # A gross fault swells its own standard error, which this undoes.
-        clarity = cause.z**2 / max(1 - cause.z**2 / cause.rows.sum(), 1e-9)
-        if (residuals @ cause.rows) ** 2 < clarity * noise:
-            take_out(cause.rows)
+        chi_square = cause.z**2 / max(1 - cause.z**2 / cause.rows.sum(), 1e-9)
+        if (residuals @ cause.rows) ** 2 < chi_square * noise:
+            remove_effect(cause.rows)
     left = scores
-    for found in range(_MOST_HITS):
+    for found in range(_MAX_FLAGS):
         if found or causes:
             left = [scan.sum(residuals) / error for scan, error in zip(scans, errors, strict=True)]
-        # A segment must stand out both as it is, and after the earlier hits. The rounding keeps
+        # A segment must stand out both as it is, and after the earlier ones. The rounding keeps
         # the order of a sum's terms from choosing between two segments with the same rows.
         margins = [
             (np.minimum(z * z, now * now) * (z * now > 0) - least).round(6)
@@ -111,6 +111,6 @@ def search(
         start, stop = scans[best].ranges[i]
         rows = (start <= cells.codes) & (cells.codes < stop)
         segment = cells.condition(start, stop) if best else "all"
-        totals = float(check.actual @ rows), float(check.expected @ rows)
-        yield Hit(cells.name, segment, rows, *totals, scores[best][i])
-        take_out(rows)
+        totals = float(comparison.actual @ rows), float(comparison.expected @ rows)
+        yield Flag(cells.name, segment, rows, *totals, scores[best][i])
+        remove_effect(rows)

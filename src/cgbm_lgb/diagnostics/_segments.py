@@ -15,7 +15,7 @@ from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 
 #: By default a column shows this many values one by one, or else is pooled into bands.
-_MOST_VALUES, _MOST_LEVELS, _BANDS = 15, 30, 10
+_MAX_VALUES, _MAX_LEVELS, _BANDS = 15, 30, 10
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Segments:
             tied = np.diff(distinct) < 1e-13 * np.abs(distinct[:-1])
         levels = pd.Index(distinct, copy=False)
         each = cls(values.name, codes, levels, levels, True, volume)
-        return each._merged(~tied) if tied.any() else each
+        return each.merged(~tied) if tied.any() else each
 
     def __len__(self) -> int:
         return len(self.first)
@@ -60,9 +60,9 @@ class Segments:
     def pooled(self, bins: int | None) -> Segments:
         """At most so many: bands of about equal exposure, or the largest levels and the rest."""
         if bins is None and self.ordered:
-            bins = len(self) if len(self) <= _MOST_VALUES else _BANDS
+            bins = len(self) if len(self) <= _MAX_VALUES else _BANDS
         elif bins is None:
-            bins = _MOST_LEVELS
+            bins = _MAX_LEVELS
         else:
             checks.whole(1).check("bins", bins)
         if len(self) <= bins:
@@ -72,7 +72,7 @@ class Segments:
         shares /= shares.sum()
         if self.ordered:
             middles = np.round((shares.cumsum() - shares / 2) * bins, 8)
-            return self._merged(np.diff(np.floor(middles).clip(0, bins - 1)) > 0)
+            return self.merged(np.diff(np.floor(middles).clip(0, bins - 1)) > 0)
         largest = np.sort(np.argsort(-shares.round(12), kind="stable")[: bins - 1])
         codes = np.r_[np.full(len(self), bins - 1), bins]
         codes[largest] = np.arange(bins - 1)
@@ -113,7 +113,7 @@ class Segments:
             (d for d in range(3, 15) if len({text(v, d) for v in self.first}) == len(self)), 15
         )
 
-    def _merged(self, apart: Mask) -> Segments:
+    def merged(self, apart: Mask) -> Segments:
         """Join neighbouring segments, but for those that are to stay ``apart``."""
         cuts = np.flatnonzero(apart) + 1
         starts, stops = np.append(0, cuts), np.append(cuts, len(self))

@@ -10,7 +10,7 @@ from scipy import special
 
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.diagnostics._study import Study, Z
+from cgbm_lgb.diagnostics._backtest import Backtest, Z
 
 _QQ_POINTS = 201
 
@@ -24,14 +24,39 @@ def pit_histogram(
     random_state: Any = 0,
     sample_weight: Any = None,
 ) -> pd.DataFrame:
-    """The ``density`` of ``cdf(y)`` from ``start`` to ``stop``, which is 1 for the true model.
+    """The histogram of the probability integral transform (PIT), ``cdf(y)``.
 
-    Where y has a probability of its own, the value is drawn within that step of the cdf. Under
-    the true model, 95% of the bins lie between ``lower`` and ``upper``.
+    Where y is a point mass, as a count is, the value is drawn within that step of the cdf.
+
+    Parameters
+    ----------
+    model : fitted model or PredictedDistribution
+        A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows. With a predicted distribution, it may be left out.
+    y : array-like
+        The observed responses.
+    bins : int, default 20
+        The number of equal bins from 0 to 1.
+    random_state : int or numpy.random.Generator, default 0
+        The seed of the draws at point masses.
+    sample_weight : array-like, optional
+        Each row's weight.
+
+    Returns
+    -------
+    DataFrame
+        The ``density`` in each bin from ``start`` to ``stop``. Under the true model it is near 1,
+        and between ``lower`` and ``upper`` in 95% of the bins.
+
+    References
+    ----------
+    Czado, Gneiting and Held (2009). Predictive model assessment for count data. Biometrics 65(4),
+    1254-1261.
     """
     checks.whole(1).check("bins", bins)
-    study = Study.of(model, X, y, sample_weight)
-    survival, weight = _randomised(study, random_state)
+    data = Backtest.of(model, X, y, sample_weight)
+    survival, weight = _randomised(data, random_state)
     cells = np.minimum((1 - survival) * bins, bins - 1).astype(int)
     edges, margin = np.linspace(0, 1, bins + 1), Z * np.sqrt((bins - 1) / _effective_rows(weight))
     return pd.DataFrame(
@@ -48,12 +73,36 @@ def pit_histogram(
 def quantile_residuals(
     model: Any, X: Any = None, y: Any = None, *, random_state: Any = 0, sample_weight: Any = None
 ) -> pd.DataFrame:
-    """The points of a QQ plot: ``actual`` quantiles of the normal scores of the PIT values.
+    """The points of a QQ plot of the randomised quantile residuals.
 
-    Under the true model each is near the ``expected`` normal quantile, and with a chance of 95%
-    between ``lower`` and ``upper``. The points are thinned in the middle, and not in the tails.
+    A residual is the standard normal quantile of ``cdf(y)``, which is drawn as in
+    ``pit_histogram``. The points are thinned in the middle, and not in the tails.
+
+    Parameters
+    ----------
+    model : fitted model or PredictedDistribution
+        A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows. With a predicted distribution, it may be left out.
+    y : array-like
+        The observed responses.
+    random_state : int or numpy.random.Generator, default 0
+        The seed of the draws at point masses.
+    sample_weight : array-like, optional
+        Each row's weight.
+
+    Returns
+    -------
+    DataFrame
+        The ``actual`` quantiles of the residuals. Under the true model each is near the
+        ``expected`` normal quantile, and between ``lower`` and ``upper`` with probability 95%.
+
+    References
+    ----------
+    Dunn and Smyth (1996). Randomized quantile residuals. Journal of Computational and Graphical
+    Statistics 5(3), 236-244.
     """
-    survival, weight = _randomised(Study.of(model, X, y, sample_weight), random_state)
+    survival, weight = _randomised(Backtest.of(model, X, y, sample_weight), random_state)
     order = np.argsort(-survival)
     survival, weight, n = survival[order], weight[order], _effective_rows(weight)
     levels = (weight.cumsum() - weight / 2) / weight.sum()
@@ -83,18 +132,49 @@ def coverage(
     bins: int | None = None,
     sample_weight: Any = None,
 ) -> pd.DataFrame:
-    """The ``actual`` share of rows within their central interval, in each segment.
+    """The share of rows within their central prediction interval, in each segment.
 
-    A value whose own probability straddles an end of the interval counts in part, so that the
-    ``expected`` share is ``confidence`` for counts too.
+    A point mass that straddles an end of the interval counts in part, so that the expected share is
+    ``confidence`` for counts too.
+
+    Parameters
+    ----------
+    model : fitted model or PredictedDistribution
+        A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows. With a predicted distribution, it may be left out.
+    y : array-like
+        The observed responses.
+    by : column label or array-like, optional
+        A column of X, or each row's segment. By default all rows form one segment.
+    confidence : float, default 0.9
+        The probability of each interval.
+    bins : int, optional
+        The most segments. By default more than 15 ordered values form 10 bands of about equal
+        exposure, and of more than 30 levels the smallest are pooled.
+    sample_weight : array-like, optional
+        Each row's weight.
+
+    Returns
+    -------
+    DataFrame
+        The columns of ``actual_vs_expected``, with ``actual`` and ``expected`` as shares of the
+        rows.
+
+    Examples
+    --------
+    >>> import cgbm_lgb as cg
+    >>> dist = cg.distributions.Normal().distribution(mean=[0, 0, 0, 0], sigma=1)
+    >>> cg.diagnostics.coverage(dist, [-1, 0, 1, 3])["actual"].item()
+    0.75
     """
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
-    study = Study.of(model, X, y, sample_weight)
+    data = Backtest.of(model, X, y, sample_weight)
     tail = (1 - confidence) / 2
-    inside = beyond(*study.survival, 1 - tail) - beyond(*study.survival, tail)
-    segments = study.whole if by is None else study.by(by).pooled(bins)
-    table = study.table(study.event(inside, confidence), segments, per=study.rows.weights)
+    inside = tail_share(*data.survival, 1 - tail) - tail_share(*data.survival, tail)
+    segments = data.overall if by is None else data.by(by).pooled(bins)
+    table = data.table(data.event(inside, confidence), segments, per=data.rows.weights)
     table["upper"] = table["upper"].clip(upper=1)
     return table
 
@@ -102,47 +182,70 @@ def coverage(
 def rootogram(
     model: Any, X: Any = None, y: Any = None, *, bins: int = 15, sample_weight: Any = None
 ) -> pd.DataFrame:
-    """The ``actual`` and ``expected`` weighted number of rows with each count, or in each range.
+    """The actual and the expected number of rows with each count, or in each range of amounts.
 
-    A range includes its upper end, and the last is open, so both columns have the same total.
+    A range includes its upper end, and the last is open, so both have the same total.
+
+    Parameters
+    ----------
+    model : fitted model or PredictedDistribution
+        A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows. With a predicted distribution, it may be left out.
+    y : array-like
+        The observed responses.
+    bins : int, default 15
+        The most counts or ranges.
+    sample_weight : array-like, optional
+        Each row's weight.
+
+    Returns
+    -------
+    DataFrame
+        For each count or range: the ``actual`` and ``expected`` weighted number of rows, and a 95%
+        band around ``actual`` from ``lower`` to ``upper``.
+
+    References
+    ----------
+    Kleiber and Zeileis (2016). Visualizing count data regressions using rootograms. The American
+    Statistician 70(3), 296-303.
     """
     checks.whole(2).check("bins", bins)
-    study = Study.of(model, X, y, sample_weight)
-    y, edges = study.need_totals(), _edges(study, bins)
-    cells, more, rows = np.searchsorted(edges, y), np.ones(len(y)), []
+    data = Backtest.of(model, X, y, sample_weight)
+    y, edges = data.require_totals(), _edges(data, bins)
+    cells, above, rows = np.searchsorted(edges, y), np.ones(len(y)), []
     for cell, edge in enumerate([*edges, None]):
-        from_here, more = more, np.zeros(len(y)) if edge is None else study.sf(edge)
-        check = study.event(cells == cell, (from_here - more).clip(0, 1))
-        actual, margin = check.actual.sum(), Z * check.errors(study.whole)[0]
-        rows.append((actual, check.expected.sum(), max(actual - margin, 0.0), actual + margin))
-    labels = pd.Index(_ranges(study, edges), name="response")
+        at_least, above = above, np.zeros(len(y)) if edge is None else data.sf(edge)
+        comparison = data.event(cells == cell, (at_least - above).clip(0, 1))
+        actual, margin = comparison.actual.sum(), Z * comparison.errors(data.overall)[0]
+        rows.append((actual, comparison.expected.sum(), max(actual - margin, 0.0), actual + margin))
+    labels = pd.Index(_ranges(data, edges), name="response")
     return pd.DataFrame(rows, labels, ["actual", "expected", "lower", "upper"])
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def beyond(more: Array, from_here: Array, chance: float) -> Array:
-    """How much of each response's step lies in the upper tail that has this chance."""
-    return np.where(from_here > more, (chance - more) / (from_here - more), more < chance).clip(
-        0, 1
-    )
+def tail_share(above: Array, at_least: Array, chance: float) -> Array:
+    """The share of the cdf's step at each response that lies in the upper tail of this size."""
+    share = np.where(at_least > above, (chance - above) / (at_least - above), above < chance)
+    return share.clip(0, 1)
 
 
-def _randomised(study: Study, random_state: Any) -> tuple[Array, Array]:
+def _randomised(data: Backtest, random_state: Any) -> tuple[Array, Array]:
     """``1 - cdf(y)``, which keeps its digits in the upper tail, and the weights in that order."""
-    more, from_here = study.survival
+    above, at_least = data.survival
     # Draws go to the rows in the order of their content. Rows that tie in it are exchangeable.
-    logs, weight = np.log([more + 1e-300, from_here + 1e-300]), study.rows.weights
+    logs, weight = np.log([above + 1e-300, at_least + 1e-300]), data.rows.weights
     order = np.argsort(logs[0] + math.pi * logs[1] + math.e * weight / weight.max())
     draws = np.random.default_rng(random_state).random(len(order))
-    return more[order] + draws * (from_here - more)[order], weight[order]
+    return above[order] + draws * (at_least - above)[order], weight[order]
 
 
 def _effective_rows(weight: Array) -> float:
     return float(weight.sum() ** 2 / np.sum(weight**2))
 
 
-def _edges(study: Study, bins: int) -> Array:
-    y, family = study.y, study.ground_up.family
+def _edges(data: Backtest, bins: int) -> Array:
+    y, family = data.y, data.ground_up.family
     if family.discrete:
         return np.unique(np.linspace(max(y.min() - 1, 0), y.max(), bins - 1).round())
     if family.support.lower < 0 or family.support.upper < np.inf:
@@ -152,12 +255,12 @@ def _edges(study: Study, bins: int) -> Array:
         edges = np.geomspace(np.quantile(claims, 0.01), claims.max(), bins)[:-1]
     # Round ends, as far as they stay apart.
     digits = next((d for d in range(2, 15) if len({f"{x:.{d}g}" for x in edges}) == len(edges)), 3)
-    zero = [0.0] if 0 in family.atoms and study.sf(0.0).min() < 1 else []
+    zero = [0.0] if 0 in family.atoms and data.sf(0.0).min() < 1 else []
     return np.unique([*zero, *(float(f"{x:.{digits}g}") for x in edges)][: bins - 1])
 
 
-def _ranges(study: Study, edges: Array) -> list[str]:
-    family, names = study.ground_up.family, [f"{edge:,.15g}" for edge in edges]
+def _ranges(data: Backtest, edges: Array) -> list[str]:
+    family, names = data.ground_up.family, [f"{edge:,.15g}" for edge in edges]
     first = names[0] if edges[0] == family.support.lower else f"up to {names[0]}"
     if not family.discrete:
         return [first, *(f"{a} to {b}" for a, b in pairwise(names)), f"over {names[-1]}"]

@@ -102,7 +102,23 @@ FAMILIES: dict[str, type[Family]] = {
 
 
 def get_family(distribution: str | Family) -> Family:
-    """The family of that name. An instance of a family is returned as it is."""
+    """Look up a family by its name.
+
+    Parameters
+    ----------
+    distribution : str or Family
+        A key of ``FAMILIES``. An instance of a family is returned as it is.
+
+    Returns
+    -------
+    Family
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import get_family
+    >>> get_family("gamma").parameters
+    ('mean', 'dispersion')
+    """
     if isinstance(distribution, Family):
         links = getattr(distribution, "links", None)
         if not links or not all(isinstance(link, Link) for link in links.values()):

@@ -17,11 +17,27 @@ _TOLERANCE = 2e-3
 
 
 def check_family(family: Family, **parameters: float) -> None:
-    """Raise AssertionError, with every fault found, unless a family's methods agree.
+    """Check that the methods of a family agree with its density.
 
     The density is summed over a fine grid. It must add up to 1, and agree with whatever else the
-    family has: gradients, information, mean, cdf, quantiles and limited means. ``parameters`` are
-    the values to test at. Any that is left out is at 0.4, 0.8, ... on its link scale.
+    family has: gradients, information, mean, cdf, quantiles and limited means.
+
+    Parameters
+    ----------
+    family : Family
+        A family with a single response.
+    **parameters : float
+        The values to test at. Any that is left out is at 0.4, 0.8, ... on its link scale.
+
+    Raises
+    ------
+    AssertionError
+        With every fault that was found.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Poisson, check_family
+    >>> check_family(Poisson(), mean=3.0)
     """
     if family.response_shape:
         raise ValueError("check_family tests families with a single response.")
@@ -32,9 +48,9 @@ def check_family(family: Family, **parameters: float) -> None:
     dist = family.distribution(**(at | parameters))
     with np.errstate(all="ignore"):
         y, mass = _grid(dist)
-        faults = [*_density_faults(dist, y, mass)]
+        faults = [*_check_density(dist, y, mass)]
         with suppress(NotImplementedError):
-            faults.extend(_prediction_faults(dist, y, mass) if len(y) else ())
+            faults.extend(_check_predictions(dist, y, mass) if len(y) else ())
     if faults:
         raise AssertionError("\n- ".join([f"{family.name!r} fails at {at | parameters}:", *faults]))
 
@@ -73,7 +89,7 @@ def _onto(support: Support, u: Array) -> Array:
     return support.upper - np.exp(-u) if np.isfinite(support.upper) else np.sinh(u)
 
 
-def _density_faults(dist: PredictedDistribution, y: Array, mass: Array) -> Iterator[str]:
+def _check_density(dist: PredictedDistribution, y: Array, mass: Array) -> Iterator[str]:
     family = dist.family
     if not abs(mass.sum() - 1) < _TOLERANCE:
         yield f"the density adds up to {mass.sum():.6g}: check its constants and the support."
@@ -97,7 +113,7 @@ def _density_faults(dist: PredictedDistribution, y: Array, mass: Array) -> Itera
             )
 
 
-def _prediction_faults(dist: PredictedDistribution, y: Array, mass: Array) -> Iterator[str]:
+def _check_predictions(dist: PredictedDistribution, y: Array, mass: Array) -> Iterator[str]:
     cumulative = mass.cumsum()
     chosen = np.searchsorted(cumulative / cumulative[-1], [0.05, 0.3, 0.6, 0.95])
     x = y[chosen]

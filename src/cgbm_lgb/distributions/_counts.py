@@ -14,7 +14,11 @@ _ANGLES = np.pi * (np.arange(16) + 0.5) / 16
 
 
 class CountFamily(Family):
-    """A family of counts. Given its mean and variance, the rest comes from summing its masses."""
+    """The base class for a family on 0, 1, 2, ...
+
+    A subclass gives ``links``, ``logpdf``, ``mean`` and ``var``. Probabilities, quantiles and
+    limited means then come from summing its masses.
+    """
 
     support = COUNTS
     discrete = True
@@ -37,7 +41,21 @@ class CountFamily(Family):
         )
 
     def log_pgf(self, d: Any, *args: Any, **values: Any) -> Any:
-        """``log E[(1 - d)^Y]`` for complex ``d``. With it, the CRPS of a large count is quick."""
+        """The log of the probability generating function at ``1 - d``: ``log E[(1 - d)^Y]``.
+
+        A frequency needs it for totals of claims. It also makes the CRPS of a large count quick.
+
+        Parameters
+        ----------
+        d : ndarray of complex
+            The arguments, which broadcast against the parameters.
+        **values : ndarray
+            The parameters, by name.
+
+        Returns
+        -------
+        ndarray of complex
+        """
         raise NotImplementedError
 
     def mean_of_minimum(self, *args: Any, **values: Any) -> Array:

@@ -21,7 +21,7 @@ _FEW = 256
 #: The series takes some 3 x terms, so SciPy is quicker beyond this.
 _SHORT = 40.0
 #: Below this, 1 - P has lost too many digits.
-_LEAST_COMPLEMENT = 1e-4
+_MIN_COMPLEMENT = 1e-4
 
 
 def log_gamma_tail(a: Array, x: Array, upper: bool) -> Array:
@@ -31,7 +31,7 @@ def log_gamma_tail(a: Array, x: Array, upper: bool) -> Array:
     result = _log_lower(a, x, _sums(a, x)[0])
     rest = x > _SHORT
     if upper:
-        rest |= result > -_LEAST_COMPLEMENT
+        rest |= result > -_MIN_COMPLEMENT
         result = np.log1p(-np.exp(result))
     result[rest] = _by_scipy(x[rest], a[rest], upper)
     return result
@@ -55,7 +55,7 @@ def log_gamma_tail_slope(a: Array, x: Array, upper: bool, with_shape: bool) -> A
     rest = x > _SHORT
     if upper:
         lower = np.exp(_log_lower(a, x, total))
-        rest |= lower > 1 - _LEAST_COMPLEMENT
+        rest |= lower > 1 - _MIN_COMPLEMENT
         result *= lower / (lower - 1)
     result[rest] = by_differences(x[rest], a[rest])
     return result
@@ -86,12 +86,8 @@ def _series(a: Array, x: Array) -> tuple[Array, Array]:
         while unfinished:
             unfinished = 0
             for i in range(len(own_a)):
-                term, harmonic, sum_so_far, slope_so_far = (
-                    terms[i],
-                    harmonics[i],
-                    total[i],
-                    derivative[i],
-                )
+                term, harmonic = terms[i], harmonics[i]
+                sum_so_far, slope_so_far = total[i], derivative[i]
                 # Four terms at a time, with one division between them.
                 b = own_a[i] + n
                 first, second = b * (b + 1), (b + 2) * (b + 3)
@@ -102,12 +98,8 @@ def _series(a: Array, x: Array) -> tuple[Array, Array]:
                     harmonic += inverse
                     sum_so_far += term
                     slope_so_far += term * harmonic
-                terms[i], harmonics[i], total[i], derivative[i] = (
-                    term,
-                    harmonic,
-                    sum_so_far,
-                    slope_so_far,
-                )
+                terms[i], harmonics[i] = term, harmonic
+                total[i], derivative[i] = sum_so_far, slope_so_far
                 unfinished += term > 1e-16 * sum_so_far
             n += 4
     return totals, derivatives

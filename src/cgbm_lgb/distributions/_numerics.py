@@ -73,17 +73,17 @@ def difference_step(
 def by_differences(
     logpdf: Callable[..., Array], name: str, link: Link, y: Array, values: Mapping[str, Array]
 ) -> tuple[Array, Array]:
-    """The gradient of ``-logpdf``, and a positive stand-in for the information.
+    """The gradient of ``-logpdf``, and a positive approximation of the information.
 
     That is the size of the second derivative. Where its mean falls short of the typical squared
     gradient, as it does for an absolute value, the shortfall is added to every row.
     """
     step = 3 * difference_step(logpdf, name, link, y, values)
     up, down = _either_side(logpdf, name, link, step, y, values)
-    rise, bend = down - up, np.abs(up + down - 2 * logpdf(y, **values))
-    gradient = rise / (2 * step)
-    # A bend that is not small beside the rise is a kink between the two points.
-    curvature = np.where(bend < 0.01 * np.abs(rise), bend, 0) / step**2
+    first, second = down - up, np.abs(up + down - 2 * logpdf(y, **values))
+    gradient = first / (2 * step)
+    # A second difference that is not small compared with the first shows a kink in between.
+    curvature = np.where(second < 0.01 * np.abs(first), second, 0) / step**2
     if len(y):
         few = slice(None, None, 1 + len(y) // 1000)
         curvature += max(np.median(gradient[few] ** 2) - curvature.mean(), 0)
@@ -110,7 +110,7 @@ def series(
         terms = np.zeros(wanted.shape)
         k = first[rows] + steps * stride[rows]
         terms[wanted] = term(k[wanted], np.broadcast_to(rows, wanted.shape)[wanted])
-        # Strictly in order, so that a row's sum does not depend on which rows are beside it.
+        # Strictly in order, so that a row's sum does not depend on the other rows.
         total[rows] = np.vstack([total[rows], terms]).cumsum(axis=0)[-1]
         rows = rows[terms[-1] > 1e-17 * total[rows]]
         done, width = done + width, max(4, min(2 * width, _BLOCK // (1 + rows.size)))
@@ -121,6 +121,8 @@ def integral(function: Callable[[Array], Array], end: Array) -> Array:
     """For each row, the integral from 0 to ``end`` by the tanh-sinh rule.
 
     Its nodes crowd towards both ends, where quantile functions have their singularities.
+    ``scipy.integrate.tanhsinh`` is no more accurate on these integrands, and holds all nodes of all
+    rows at once: on 10,000 rows it took 1.2 to 1.7 times as long, and up to 141 MB against 1 MB.
     """
     t = np.arange(-56, 50) / 16
     nodes = 1 / (1 + np.exp(-np.pi * np.sinh(t)))

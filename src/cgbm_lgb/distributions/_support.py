@@ -9,7 +9,21 @@ from cgbm_lgb._utils.arrays import Array, Mask
 
 @dataclass(frozen=True)
 class Support:
-    """An interval of the real line, or the whole numbers in it."""
+    """The responses that a family accepts: an interval, or the whole numbers in it.
+
+    Parameters
+    ----------
+    description : str
+        Completes "y must be ..." in an error message.
+    advice : str, optional
+        What to do about a response outside the support.
+    lower, upper : float, optional
+        The ends. By default they are infinite.
+    includes_lower, includes_upper : bool, default False
+        Whether that end belongs to the support.
+    whole : bool, default False
+        Whether only whole numbers do.
+    """
 
     description: str
     #: What to do about a response outside the support.
@@ -21,7 +35,17 @@ class Support:
     whole: bool = False
 
     def contains(self, y: Array) -> Mask:
-        """Whether each response lies in it."""
+        """Whether each response lies in the support.
+
+        Parameters
+        ----------
+        y : ndarray
+            The responses.
+
+        Returns
+        -------
+        ndarray of bool
+        """
         inside = y >= self.lower if self.includes_lower else y > self.lower
         inside &= y <= self.upper if self.includes_upper else y < self.upper
         return inside & (y == np.floor(y)) if self.whole else inside

@@ -23,7 +23,7 @@ _LOW, _HIGH = -24.0, 9.0
 
 
 def log_correction(log_peak: Array, alpha: float, derivative: bool = False) -> Array:
-    """The exact log-density less the saddlepoint's, or the derivative of that in ``log_peak``."""
+    """The exact log-density minus the saddlepoint's, or the derivative of that in ``log_peak``."""
     density, coefficients = _table(alpha)
     inside = log_peak.clip(_LOW, _HIGH)
     # The knots are evenly spaced, so there is no need to search for the piece.

@@ -18,7 +18,18 @@ class ZeroModified(Family):
 
     @abstractmethod
     def parts(self, *args: Any, **kwargs: Any) -> tuple[Array, dict[str, Array]]:
-        """That factor, and the parameters of the base."""
+        """Split the parameters into the factor on ``sf`` and those of the base family.
+
+        Parameters
+        ----------
+        **kwargs : ndarray
+            The parameters, by name.
+
+        Returns
+        -------
+        factor : ndarray
+        base : dict of ndarray
+        """
 
     def mean(self, *args: Any, **values: Any) -> Array:
         factor, base = self.parts(**values)

@@ -19,7 +19,27 @@ from cgbm_lgb.distributions._support import OPEN_UNIT
 
 
 class Beta(Family):
-    """Ratios strictly between 0 and 1, with variance ``mean (1 - mean) / (1 + precision)``."""
+    """The beta family, for ratios.
+
+    The shapes are ``mean precision`` and ``(1 - mean) precision``, so the variance is
+    ``mean (1 - mean) / (1 + precision)``.
+
+    :Support: ``0 < y < 1``
+    :Links: ``mean`` logit, ``precision`` log
+    :Exposure: not accepted
+
+    References
+    ----------
+    Ferrari and Cribari-Neto (2004). Beta regression for modelling rates and proportions. Journal of
+    Applied Statistics 31(7), 799-815.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Beta
+    >>> dist = Beta().distribution(mean=0.2, precision=3)
+    >>> dist.var()
+    array([0.04])
+    """
 
     name = "beta"
     links = {"mean": LOGIT, "precision": LOG}
@@ -32,11 +52,11 @@ class Beta(Family):
 
     def gradient(self, parameter: str, y: Array, mean: Array, precision: Array) -> Gradient:
         a, b = mean * precision, (1 - mean) * precision
-        a_less_b = digamma_difference(np.log(_shifted_odds(y, a, b)), a, b)
+        a_minus_b = digamma_difference(np.log(_shifted_odds(y, a, b)), a, b)
         if parameter == "mean":
-            return mean * b * a_less_b, _mean_information(mean, a, b)
+            return mean * b * a_minus_b, _mean_information(mean, a, b)
         in_b = digamma_difference(np.log(_shifted_rest(y, b, precision)), b, precision)
-        return a * a_less_b + precision * in_b, _precision_information(a, b)
+        return a * a_minus_b + precision * in_b, _precision_information(a, b)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(y, exposure, weight)

@@ -13,10 +13,22 @@ from cgbm_lgb.distributions.beta import duplication, log_beta_kernel
 
 
 class BetaPrime(Family):
-    """Amounts with a Pareto-like tail, and variance ``mean (1 + mean) / precision``.
+    """The beta prime family, for amounts with a Pareto-like tail.
 
-    ``y / (1 + y)`` is beta with shapes ``mean (1 + precision)`` and ``precision + 2``. There is
-    no scale parameter, so unlike the other families this one depends on the unit of ``y``.
+    ``Y / (1 + Y)`` is beta with shapes ``mean (1 + precision)`` and ``precision + 2``, so the
+    variance is ``mean (1 + mean) / precision``. There is no scale parameter, so unlike the other
+    families this one depends on the unit of y.
+
+    :Support: ``y > 0``
+    :Links: ``mean`` log, ``precision`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import BetaPrime
+    >>> dist = BetaPrime().distribution(mean=2, precision=3)
+    >>> dist.var()
+    array([2.])
     """
 
     name = "beta_prime"

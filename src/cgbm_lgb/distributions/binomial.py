@@ -13,7 +13,22 @@ from cgbm_lgb.distributions._links import LOGIT
 
 
 class Binomial(CountFamily):
-    """Successes in ``w`` trials, each with probability ``mean``. Without an exposure, Bernoulli."""
+    """The binomial family: successes in ``w`` trials, each with probability ``mean``.
+
+    The mean is ``w mean`` and the variance ``w mean (1 - mean)``. Without an exposure, it is the
+    Bernoulli family.
+
+    :Support: 0, 1, ..., ``w``
+    :Links: ``mean`` logit
+    :Exposure: the whole number of trials ``w``, by default 1
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Binomial
+    >>> dist = Binomial().distribution(mean=0.25, exposure=8)
+    >>> dist.mean(), dist.var()
+    (array([2.]), array([1.5]))
+    """
 
     name = "binomial"
     links = {"mean": LOGIT}

@@ -15,7 +15,24 @@ from cgbm_lgb.distributions.normal import Normal
 
 
 class BivariateNormal(Family):
-    """Two correlated responses, in two columns. The exposure scales means and covariance alike."""
+    """The bivariate normal family, for two correlated responses.
+
+    At exposure ``w``, the means and the covariance matrix are ``w`` times those of one unit.
+
+    :Support: two columns of any real numbers
+    :Links: ``mean_1`` and ``mean_2`` identity, ``sigma_1`` and ``sigma_2`` log, ``correlation``
+        atanh
+    :Exposure: y is the total of ``w`` independent units
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import BivariateNormal
+    >>> dist = BivariateNormal().distribution(
+    ...     mean_1=0, mean_2=0, sigma_1=1, sigma_2=2, correlation=0.5
+    ... )
+    >>> dist.cov()[0].tolist()
+    [[1.0, 1.0], [1.0, 4.0]]
+    """
 
     name = "bivariate_normal"
     links = {
@@ -76,12 +93,17 @@ class PredictedPair(PredictedDistribution):
         self, family: Family, parameters: Mapping[str, ArrayLike], exposure: ArrayLike | None
     ) -> None:
         super().__init__(family, parameters, exposure)
-        self._joint, self._law = self._totals, Normal()
-        self._totals = {name: _paired(name, self._joint) for name in self._law.parameters}
+        self._joint, self._evaluator = self.totals, Normal()
+        self.totals = {name: _paired(name, self._joint) for name in self._evaluator.parameters}
         self._exposed = np.column_stack([self._exposed, self._exposed])
 
     def cov(self) -> Array:
-        """The covariance matrices, with shape ``(n, 2, 2)``."""
+        """The covariance matrix of each row.
+
+        Returns
+        -------
+        ndarray of shape (n, 2, 2)
+        """
         correlations = np.where(np.eye(2), 1.0, self._joint["correlation"][:, None, None])
         return correlations * self.std()[:, None] * self.std()[:, :, None]
 

@@ -13,9 +13,21 @@ from cgbm_lgb.distributions._support import POSITIVE
 
 
 class Burr(Family):
-    """Amounts with survival function ``(1 + (y / scale)^shape)^-tail``: Burr's type XII.
+    """The Burr type XII family, for claim amounts with a power tail.
 
-    Moments exist below the order ``shape * tail``.
+    The survival function is ``(1 + (y / scale)^shape)^-tail``. Moments exist below the order
+    ``shape * tail``.
+
+    :Support: ``y > 0``
+    :Links: ``scale`` log, ``shape`` log, ``tail`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Burr
+    >>> dist = Burr().distribution(scale=1000, shape=2, tail=1)
+    >>> dist.sf(3000)
+    array([0.1])
     """
 
     name = "burr"
@@ -34,10 +46,10 @@ class Burr(Family):
         logit = shape * np.log(y / scale)
         if parameter == "tail":
             return tail * softplus(logit) - 1, np.ones_like(y)
-        pull = 1 - (tail + 1) / (1 + np.exp(-logit))
+        score = 1 - (tail + 1) / (1 + np.exp(-logit))
         if parameter == "scale":
-            return shape * pull, shape**2 * tail / (tail + 2)
-        return -1 - logit * pull, _shape_information(tail, np.log(tail + 7))
+            return shape * score, shape**2 * tail / (tail + 2)
+        return -1 - logit * score, _shape_information(tail, np.log(tail + 7))
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(np.log(y), exposure, weight)

@@ -21,7 +21,22 @@ from cgbm_lgb.distributions._support import POSITIVE
 
 
 class Gamma(Family):
-    """Amounts with mean ``w mean`` and variance ``w mean^2 dispersion`` for ``w`` claims."""
+    """The gamma family, for claim amounts.
+
+    For ``w`` claims, the mean is ``w mean`` and the variance ``w mean^2 dispersion``. One claim has
+    the shape ``1 / dispersion``.
+
+    :Support: ``y > 0``
+    :Links: ``mean`` log, ``dispersion`` log
+    :Exposure: y is the total of ``w`` independent claims
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Gamma
+    >>> dist = Gamma().distribution(mean=1000, dispersion=0.25, exposure=4)
+    >>> dist.mean(), dist.std()
+    (array([4000.]), array([1000.]))
+    """
 
     name = "gamma"
     links = {"mean": LOG, "dispersion": LOG}
@@ -40,9 +55,9 @@ class Gamma(Family):
     ) -> tuple[Array, Array]:
         shape = 1 / dispersion
         if parameter == "mean":
-            return _pull(y, mean, shape), shape
+            return _mean_gradient(y, mean, shape), shape
         logs = np.log(_shrunk_ratio(y, mean, shape))
-        return _dispersion_slope(y, mean, shape, logs), gamma_information(shape)
+        return _dispersion_gradient(y, mean, shape, logs), gamma_information(shape)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         # Unlike the variance, the deviance is not ruled by the one largest claim.
@@ -54,7 +69,21 @@ class Gamma(Family):
         return stats.gamma(1 / dispersion, scale=mean * dispersion)
 
     def log_moment_below(self, x: Array, order: int, mean: Array, dispersion: Array) -> Array:
-        """``log E[Y^order; Y <= x]``."""
+        """The log partial moment ``log E[Y^order; Y <= x]``, finite where the whole overflows.
+
+        Parameters
+        ----------
+        x : ndarray
+            The limit for each row.
+        order : int
+            0, 1 or 2.
+        mean, dispersion : ndarray
+            The parameters.
+
+        Returns
+        -------
+        ndarray
+        """
         whole = sum(np.log(mean * (1 + k * dispersion)) for k in range(order))
         return whole + log_gamma_tail(1 / dispersion + order, x / (mean * dispersion), False)
 
@@ -95,7 +124,7 @@ class Gamma(Family):
 
 
 @fused
-def _pull(y: Array, mean: Array, shape: Array) -> Array:
+def _mean_gradient(y: Array, mean: Array, shape: Array) -> Array:
     return shape * (1 - y / mean)
 
 
@@ -106,7 +135,7 @@ def _shrunk_ratio(y: Array, mean: Array, shape: Array) -> Array:
 
 
 @fused
-def _dispersion_slope(y: Array, mean: Array, shape: Array, logs: Array) -> Array:
+def _dispersion_gradient(y: Array, mean: Array, shape: Array, logs: Array) -> Array:
     """``shape (log shape - digamma(shape) - half the deviance)``."""
     return shape * (digamma_rest(shape) + (1 - y / mean + logs))
 

@@ -12,9 +12,21 @@ from cgbm_lgb.distributions._support import NON_NEGATIVE
 
 
 class GeneralizedPareto(Family):
-    """Excesses with survival function ``(1 + shape y / scale)^(-1 / shape)``, and shape above 0.
+    """The generalised Pareto family, for excesses over a threshold.
 
-    The mean is infinite from a shape of 1, and the variance from 1/2.
+    The survival function is ``(1 + shape y / scale)^(-1 / shape)``, with ``shape > 0``. The mean is
+    ``scale / (1 - shape)``. It is infinite from a shape of 1, and the variance from 1/2.
+
+    :Support: ``y >= 0``
+    :Links: ``scale`` log, ``shape`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import GeneralizedPareto
+    >>> dist = GeneralizedPareto().distribution(scale=1000, shape=0.5)
+    >>> dist.mean(), dist.var()
+    (array([2000.]), array([inf]))
     """
 
     name = "generalized_pareto"
@@ -27,10 +39,10 @@ class GeneralizedPareto(Family):
         return (1 + shape) * self.logsf(y, scale, shape) - np.log(scale)
 
     def gradient(self, parameter: str, y: Array, scale: Array, shape: Array) -> Gradient:
-        pull = (1 + shape) * y / (scale + shape * y)
+        score = (1 + shape) * y / (scale + shape * y)
         if parameter == "scale":
-            return 1 - pull, 1 / (1 + 2 * shape)
-        return pull + self.logsf(y, scale, shape), 2 * shape**2 / ((1 + shape) * (1 + 2 * shape))
+            return 1 - score, 1 / (1 + 2 * shape)
+        return score + self.logsf(y, scale, shape), 2 * shape**2 / ((1 + shape) * (1 + 2 * shape))
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         return {"scale": 1.2 * weighted_quantile(y, weight * (y > 0) + 1e-12, 0.5), "shape": 0.5}

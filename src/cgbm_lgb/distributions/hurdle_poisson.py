@@ -16,9 +16,21 @@ from cgbm_lgb.distributions.poisson import Poisson
 
 
 class HurdlePoisson(ZeroModifiedCount):
-    """A claim with chance ``1 - exp(-w claim_rate)``, and then a Poisson count given it is not 0.
+    """The hurdle Poisson family, for counts with too many or too few zeros.
 
-    With both rates equal, this is the Poisson.
+    At exposure ``w``, ``P(Y > 0) = 1 - exp(-w claim_rate)``. A count above 0 is Poisson with mean
+    ``w count_rate``, truncated at 0. With both rates equal, this is the Poisson.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``claim_rate`` log, ``count_rate`` log
+    :Exposure: scales both rates
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import HurdlePoisson
+    >>> dist = HurdlePoisson().distribution(claim_rate=0.1, count_rate=0.5)
+    >>> dist.cdf(0).round(4)
+    array([0.9048])
     """
 
     name = "hurdle_poisson"

@@ -12,10 +12,24 @@ from cgbm_lgb.distributions.beta import Beta
 
 
 class InflatedBeta(Family):
-    """Ratios from 0 to 1, such as a loss given default or the share of a sum insured that is lost.
+    """The zero-and-one-inflated beta family, for ratios such as a loss given default.
 
     The ratio is 0 with ``zero_probability``. If it is not, it is 1 with ``one_probability``, and
     otherwise beta with ``partial_mean`` and ``precision``.
+
+    :Support: ``0 <= y <= 1``
+    :Links: ``partial_mean`` logit, ``precision`` log, ``zero_probability`` logit,
+        ``one_probability`` logit
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import InflatedBeta
+    >>> dist = InflatedBeta().distribution(
+    ...     partial_mean=0.5, precision=2, zero_probability=0.5, one_probability=0.2
+    ... )
+    >>> dist.mean()
+    array([0.3])
     """
 
     name = "inflated_beta"

@@ -14,7 +14,21 @@ from cgbm_lgb.distributions._support import POSITIVE
 
 
 class InverseGaussian(Family):
-    """Amounts with mean ``w mean`` and variance ``w mean^3 dispersion`` for ``w`` claims."""
+    """The inverse Gaussian family, for claim amounts with a longer tail than the gamma's.
+
+    For ``w`` claims, the mean is ``w mean`` and the variance ``w mean^3 dispersion``.
+
+    :Support: ``y > 0``
+    :Links: ``mean`` log, ``dispersion`` log
+    :Exposure: y is the total of ``w`` independent claims
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import InverseGaussian
+    >>> dist = InverseGaussian().distribution(mean=100, dispersion=0.04)
+    >>> dist.std()
+    array([200.])
+    """
 
     name = "inverse_gaussian"
     links = {"mean": LOG, "dispersion": LOG}

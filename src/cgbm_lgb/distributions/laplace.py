@@ -11,7 +11,22 @@ from cgbm_lgb.distributions._links import IDENTITY, LOG
 
 
 class Laplace(Family):
-    """Any real response, with exponential tails. ``location`` is both its median and its mean."""
+    """The Laplace family, for a real response with exponential tails.
+
+    The density is ``exp(-abs(y - location) / scale) / (2 scale)``. ``location`` is both the median
+    and the mean.
+
+    :Support: any real number
+    :Links: ``location`` identity, ``scale`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Laplace
+    >>> dist = Laplace().distribution(location=0, scale=3)
+    >>> dist.var()
+    array([18.])
+    """
 
     name = "laplace"
     links = {"location": IDENTITY, "scale": LOG}

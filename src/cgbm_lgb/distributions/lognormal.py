@@ -13,7 +13,22 @@ from cgbm_lgb.distributions._support import POSITIVE
 
 
 class LogNormal(Family):
-    """Amounts whose log is normal, with mean ``log(median)`` and standard deviation ``sigma``."""
+    """The lognormal family, for claim amounts.
+
+    ``log Y`` is normal with mean ``log(median)`` and standard deviation ``sigma``. The mean of Y is
+    ``median exp(sigma^2 / 2)``.
+
+    :Support: ``y > 0``
+    :Links: ``median`` log, ``sigma`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import LogNormal
+    >>> dist = LogNormal().distribution(median=1000, sigma=1)
+    >>> dist.mean().round(1)
+    array([1648.7])
+    """
 
     name = "lognormal"
     links = {"median": LOG, "sigma": LOG}
@@ -43,7 +58,21 @@ class LogNormal(Family):
         return self.mean(median, sigma) ** 2 * np.expm1(sigma**2)
 
     def log_moment_below(self, x: Array, order: int, median: Array, sigma: Array) -> Array:
-        """``log E[Y^order; Y <= x]``, which is finite where the whole moment overflows."""
+        """The log partial moment ``log E[Y^order; Y <= x]``, finite where the whole overflows.
+
+        Parameters
+        ----------
+        x : ndarray
+            The limit for each row.
+        order : int
+            0, 1 or 2.
+        median, sigma : ndarray
+            The parameters.
+
+        Returns
+        -------
+        ndarray
+        """
         below = special.log_ndtr(np.log(x / median) / sigma - order * sigma)
         return below + order * (np.log(median) + order * sigma**2 / 2) if order else below
 

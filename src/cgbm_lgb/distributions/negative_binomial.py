@@ -13,10 +13,21 @@ from cgbm_lgb.distributions._special import beta_cdf, digamma_gap, log1p, stirli
 
 
 class NegativeBinomial(CountFamily):
-    """Counts with mean ``w mean`` and variance ``w mean (1 + mean / size)`` at exposure ``w``.
+    """The negative binomial family, for overdispersed counts: a Poisson with a gamma rate.
 
-    It tends to the Poisson as ``size`` grows, and every formula here stays accurate on the way.
-    The gamma functions cancel on rows with at most one claim, which are nearly all rows.
+    At exposure ``w``, the mean is ``w mean`` and the variance ``w mean (1 + mean / size)``. It
+    tends to the Poisson as ``size`` grows, and every formula here stays accurate on the way.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``mean`` log, ``size`` log
+    :Exposure: y is the total of ``w`` independent units
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import NegativeBinomial
+    >>> dist = NegativeBinomial().distribution(mean=0.2, size=2)
+    >>> dist.var()
+    array([0.22])
     """
 
     name = "negative_binomial"
@@ -26,6 +37,7 @@ class NegativeBinomial(CountFamily):
 
     def logpdf(self, y: Array, mean: Array, size: Array) -> Array:
         result = y * np.log(mean) - (size + y) * np.log1p(mean / size)
+        # The gamma functions cancel on rows with at most one claim, which are nearly all rows.
         several = np.flatnonzero(y > 1)
         k, r = y[several], size[several]
         before, after = stirling_error(np.array([r, r + k]))
@@ -35,8 +47,8 @@ class NegativeBinomial(CountFamily):
 
     def gradient(self, parameter: str, y: Array, mean: Array, size: Array) -> tuple[Array, Array]:
         if parameter == "mean":
-            return _mean_slope(y, mean, size), _mean_information(mean, size)
-        gradient = _size_slope(y, mean, size, np.log1p(mean / size))
+            return _mean_gradient(y, mean, size), _mean_information(mean, size)
+        gradient = _size_gradient(y, mean, size, np.log1p(mean / size))
         several = np.flatnonzero(y > 1)
         k, r = y[several], size[several]
         before, after = digamma_gap(np.array([r, r + k]))
@@ -44,12 +56,24 @@ class NegativeBinomial(CountFamily):
         return gradient, _size_information(mean, size)
 
     def at_zero(self, parameter: str, mean: Array, size: Array) -> tuple[Array, Array, Array]:
-        """``-logpdf`` and ``gradient`` at 0."""
+        """``-logpdf`` and ``gradient`` at ``y = 0``, for the zero-inflated family.
+
+        Parameters
+        ----------
+        parameter : str
+            The parameter to differentiate by.
+        mean, size : ndarray
+            The parameters.
+
+        Returns
+        -------
+        loss, gradient, information : ndarray
+        """
         if parameter == "mean":
             slope = _mean_information(mean, size)
             return size * np.log1p(mean / size), slope, slope
         logs = np.log1p(mean / size)
-        slope = _size_slope(np.zeros_like(mean), mean, size, logs)
+        slope = _size_gradient(np.zeros_like(mean), mean, size, logs)
         return size * logs, slope, _size_information(mean, size)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
@@ -76,7 +100,7 @@ class NegativeBinomial(CountFamily):
 
 
 @fused_if_at_hand
-def _mean_slope(y: Array, mean: Array, size: Array) -> Array:
+def _mean_gradient(y: Array, mean: Array, size: Array) -> Array:
     return (mean - y) * (size / (size + mean))
 
 
@@ -86,7 +110,7 @@ def _mean_information(mean: Array, size: Array) -> Array:
 
 
 @fused_if_at_hand
-def _size_slope(y: Array, mean: Array, size: Array, logs: Array) -> Array:
+def _size_gradient(y: Array, mean: Array, size: Array, logs: Array) -> Array:
     """The gradient without the gamma functions, given ``log(1 + mean / size)``."""
     return size * logs - (size + y) * (mean / (mean + size))
 

@@ -13,7 +13,21 @@ from cgbm_lgb.distributions._special import HALF_LOG_2PI
 
 
 class Normal(Family):
-    """Any real response, with mean ``w mean`` and variance ``w sigma^2`` at exposure ``w``."""
+    """The normal family.
+
+    At exposure ``w``, the mean is ``w mean`` and the variance ``w sigma^2``.
+
+    :Support: any real number
+    :Links: ``mean`` identity, ``sigma`` log
+    :Exposure: y is the total of ``w`` independent units
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Normal
+    >>> dist = Normal().distribution(mean=1, sigma=3, exposure=4)
+    >>> dist.mean(), dist.std()
+    (array([4.]), array([6.]))
+    """
 
     name = "normal"
     links = {"mean": IDENTITY, "sigma": LOG}
@@ -27,8 +41,8 @@ class Normal(Family):
     def gradient(self, parameter: str, y: Array, mean: Array, sigma: Array) -> tuple[Array, Array]:
         if parameter == "mean":
             precision = _precision(sigma)
-            return _pull(y, mean, precision), precision
-        return _sigma_slope(y, mean, sigma), np.full_like(y, 2.0)
+            return _mean_gradient(y, mean, precision), precision
+        return _sigma_gradient(y, mean, sigma), np.full_like(y, 2.0)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(y, exposure, weight)
@@ -62,12 +76,12 @@ def _precision(sigma: Array) -> Array:
 
 
 @fused_if_at_hand
-def _pull(y: Array, mean: Array, precision: Array) -> Array:
+def _mean_gradient(y: Array, mean: Array, precision: Array) -> Array:
     return (mean - y) * precision
 
 
 @fused_if_at_hand
-def _sigma_slope(y: Array, mean: Array, sigma: Array) -> Array:
+def _sigma_gradient(y: Array, mean: Array, sigma: Array) -> Array:
     z = (y - mean) / sigma
     return 1 - z * z
 

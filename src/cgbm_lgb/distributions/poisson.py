@@ -13,10 +13,22 @@ from cgbm_lgb.distributions._support import NON_NEGATIVE
 
 
 class Poisson(CountFamily):
-    """Counts with mean and variance ``w mean`` at exposure ``w``.
+    """The Poisson family, for counts.
 
-    It can be fitted to fractions too, since frequencies weighted by their exposure have the
-    same likelihood as the counts, up to a constant.
+    At exposure ``w``, mean and variance are both ``w mean``. It can be fitted to fractions too,
+    since frequencies weighted by their exposure have the same likelihood as the counts, up to a
+    constant.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``mean`` log
+    :Exposure: y is the total of ``w`` independent units
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Poisson
+    >>> dist = Poisson().distribution(mean=0.2, exposure=0.5)
+    >>> dist.cdf(0).round(4)
+    array([0.9048])
     """
 
     name = "poisson"
@@ -35,7 +47,19 @@ class Poisson(CountFamily):
         return mean - y, mean
 
     def at_zero(self, parameter: str, mean: Array) -> tuple[Array, Array, Array]:
-        """``-logpdf`` and ``gradient`` at 0."""
+        """``-logpdf`` and ``gradient`` at ``y = 0``, for the zero-inflated family.
+
+        Parameters
+        ----------
+        parameter : str
+            The parameter to differentiate by.
+        mean : ndarray
+            The parameters.
+
+        Returns
+        -------
+        loss, gradient, information : ndarray
+        """
         return mean, mean, mean
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:

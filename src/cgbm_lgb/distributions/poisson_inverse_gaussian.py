@@ -18,9 +18,22 @@ _LARGE = 12
 
 
 class PoissonInverseGaussian(CountFamily):
-    """Counts with the negative binomial's mean and variance, and a longer tail.
+    """The Poisson-inverse Gaussian family, for counts with a long tail.
 
-    The Poisson rate is multiplied by an inverse Gaussian with mean 1 and variance ``1 / size``.
+    The Poisson rate is multiplied by an inverse Gaussian with mean 1 and variance ``1 / size``. At
+    exposure ``w``, the mean is ``w mean`` and the variance ``w mean (1 + mean / size)``, as for the
+    negative binomial, whose tail is shorter.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``mean`` log, ``size`` log
+    :Exposure: y is the total of ``w`` independent units
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import PoissonInverseGaussian
+    >>> dist = PoissonInverseGaussian().distribution(mean=0.2, size=2)
+    >>> dist.var()
+    array([0.22])
     """
 
     name = "poisson_inverse_gaussian"

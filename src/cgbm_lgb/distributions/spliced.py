@@ -21,11 +21,31 @@ _TAIL_SHARE = 0.1
 
 
 class Spliced(Family):
-    """Amounts that exceed ``threshold`` with ``tail_probability``, by a generalised Pareto excess.
+    """A lognormal or gamma body for ordinary claims, and a generalised Pareto tail for large ones.
 
-    The others follow the ``body``, ``"lognormal"`` or ``"gamma"``, cut off at the threshold. Its
-    parameters are prefixed ``body_``, and those of the excess ``tail_``. Without a threshold, a
-    fit takes the 90% quantile of its uncensored responses.
+    With ``tail_probability``, an amount is the threshold plus a generalised Pareto excess with
+    ``tail_scale`` and ``tail_shape``. Otherwise it follows the body, truncated at the threshold.
+
+    :Support: ``y > 0``
+    :Links: ``body_median`` and ``body_sigma`` log, or for a gamma body ``body_mean`` and
+        ``body_dispersion``; ``tail_probability`` logit; ``tail_scale`` and ``tail_shape`` log
+    :Exposure: not accepted
+
+    Parameters
+    ----------
+    body : {"lognormal", "gamma"}, default "lognormal"
+        The family of the amounts up to the threshold.
+    threshold : float, optional
+        The same for all rows. By default, a fit takes the 90% quantile of its uncensored responses.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Spliced
+    >>> dist = Spliced(threshold=5000).distribution(
+    ...     body_median=1000, body_sigma=1, tail_probability=0.1, tail_scale=2000, tail_shape=0.5
+    ... )
+    >>> dist.sf(9000)
+    array([0.025])
     """
 
     name = "spliced"

@@ -13,7 +13,22 @@ from cgbm_lgb.distributions._special import HALF_LOG_2PI, digamma_gap, stirling_
 
 
 class StudentT(Family):
-    """Any real response, with power tails. The mean needs ``df`` above 1, the variance above 2."""
+    """Student's t family, for a real response with power tails.
+
+    ``(Y - location) / scale`` is Student's t with ``df`` degrees of freedom. The mean needs ``df``
+    above 1. The variance is ``scale^2 df / (df - 2)``, and needs ``df`` above 2.
+
+    :Support: any real number
+    :Links: ``location`` identity, ``scale`` log, ``df`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import StudentT
+    >>> dist = StudentT().distribution(location=0, scale=1, df=4)
+    >>> dist.var()
+    array([2.])
+    """
 
     name = "student_t"
     links = {"location": IDENTITY, "scale": LOG, "df": LOG}

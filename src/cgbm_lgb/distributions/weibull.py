@@ -13,7 +13,22 @@ from cgbm_lgb.distributions._support import POSITIVE
 
 
 class Weibull(Family):
-    """Amounts with survival function ``exp(-(y / scale)^shape)``."""
+    """The Weibull family, for claim amounts and durations.
+
+    The survival function is ``exp(-(y / scale)^shape)``, and the mean
+    ``scale Gamma(1 + 1 / shape)``.
+
+    :Support: ``y > 0``
+    :Links: ``scale`` log, ``shape`` log
+    :Exposure: not accepted
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Weibull
+    >>> dist = Weibull().distribution(scale=1000, shape=0.5)
+    >>> dist.mean()
+    array([2000.])
+    """
 
     name = "weibull"
     links = {"scale": LOG, "shape": LOG}

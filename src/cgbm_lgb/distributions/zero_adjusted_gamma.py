@@ -18,9 +18,21 @@ from cgbm_lgb.distributions.gamma import Gamma
 
 
 class ZeroAdjustedGamma(ZeroModified):
-    """A total that is above 0 with chance ``1 - exp(-w claim_rate)``, and then gamma.
+    """The zero-adjusted gamma family, for total claims with a point mass at 0.
 
-    ``severity`` is the mean of a total that is not 0, whatever the exposure.
+    At exposure ``w``, ``P(Y > 0) = 1 - exp(-w claim_rate)``. A total above 0 is gamma with mean
+    ``severity`` and variance ``severity^2 dispersion``, whatever the exposure.
+
+    :Support: ``y >= 0``
+    :Links: ``claim_rate`` log, ``severity`` log, ``dispersion`` log
+    :Exposure: scales ``claim_rate``
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import ZeroAdjustedGamma
+    >>> dist = ZeroAdjustedGamma().distribution(claim_rate=0.1, severity=1000, dispersion=1)
+    >>> dist.mean().round(2)
+    array([95.16])
     """
 
     name = "zero_adjusted_gamma"

@@ -58,7 +58,23 @@ class ZeroInflated(ZeroModifiedCount):
 
 
 class ZeroInflatedPoisson(ZeroInflated):
-    """Poisson counts with extra zeros."""
+    """The zero-inflated Poisson family, for counts with extra zeros.
+
+    The count is 0 with ``zero_probability``, and otherwise Poisson with mean
+    ``w mean / (1 - zero_probability)`` at exposure ``w``. So ``mean`` is that of the whole
+    response.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``mean`` log, ``zero_probability`` logit
+    :Exposure: scales the Poisson part
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import ZeroInflatedPoisson
+    >>> dist = ZeroInflatedPoisson().distribution(mean=0.2, zero_probability=0.5)
+    >>> dist.mean(), dist.var()
+    (array([0.2]), array([0.24]))
+    """
 
     name = "zero_inflated_poisson"
     base = Poisson()
@@ -67,7 +83,23 @@ class ZeroInflatedPoisson(ZeroInflated):
 
 
 class ZeroInflatedNegativeBinomial(ZeroInflated):
-    """Negative binomial counts with extra zeros."""
+    """The zero-inflated negative binomial family, for overdispersed counts with extra zeros.
+
+    The count is 0 with ``zero_probability``, and otherwise negative binomial with mean
+    ``w mean / (1 - zero_probability)`` and size ``w size`` at exposure ``w``. So ``mean`` is that
+    of the whole response.
+
+    :Support: 0, 1, 2, ...
+    :Links: ``mean`` log, ``size`` log, ``zero_probability`` logit
+    :Exposure: scales the mean and the size of the negative binomial part
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import ZeroInflatedNegativeBinomial
+    >>> dist = ZeroInflatedNegativeBinomial().distribution(mean=1, size=2, zero_probability=0.5)
+    >>> dist.cdf(0)
+    array([0.625])
+    """
 
     name = "zero_inflated_negative_binomial"
     base = NegativeBinomial()

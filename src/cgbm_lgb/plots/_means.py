@@ -19,7 +19,23 @@ _CURVE_POINTS = 400
 
 
 def concentration_curve(table: pd.DataFrame, ax: Axes | None = None, label: str = "") -> Axes:
-    """The curve, with its Gini in the legend. Draw on the same axes again to compare models."""
+    """Draw a concentration curve, with its Gini index in the legend.
+
+    Draw on the same axes again to compare models.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.concentration_curve``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+    label : str, optional
+        The model's name in the legend.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "concentration_curve", ("exposure", "share"), ax)
     of = table.attrs.get("of", "mean")
     x, y = table["exposure"].to_numpy(), table["share"].to_numpy()
@@ -39,22 +55,85 @@ def concentration_curve(table: pd.DataFrame, ax: Axes | None = None, label: str 
 
 
 def actual_vs_expected(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Actual values with their 95% bands against the expected, over bars of the exposure."""
+    """Draw actual values with their 95% bands against the expected, over bars of the exposure.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.actual_vs_expected``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     return by_segment(table, _canvas.axes_for(table, "actual_vs_expected", _BANDED, ax))
 
 
 def lift(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The steeper the actual values rise, the better the model tells risks apart."""
+    """Draw a lift chart.
+
+    The steeper the actual values rise, the better the model tells risks apart.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.lift``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+
+    Examples
+    --------
+    >>> import cgbm_lgb as cg
+    >>> dist = cg.distributions.Poisson().distribution(mean=[0.5, 0.5, 2, 2])
+    >>> from matplotlib.figure import Figure
+    >>> ax = cg.plots.lift(cg.diagnostics.lift(dist, [0, 1, 1, 2]), Figure().subplots())
+    >>> ax.get_xlabel()
+    'predicted mean'
+    """
     return by_segment(table, _canvas.axes_for(table, "lift", _BANDED, ax))
 
 
 def double_lift(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The actual values follow the better of the two lines."""
+    """Draw a double lift chart.
+
+    The actual values follow the better of the two lines.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.double_lift``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     return by_segment(table, _canvas.axes_for(table, "double_lift", (*_BANDED, "baseline"), ax))
 
 
 def reliability(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Actual against predicted means, which lie on the diagonal if the model is calibrated."""
+    """Draw a reliability diagram of actual against predicted means.
+
+    The points lie on the diagonal if the model is calibrated.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.reliability``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "reliability", (*_BANDED, "isotonic"), ax)
     x = table["expected"].to_numpy()
     ax.plot(x[[0, -1]], x[[0, -1]], ":", color=GUIDE, label="calibrated")
@@ -66,7 +145,21 @@ def reliability(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def limited_means(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Where the actual values leave the line, the model misprices a limit or a deductible."""
+    """Draw actual against expected limited means, by threshold.
+
+    Where the actual values leave the line, the model misprices a limit or a deductible.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.limited_means``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "limited_means", _BANDED, ax)
     x = np.arange(len(table))
     ax.plot(x, table["expected"].to_numpy(), ".-", color=MODEL, label="expected")

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._utils.messages import suggestion
+from cgbm_lgb.diagnostics._backtest import Z
 from cgbm_lgb.diagnostics._models import SCORES
-from cgbm_lgb.diagnostics._study import Z
 from cgbm_lgb.plots import _canvas
 from cgbm_lgb.plots._canvas import GUIDE, MODEL
 
@@ -18,7 +18,23 @@ if TYPE_CHECKING:
 
 
 def loss_changes(table: pd.DataFrame, ax: Axes | None = None, cumulative: bool = True) -> Axes:
-    """Each parameter's validation loss, its training loss dashed, and a dot where it stops."""
+    """Draw the learning curves.
+
+    Each parameter has its validation loss, its training loss dashed, and a dot where it stops.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.loss_changes``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+    cumulative : bool, default True
+        Whether to draw the running sum, or else the change from each tree.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "loss_changes", ("parameter", "round", "stopping_time"), ax)
     prefix = "cumulative_" if cumulative else ""
     for i, (name, own) in enumerate(table.groupby("parameter", sort=False)):
@@ -43,7 +59,21 @@ def loss_changes(table: pd.DataFrame, ax: Axes | None = None, cumulative: bool =
 def compare_models(
     table: pd.DataFrame, ax: Axes | None = None, score: str = "log_likelihood"
 ) -> Axes:
-    """Each model's difference from the first in one score, with its 95% band."""
+    """Draw each model's difference from the first in one score, with its 95% band.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.compare_models``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+    score : {"log_likelihood", "deviance", "crps"}, default "log_likelihood"
+        The score to draw.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     if score not in SCORES:
         raise ValueError(f"There is no score {score!r}. {suggestion(score, SCORES)}")
     columns = [f"{score}_difference", f"{score}_standard_error"]
@@ -55,13 +85,26 @@ def compare_models(
     ax.set_ylim(len(table) - 0.5, -0.5)
     better = "higher" if score == "log_likelihood" else "lower"
     name = {"log_likelihood": "log-likelihood", "crps": "CRPS"}.get(score, score)
-    return _canvas.finish(
-        ax, f"{name} less that of {table.index[0]} ({better} is better)", "", None
-    )
+    label = f"{name} minus that of {table.index[0]} ({better} is better)"
+    return _canvas.finish(ax, label, "", None)
 
 
 def premium_change(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The share of exposure in each band of the change, or by segment, with the mean change."""
+    """Draw the share of exposure in each band of premium change.
+
+    A table by segment gives stacked bars, with each segment's mean change above them.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.premium_change``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "premium_change", ("exposure", "change"), ax)
     x, shares = np.arange(len(table)), table.iloc[:, table.columns.get_loc("change") + 1 :]
     _canvas.as_percent(ax.yaxis)
@@ -69,9 +112,8 @@ def premium_change(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.bar(x, table["exposure"] / table["exposure"].sum(), color=MODEL)
         _canvas.name_ticks(ax, table.index)
         return _canvas.finish(ax, "change in premium", "share of exposure", None)
-    colours = _canvas.require("matplotlib").colormaps["coolwarm"](
-        np.linspace(0, 1, shares.shape[1])
-    )
+    colormap = _canvas.require("matplotlib").colormaps["coolwarm"]
+    colours = colormap(np.linspace(0, 1, shares.shape[1]))
     bottoms = shares.cumsum(axis=1) - shares
     for band, colour in zip(shares, colours, strict=True):
         ax.bar(x, shares[band], bottom=bottoms[band], color=colour, label=band)

@@ -18,7 +18,21 @@ _BANDED = ("actual", "expected", "lower", "upper")
 
 
 def pit_histogram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Flat if the model is right, a U if it is too narrow, and a hump if it is too wide."""
+    """Draw the histogram of the probability integral transform.
+
+    It is flat if the model is right, a U if it is too narrow, and a hump if it is too wide.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.pit_histogram``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "pit_histogram", ("start", "stop", "density"), ax)
     start, stop, density = table[["start", "stop", "density"]].to_numpy().T
     ax.bar(start, density, stop - start, align="edge", color="#9cc5de", edgecolor="white")
@@ -30,7 +44,21 @@ def pit_histogram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def quantile_residuals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """A QQ plot. Points above the line at its right end mean too light a tail."""
+    """Draw a QQ plot of the quantile residuals.
+
+    Points above the line at its right end mean that the model's tail is too light.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.quantile_residuals``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "quantile_residuals", _BANDED, ax)
     actual, expected, lower, upper = table[list(_BANDED)].to_numpy().T
     ax.fill_between(expected, lower, upper, color=PALE, label="95% band")
@@ -40,7 +68,21 @@ def quantile_residuals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Below the line, a segment's intervals are too narrow."""
+    """Draw the coverage of the prediction intervals in each segment.
+
+    Below the line, a segment's intervals are too narrow.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.coverage``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
     ax = _canvas.axes_for(table, "coverage", (*_BANDED, "exposure"), ax)
     by_segment(table, ax, f"within the {100 * table['expected'].iloc[0]:.4g}% interval")
     _canvas.as_percent(ax.yaxis)
@@ -48,9 +90,21 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def rootogram(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Roots of the actual numbers hang from those of the expected, and should end at 0.
+    """Draw a hanging rootogram.
 
-    If most rows have no claim, the scale is logarithmic away from 0, or they would hide the rest.
+    Square roots of the actual numbers hang from those of the expected, and should end at 0. If most
+    rows have no claim, the scale is logarithmic away from 0, or they would hide the rest.
+
+    Parameters
+    ----------
+    table : DataFrame
+        From ``diagnostics.rootogram``.
+    ax : matplotlib Axes, optional
+        Where to draw. By default pyplot makes a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
     """
     ax = _canvas.axes_for(table, "rootogram", _BANDED, ax)
     actual, expected, lower, upper = np.sqrt(table[list(_BANDED)].to_numpy().T)

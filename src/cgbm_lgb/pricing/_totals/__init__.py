@@ -3,9 +3,9 @@
 =================== ==============================================================
 ``compound``        the two classes that users meet
 ``policies``        counts, claims and terms, with their exact moments
-``laws``            what all totals share: refining a grid, and finding a quantile
+``base``            what all totals share: refining a grid, and finding a quantile
 ``single``          each policy's own total, by ``mixture`` if it has a closed form
-``pooling``         a portfolio's total, from its ``representatives``
+``pooling``         a portfolio's total, from its ``model_points``
 ``window``          a total as a Fourier series, from a payment's ``transform``
 =================== ==============================================================
 """

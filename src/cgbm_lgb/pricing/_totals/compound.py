@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from cgbm_lgb._data.frames import refuse_rows
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import PredictedDistribution
-from cgbm_lgb.pricing._totals.laws import Total
+from cgbm_lgb.pricing._totals.base import Total
 from cgbm_lgb.pricing._totals.policies import Policies, check_families
 from cgbm_lgb.pricing._totals.pooling import PooledTotal
 from cgbm_lgb.pricing._totals.single import PolicyTotal
@@ -23,24 +23,42 @@ _ASSUMPTIONS = (
 
 
 class _Totals(PredictedDistribution):
-    """A predicted distribution whose law knows each row by its position."""
+    """A predicted distribution whose family knows each row by its position."""
 
-    def _describe(self, law: Total, rows: IntArray, exposure: Array, possible: Any) -> None:
-        self.family = self._law = law
+    def _set_rows(self, family: Total, rows: IntArray, exposure: Array, possible: Any) -> None:
+        self.family = self._evaluator = family
         self.exposure, self._exposed = exposure, possible
-        self._totals: dict[str, Any] = {"row": rows}
+        self.totals: dict[str, Any] = {"row": rows}
 
 
 class Compound(_Totals):
-    """Each policy's total payments, from its number of claims and the amount of one claim.
+    """The compound distribution of each policy's total payments.
 
-    Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid. Both are ground-up amounts,
-    one for all policies or one for each, and NaN means none.
+    The total is a sum over a random number of claims, which are independent of each other and of
+    their number. Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid.
+
+    Parameters
+    ----------
+    counts : PredictedDistribution
+        Each policy's number of ground-up claims, exposure included.
+    amounts : PredictedDistribution
+        One ground-up claim, without an exposure: one row, or one for each policy.
+    deductible, limit : float or array-like, optional
+        Ground-up amounts for each claim: one for all policies, or one for each. NaN means none.
 
     Attributes
     ----------
     counts, amounts : PredictedDistribution
         Of the ground-up claims.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Gamma, Poisson
+    >>> from cgbm_lgb.pricing import Compound
+    >>> counts = Poisson().distribution(mean=[0.1, 0.2])
+    >>> amounts = Gamma().distribution(mean=1000, dispersion=1)
+    >>> Compound(counts, amounts, deductible=500).mean().round(2)
+    array([ 60.65, 121.31])
     """
 
     def __init__(
@@ -68,27 +86,48 @@ class Compound(_Totals):
         self.counts, self.amounts = counts, amounts
         self.parameters = {
             f"{part}__{name}": values
-            for part, law in (("frequency", counts), ("severity", amounts))
-            for name, values in law.parameters.items()
+            for part, dist in (("frequency", counts), ("severity", amounts))
+            for name, values in dist.parameters.items()
         }
-        policies = Policies(frequency, counts._totals, amounts.family, amounts._totals, low, high)
+        policies = Policies(frequency, counts.totals, amounts.family, amounts.totals, low, high)
         self._policies = policies
         with np.errstate(all="ignore"):
             possible = (counts.exposure > 0) & (policies.width > 0) & (policies.paid > 1e-200)
-        self._describe(PolicyTotal(policies), np.arange(len(counts)), counts.exposure, possible)
+        self._set_rows(PolicyTotal(policies), np.arange(len(counts)), counts.exposure, possible)
 
     def __getitem__(self, rows: Any) -> Compound:
         terms = self._policies.deductible[rows], self._policies.limit[rows]
         return Compound(self.counts[rows], self.amounts[rows], *terms)
 
     @np.errstate(all="ignore")
-    def _all_at_limit(self, y: Array) -> Mask:
-        """Whether a total is a multiple of the largest payment, where it has a mass."""
+    def all_at_limit(self, y: Array) -> Mask:
+        """Whether a total is a multiple of the largest payment, where it has a point mass.
+
+        Parameters
+        ----------
+        y : ndarray
+            Each policy's total payments.
+
+        Returns
+        -------
+        ndarray of bool
+        """
         width = self._policies.width
         return np.abs(y - width * np.round(y / width)) < 1e-12 * y
 
     def total(self, by: ArrayLike | None = None) -> Portfolio:
-        """The sum over all policies, or over those with each value of ``by``."""
+        """The aggregate loss distribution of all policies, or of each segment.
+
+        Parameters
+        ----------
+        by : array-like, optional
+            Each policy's segment.
+
+        Returns
+        -------
+        Portfolio
+            With one row, or one for each distinct value of ``by``.
+        """
         if by is None:
             codes, segments = np.zeros(len(self), dtype=np.intp), pd.Index(["total"])
         else:
@@ -98,29 +137,41 @@ class Compound(_Totals):
             codes, found = labels.factorize(sort=True, use_na_sentinel=False)
             segments = found.set_names(labels.names if found.nlevels > 1 else [labels.name])
         count, paying = len(segments), self._exposed
-        law = PooledTotal(self._policies[paying], codes[paying], count)
+        family = PooledTotal(self._policies[paying], codes[paying], count)
         sizes = {"policies": np.bincount(codes, minlength=count)}
         sizes["exposure"] = np.bincount(codes, self.exposure, count)
-        return Portfolio(law, np.arange(count), pd.DataFrame(sizes, segments))
+        return Portfolio(family, np.arange(count), pd.DataFrame(sizes, segments))
 
 
 class Portfolio(_Totals):
     """The total payments of many independent policies: one row, or one for each segment.
 
+    Get one from ``Compound.total``, or from a model's ``portfolio``.
+
     Attributes
     ----------
     segments : Index
         The label of each row.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Gamma, Poisson
+    >>> from cgbm_lgb.pricing import Compound
+    >>> counts = Poisson().distribution(mean=[0.1, 0.2])
+    >>> amounts = Gamma().distribution(mean=1000, dispersion=1)
+    >>> portfolio = Compound(counts, amounts).total()
+    >>> portfolio.mean(), portfolio.var()
+    (array([300.]), array([600000.]))
     """
 
-    def __init__(self, law: PooledTotal, rows: IntArray, sizes: pd.DataFrame) -> None:
-        self._pooled, self._sizes = law, sizes
+    def __init__(self, family: PooledTotal, rows: IntArray, sizes: pd.DataFrame) -> None:
+        self._pooled, self._sizes = family, sizes
         self.segments, self.parameters = sizes.index, {}
-        self._describe(law, rows, sizes["exposure"].to_numpy(), law.payments[rows] > 0)
+        self._set_rows(family, rows, sizes["exposure"].to_numpy(), family.payments[rows] > 0)
 
     def __getitem__(self, rows: Any) -> Portfolio:
         chosen = np.atleast_1d(np.arange(len(self))[rows])
-        return Portfolio(self._pooled, self._totals["row"][chosen], self._sizes.iloc[chosen])
+        return Portfolio(self._pooled, self.totals["row"][chosen], self._sizes.iloc[chosen])
 
     def __repr__(self) -> str:
         segments = f" in {len(self):,} segments" if len(self) > 1 else ""
@@ -128,11 +179,33 @@ class Portfolio(_Totals):
         return f"<Portfolio: {self.family.name}, {policies:,} independent policies{segments}>"
 
     def stop_loss(self, retention: ArrayLike) -> Array:
-        """``E[max(total - retention, 0)]``: the net premium of an unlimited stop-loss cover."""
+        """The net premium of an unlimited stop-loss cover, ``E[max(total - retention, 0)]``.
+
+        Parameters
+        ----------
+        retention : float or array-like
+            The part of the total that is not covered.
+
+        Returns
+        -------
+        ndarray
+        """
         return self.layer(retention, np.inf)
 
     def summary(self, levels: ArrayLike = (0.99, 0.995)) -> Summary:
-        """A table of each segment's size, mean, standard deviation, VaR and TVaR."""
+        """A table of each segment's size, moments and risk measures.
+
+        Parameters
+        ----------
+        levels : float or array-like, default (0.99, 0.995)
+            The levels of the value at risk (VaR) and the tail value at risk (TVaR).
+
+        Returns
+        -------
+        DataFrame
+            A row for each segment: ``policies``, ``exposure``, ``mean``, ``std``, and the VaR and
+            TVaR at each level. It prints with its assumptions.
+        """
         table = Summary(self._sizes.assign(mean=self.mean(), std=self.std()))
         for level in np.atleast_1d(levels).tolist():
             table[f"VaR {100 * level:.10g}%"] = self.ppf(level)

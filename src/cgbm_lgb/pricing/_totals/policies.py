@@ -85,14 +85,14 @@ class Policies:
         """The chance that a claim leads to a payment."""
         if not (self.deductible.any() or self.severity.atoms):
             return np.ones(len(self))
-        return np.where(self.width > 0, self._at(self.severity.sf, self.deductible), 0.0)
+        return np.where(self.width > 0, self.at(self.severity.sf, self.deductible), 0.0)
 
     @cached_property
     def capped(self) -> Array:
         """The chance that a claim leads to the largest payment."""
         if not (limited := self.limit < self.severity.support.upper).any():
             return np.zeros(len(self))
-        return np.where(limited, self._at(self.severity.sf, self.limit), 0.0)
+        return np.where(limited, self.at(self.severity.sf, self.limit), 0.0)
 
     def payment_sf(self, x: Array) -> Array:
         return np.where(x < self.width[:, None], self._above_deductible(self.severity.sf, x), 0.0)
@@ -106,7 +106,7 @@ class Policies:
         x = np.minimum(x, self.width[:, None])
         result = self._above_deductible(self.severity.limited_mean, x)
         if self.deductible.any():
-            result -= self._at(self.severity.limited_mean, self.deductible)[:, None]
+            result -= self.at(self.severity.limited_mean, self.deductible)[:, None]
         # Far in the tail, that difference has no digits left.
         if (remote := np.flatnonzero(self.paid < 1e-4)).size:
             own, columns = self[remote], x.shape[1]
@@ -130,9 +130,9 @@ class Policies:
             return whole
         square = whole + self.severity.mean(**self.amounts) ** 2
         limited = self.limit < self.severity.support.upper
-        square[limited] = self[limited]._at(self.severity.limited_square, self.limit[limited])
+        square[limited] = self[limited].at(self.severity.limited_square, self.limit[limited])
         cut = self.deductible > 0
-        square[cut] -= self[cut]._at(self.severity.limited_square, self.deductible[cut])
+        square[cut] -= self[cut].at(self.severity.limited_square, self.deductible[cut])
         square -= 2 * self.deductible * self.payment_mean
         variance = np.maximum(square - self.payment_mean**2, 0)
         return np.where(self.payment_mean < np.inf, variance, np.inf)
@@ -170,7 +170,7 @@ class Policies:
         return self.log_pgf(self.paid[:, None])[:, 0]
 
     @cached_property
-    def most_payments(self) -> Array:
+    def max_payments(self) -> Array:
         """A number of payments that is exceeded with a chance too small to show in any result."""
         mean = self.expected_claims * self.paid
         # The variance over the mean is the scale on which the longest tails of counts decay.
@@ -204,7 +204,7 @@ class Policies:
         examples[kind] = np.arange(len(kind))
         return examples, kind
 
-    def _at(self, method: Callable[..., Array], x: Array) -> Array:
+    def at(self, method: Callable[..., Array], x: Array) -> Array:
         return method(np.minimum(x, np.nextafter(self.severity.support.upper, 0)), **self.amounts)
 
     def _above_deductible(self, method: Callable[..., Array], x: Array) -> Array:

@@ -5,16 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb.pricing._totals.laws import Total, aligned, crowding
+from cgbm_lgb.pricing._totals.base import Total, aligned, resolution
+from cgbm_lgb.pricing._totals.model_points import ModelPoints
 from cgbm_lgb.pricing._totals.policies import Policies, blocks
-from cgbm_lgb.pricing._totals.representatives import Representatives
 from cgbm_lgb.pricing._totals.single import PolicyTotal
 from cgbm_lgb.pricing._totals.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
 _SIMULATED = 20_000_000
-#: The transform of fewer expected payments than this may never die away.
-_SCOUTED = 50
+#: The transform of fewer expected payments than this may never decay to 0.
+_MIN_PROBE_PAYMENTS = 50
 
 
 class PooledTotal(Total):
@@ -52,8 +52,8 @@ class PooledTotal(Total):
         return self._add(self._each.policies.mean)
 
     @cached_property
-    def _most_payments(self) -> Array:
-        each, longest = self._each.policies.most_payments, np.zeros(self._count)
+    def _max_payments(self) -> Array:
+        each, longest = self._each.policies.max_payments, np.zeros(self._count)
         np.maximum.at(longest, self._segment, each)
         return np.ceil(
             self.payments + 12 * np.sqrt(self._add(self._each.payments * each)) + longest
@@ -65,8 +65,8 @@ class PooledTotal(Total):
     def var(self, row: IntArray) -> Array:
         return self._add(self._each.policies.var)[row]
 
-    def most_payments(self, row: IntArray) -> Array:
-        return self._most_payments[row]
+    def max_payments(self, row: IntArray) -> Array:
+        return self._max_payments[row]
 
     def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
         result = np.empty(len(row))
@@ -91,10 +91,10 @@ class PooledTotal(Total):
         return result
 
     def square_on_grid(self, row: IntArray, level: int) -> Array:
-        crowds, units = crowding(self.payments).tolist(), aligned(self.typical, self.width)
+        resolutions, units = resolution(self.payments).tolist(), aligned(self.typical, self.width)
         return np.array(
             [
-                integral_of_square(*self._of(k).draw(level), units[[k]], crowds[k], level)[0]
+                integral_of_square(*self._of(k).draw(level), units[[k]], resolutions[k], level)[0]
                 for k in row.tolist()
             ]
         )
@@ -123,7 +123,7 @@ class _Segment:
 
     def draw(self, level: int) -> tuple[Policies, Array]:
         if level not in self._draws:
-            self._draws[level] = self._representatives.at(level)
+            self._draws[level] = self._model_points.at(level)
         return self._draws[level]
 
     def at(self, x: Array, terms: IntArray, level: int) -> Array:
@@ -136,19 +136,19 @@ class _Segment:
         return result
 
     @cached_property
-    def _representatives(self) -> Representatives:
-        return Representatives(self.policies)
+    def _model_points(self) -> ModelPoints:
+        return ModelPoints(self.policies)
 
     @cached_property
-    def _scouts(self) -> tuple[Policies, Array] | None:
-        """A few policies with many payments. Where their transform has died, so has the total's."""
+    def _probe(self) -> tuple[Policies, Array] | None:
+        """A few policies with many payments, whose transform bounds that of the total."""
         policies, copies = self.draw(0)
         payments = copies * policies.expected_claims * policies.paid
         few = np.argsort(-payments, kind="stable")[: len(policies) // 6]
-        return (policies[few], copies[few]) if payments[few].sum() > _SCOUTED else None
+        return (policies[few], copies[few]) if payments[few].sum() > _MIN_PROBE_PAYMENTS else None
 
     @cached_property
-    def _lumpy(self) -> bool:
+    def _limits_add_up(self) -> bool:
         """Whether it matters that two or more payments can all be at their limits."""
         policies = self.policies
         log_none = policies.log_no_payment.sum()
@@ -171,14 +171,14 @@ class _Segment:
 
     def _window(self, level: int, octave: int, limited: int, n_terms: int) -> Window:
         if (key := (level, octave, limited, n_terms)) not in self._windows:
-            steps = 2**octave if limited and self._lumpy else limited
+            steps = 2**octave if limited and self._limits_add_up else limited
             period = np.array([self._unit * 2.0**octave])
-            grid, alive = series_grid(n_terms << level, level), None
+            grid, n_needed = series_grid(n_terms << level, level), None
             if level:
-                alive = self._window(0, octave, limited, n_terms).alive
-            elif self._scouts:
-                policies, copies = self._scouts
-                alive = Window(policies, copies, period, steps, grid).alive
+                n_needed = self._window(0, octave, limited, n_terms).n_needed
+            elif self._probe:
+                policies, copies = self._probe
+                n_needed = Window(policies, copies, period, steps, grid).n_needed
             policies, copies = self.draw(level)
-            self._windows[key] = Window(policies, copies, period, steps, grid, alive)
+            self._windows[key] = Window(policies, copies, period, steps, grid, n_needed)
         return self._windows[key]

@@ -8,7 +8,7 @@ import numpy as np
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions import Spliced
 from cgbm_lgb.pricing._totals import mixture
-from cgbm_lgb.pricing._totals.laws import Total, aligned, crowding
+from cgbm_lgb.pricing._totals.base import Total, aligned, resolution
 from cgbm_lgb.pricing._totals.policies import Policies, blocks
 from cgbm_lgb.pricing._totals.window import (
     DENSITY,
@@ -63,11 +63,11 @@ class PolicyTotal(Total):
         result[closed] = self._mean_of(self.policies.severity.excess, x[closed], row[closed])
         return result
 
-    def evaluate(self, x: Array, row: IntArray, wanted: int, aim: Array | None = None) -> Array:
+    def evaluate(self, x: Array, row: IntArray, wanted: int, target: Array | None = None) -> Array:
         result, closed = np.zeros((4, len(x))), self._closed[row]
         if not closed.all():
-            aim = None if aim is None else aim[~closed]
-            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted, aim)
+            target = None if target is None else target[~closed]
+            result[:, ~closed] = super().evaluate(x[~closed], row[~closed], wanted, target)
         severity, x, row = self.policies.severity, x[closed], row[closed]
         if wanted == LIMITED_MEAN:
             result[wanted, closed] = self._mean_of(severity.limited_mean, x, row)
@@ -104,24 +104,24 @@ class PolicyTotal(Total):
         return result
 
     def square_on_grid(self, row: IntArray, level: int) -> Array:
-        result, crowds = np.empty(len(row)), crowding(self.payments[row])
+        result, resolutions = np.empty(len(row)), resolution(self.payments[row])
         severity, corner = self.policies.severity, self.width
         if isinstance(severity, Spliced) and severity.threshold:
             corner = np.where(
                 corner < np.inf, corner, severity.threshold - self.policies.deductible
             )
-        for crowd in np.unique(crowds).tolist():
-            alike = np.flatnonzero(crowds == crowd)
-            for part in blocks(len(alike), 128 * crowd << level):
+        for steps in np.unique(resolutions).tolist():
+            alike = np.flatnonzero(resolutions == steps)
+            for part in blocks(len(alike), 128 * steps << level):
                 own = row[alike[part]]
                 unit = aligned(self.typical[own], corner[own])
                 result[alike[part]] = integral_of_square(
-                    self.policies[own], None, unit, crowd, level
+                    self.policies[own], None, unit, steps, level
                 )
         return result
 
-    def most_payments(self, row: IntArray) -> Array:
-        return self.policies.most_payments[row]
+    def max_payments(self, row: IntArray) -> Array:
+        return self.policies.max_payments[row]
 
     def first_guess(self, tail: Array, row: IntArray) -> Array:
         result, closed = self.typical[row], self._closed[row]
@@ -130,12 +130,12 @@ class PolicyTotal(Total):
             share = tail[few] / self.payments[row[few]]
             one = self.policies[row[few]].payment_isf(share) * (1 + share * self.payments[row[few]])
             result[few] = np.where(one > 0, np.minimum(one, self.width[row[few]]), result[few])
-        result[~closed] = self._approach(tail[~closed], row[~closed], result[~closed])
+        result[~closed] = self._coarse_isf(tail[~closed], row[~closed], result[~closed])
         result[closed] = mixture.first_guess(self.policies[row[closed]], tail[closed])
         return result
 
-    def least_tail(self, row: IntArray) -> Array:
-        return np.where(self._closed[row], 0.0, super().least_tail(row))
+    def min_tail(self, row: IntArray) -> Array:
+        return np.where(self._closed[row], 0.0, super().min_tail(row))
 
     def _mean_of(self, amount: Callable[..., Array], x: Array, row: IntArray) -> Array:
         """Mix an amount that is at most the mean."""

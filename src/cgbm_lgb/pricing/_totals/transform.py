@@ -1,9 +1,10 @@
 """The Laplace transform of a payment, on a grid that serves every policy in its own unit.
 
-A total is the inverse of ``pgf(1 - shortfall(s))``, where ``shortfall(s) = 1 - E[exp(-s payment)]``
-is ``s`` times the transform of the payment's survival function. That function is taken as a cubic
-on each of some cells, which grow in proportion to the amount, and is integrated exactly. So a few
-dozen limited means cover many orders of magnitude, and the mean of a payment is never changed.
+A total is the inverse of ``pgf(1 - complement(s))``, where
+``complement(s) = 1 - E[exp(-s payment)]`` is ``s`` times the transform of the payment's survival
+function. That function is taken as a cubic on each of some cells, which grow in proportion to the
+amount, and is integrated exactly. So a few dozen limited means cover many orders of magnitude, and
+the mean of a payment is never changed.
 """
 
 from collections.abc import Iterator
@@ -21,7 +22,7 @@ from cgbm_lgb.pricing._totals.policies import Policies, blocks
 #: Where in a cell the limited mean is taken: at the Gauss-Lobatto points.
 _NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])) / 2
 _POWERS = np.arange(1, 5)
-#: From the rises of the limited mean between those points, to the coefficients of its slope.
+#: From the increments of the limited mean between those points, to the coefficients of its slope.
 _SLOPE = _POWERS[:, None] * np.linalg.inv(np.diff(_NODES[:, None] ** _POWERS, axis=0))
 _SQUARE = _SLOPE.T @ (1 / (_POWERS[:, None] + _POWERS - 1)) @ _SLOPE
 #: A grid keeps up to this many weights.
@@ -36,39 +37,39 @@ class Grid:
     octaves: int
     cells_per_octave: int
 
-    def rises(self, policies: Policies, unit: Array) -> Array | None:
+    def increments(self, policies: Policies, unit: Array) -> Array | None:
         """How each payment's limited mean grows from point to point, unless it is not needed."""
         closed_form = type(policies.severity).log_laplace is not Family.log_laplace
         if closed_form and policies.ground_up.all():
             return None
         x = unit[:, None] * self._points
         limited = policies.limited_payment(x)
-        if (stray := _stray_mass(policies, unit)).any():
-            limited -= stray * np.minimum(x, policies.width[:, None])
+        if (inner := _inner_mass(policies, unit)).any():
+            limited -= inner * np.minimum(x, policies.width[:, None])
         return np.diff(limited, prepend=0.0) / unit[:, None]
 
-    def shortfalls(
-        self, policies: Policies, unit: Array, rises: Array | None, count: int | None = None
+    def complements(
+        self, policies: Policies, unit: Array, increments: Array | None, count: int | None = None
     ) -> Iterator[tuple[slice, Any]]:
-        """Each policy's shortfall at the first ``count`` of ``s / unit``, some at a time."""
+        """Each policy's complement at the first ``count`` of ``s / unit``, some at a time."""
         values = {name: value[:, None] for name, value in policies.amounts.items()}
-        stray, end = _stray_mass(policies, unit), np.minimum(policies.width / unit, 1)[:, None]
+        inner, end = _inner_mass(policies, unit), np.minimum(policies.width / unit, 1)[:, None]
         for part in blocks(len(self.s[:count]), max(len(policies), len(self._edges) // 8)):
-            if rises is None:
+            if increments is None:
                 log_transform = policies.severity.log_laplace(
                     self.s[part] / unit[:, None], **values
                 )
                 yield part, -expm1(log_transform)
                 continue
             # Real times complex, as one real product.
-            shortfall = (rises @ self._weights_of(part).view(float)).view(complex)
-            if stray.any():
-                shortfall -= stray * expm1(-end * self.s[part])
-            yield part, shortfall
+            complement = (increments @ self._weights_of(part).view(float)).view(complex)
+            if inner.any():
+                complement -= inner * expm1(-end * self.s[part])
+            yield part, complement
 
-    def integral_of_square(self, rises: Array) -> Array:
+    def integral_of_square(self, increments: Array) -> Array:
         """That of the survival function, as the cubics describe it."""
-        cells = rises.reshape(len(rises), -1, 4)
+        cells = increments.reshape(len(increments), -1, 4)
         return ((cells @ _SQUARE) * cells).sum(axis=2) @ (1 / np.diff(self._edges))
 
     @property
@@ -93,14 +94,14 @@ class Grid:
         return self._weights[:, part] if small else self._weights_at(self.s[part])
 
     def _weights_at(self, s: Any) -> Any:
-        """What each rise of the limited mean adds to the shortfall at each argument."""
+        """What each increment of the limited mean adds to the complement at each argument."""
         moments = _power_moments(np.diff(self._edges)[:, None] * s)
         moments *= s * np.exp(-self._edges[:-1, None] * s)
         weights = np.tensordot(_SLOPE, moments, (0, 0)).transpose(1, 0, 2)
         return np.ascontiguousarray(weights).reshape(-1, len(s))
 
 
-def _stray_mass(policies: Policies, unit: Array) -> Array:
+def _inner_mass(policies: Policies, unit: Array) -> Array:
     """The mass at a limit that lies within a cell, where no cubic could follow the jump."""
     octaves = np.log2(policies.width / unit)
     return np.where(np.abs(octaves - np.round(octaves)) > 1e-9, policies.capped, 0.0)[:, None]

@@ -25,7 +25,7 @@ SF, DENSITY, LIMITED_MEAN, MASS = range(4)
 
 _DAMPING = 24.0
 #: The log of a term that is too small to matter, even once the damping is undone.
-_DEAD = -36.0
+_NEGLIGIBLE = -36.0
 #: The relative step of a difference quotient. It only decides what is taken out and added back.
 _STEP = 1e-3
 
@@ -43,7 +43,7 @@ class Window:
     one step, limits get no special care. With none, the window is for amounts up to the least of
     the largest payments, where a limit only gathers the tail into one mass.
 
-    The transform of many claims dies away. ``alive`` is the number of terms before it has, if
+    The transform of many claims decays to 0. ``n_needed`` is the number of terms that matter, if
     a coarser window has found that.
     """
 
@@ -54,16 +54,16 @@ class Window:
         period: Array,
         steps: int,
         grid: Grid,
-        alive: int | None = None,
+        n_needed: int | None = None,
     ) -> None:
-        self._limited, self._lifted = policies, steps == 0
-        if self._lifted:
+        self._limited, self._limit_removed = policies, steps == 0
+        if self._limit_removed:
             policies, steps = policies.without_limit(), 1
         self._policies, self._copies, self._period, self._steps = policies, copies, period, steps
         self._capped = (policies.capped * (steps > 1))[:, None]
         # Each payment at the limit multiplies the transform by one of these, in turn.
-        turns = np.exp(-(_DAMPING + 2j * np.pi * np.arange(steps)) / steps)
-        free, log_none, one = self._simple(turns)
+        phases = np.exp(-(_DAMPING + 2j * np.pi * np.arange(steps)) / steps)
+        free, log_none, one = self._simple(phases)
         all_free, log_all_none, all_one = self._simple(np.ones(1))
         # The chance of a payment below the limit, and of exactly one.
         self._beyond_none = -expm1(log_all_none[:, 0])
@@ -71,16 +71,16 @@ class Window:
 
         transform = np.zeros((len(period), len(grid.s)), dtype=complex)
         largest = np.full(len(grid.s), -np.inf)
-        rises = grid.rises(policies, period)
-        for part, shortfall in grid.shortfalls(policies, period, rises, alive):
-            turn = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
-            log_total = self._pool(policies.log_pgf(shortfall))
-            simple = self._pool(one[:, turn] * (free[:, turn] - shortfall))
-            transform[:, part] = expm1(log_none[:, turn]) - expm1(log_total)
+        increments = grid.increments(policies, period)
+        for part, complement in grid.complements(policies, period, increments, n_needed):
+            phase = np.arange(len(grid.s))[part] % steps if steps > 1 else [0]
+            log_total = self._pool(policies.log_pgf(complement))
+            simple = self._pool(one[:, phase] * (free[:, phase] - complement))
+            transform[:, part] = expm1(log_none[:, phase]) - expm1(log_total)
             transform[:, part] += simple
             largest[part] = log_total[0].real
-        needed = 8 + 5 * np.flatnonzero(largest > _DEAD).max(initial=0) // 4
-        self.alive = needed if needed < len(grid.s) else None
+        needed = 8 + 5 * np.flatnonzero(largest > _NEGLIGIBLE).max(initial=0) // 4
+        self.n_needed = needed if needed < len(grid.s) else None
 
         # The chance of all outcomes that are not simple.
         self._rest = self._beyond_none - self._all_one
@@ -88,7 +88,7 @@ class Window:
         terms = [survival, -transform, survival / grid.s]
         self._terms = np.array(terms) * _taper(len(grid.s))
 
-        # By the number of payments at the limit: the chance of no other (less 1, for none at all),
+        # By the number of payments at the limit: the chance of no other (minus 1, for none),
         # and each policy's factor for exactly one other.
         growth = np.exp(_DAMPING * np.arange(steps) / steps)
         self._none = fft.ifft(expm1(log_none)).real * growth
@@ -99,9 +99,9 @@ class Window:
         """The four rows, at one amount for each policy, or at many for one total of them all."""
         position = x / self._period
         if self._copies is None:
-            turns = np.ones(self._terms.shape[1:], dtype=complex)
-            turns[:, 1:] = np.exp(2j * np.pi * position)[:, None]
-            series = 2 * np.einsum("qrk,rk->qr", self._terms, turns.cumprod(axis=1)).real
+            phases = np.ones(self._terms.shape[1:], dtype=complex)
+            phases[:, 1:] = np.exp(2j * np.pi * position)[:, None]
+            series = 2 * np.einsum("qrk,rk->qr", self._terms, phases.cumprod(axis=1)).real
             series -= self._terms[..., 0].real
         else:
             series = self._table(position)
@@ -125,10 +125,10 @@ class Window:
     def _pool(self, values: Any) -> Any:
         return values if self._copies is None else (self._copies @ values)[None]
 
-    def _simple(self, turns: Any) -> tuple[Any, Any, Any]:
+    def _simple(self, phases: Any) -> tuple[Any, Any, Any]:
         """The chance that is left for other payments, and the transforms of none and of one."""
         policies = self._policies
-        free = policies.paid[:, None] - self._capped * turns
+        free = policies.paid[:, None] - self._capped * phases
         own = policies.log_pgf(free)
         log_none = self._pool(own)
         # The derivative of the pgf, by a step that keeps most digits and stays off its real zeros.
@@ -136,7 +136,7 @@ class Window:
         step = 1j * _STEP * scale[:, None]
         up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
         one = np.exp(log_none - own + down) * expm1(up - down) / (2 * step)
-        return free, log_none, one if np.iscomplexobj(turns) else one.real
+        return free, log_none, one if np.iscomplexobj(phases) else one.real
 
     def _of_simple(self, x: Array) -> Array:
         policies, width = self._policies, (self._period / self._steps)[:, None]
@@ -155,7 +155,7 @@ class Window:
         if self._steps == 1:
             at_limit = np.abs(x - self._limited.width[:, None]) <= 1e-12 * x
             mass = self._pool(one * self._limited.capped[:, None] * at_limit)
-            sf -= mass * self._lifted
+            sf -= mass * self._limit_removed
         else:
             whole = policies.limited_payment(width) - self._capped * width
             limited += self._pool(whole * (pick(self._one.cumsum(axis=1)) - one))
@@ -171,37 +171,37 @@ def _taper(n_terms: int) -> Array:
 
 
 def integral_of_square(
-    policies: Policies, copies: Array | None, unit: Array, crowding: int, level: int
+    policies: Policies, copies: Array | None, unit: Array, resolution: int, level: int
 ) -> Array:
     """The integral of ``sf(x)^2``, which by Parseval is that of ``|1 - cf(t)|^2 / (pi t^2)``.
 
     The trapezoid rule in ``log t`` converges fast, and beyond both ends its terms are geometric.
-    ``unit`` is a typical total, and ``crowding`` about the root of the number of claims.
+    ``unit`` is a typical total, and ``resolution`` about the root of the number of claims.
     """
-    grid, weights, top = _parseval_grid(crowding, level)
-    total, rises = np.zeros(len(unit)), grid.rises(policies, unit * top)
+    grid, weights, top = _parseval_grid(resolution, level)
+    total, increments = np.zeros(len(unit)), grid.increments(policies, unit * top)
     share = None
-    if rises is not None and copies is None:
+    if increments is not None and copies is None:
         # A jump or a kink makes the integrand wave. Most of that is one claim's, so this much of
         # one claim's integral is taken over the amounts instead.
         log_zero = policies.log_no_payment
         share = log_zero * np.expm1(log_zero) * np.exp(log_zero) / policies.paid**2
-        total += share * top * grid.integral_of_square(rises)
-    for part, shortfall in grid.shortfalls(policies, unit * top, rises):
-        log_cf = policies.log_pgf(shortfall)
+        total += share * top * grid.integral_of_square(increments)
+    for part, complement in grid.complements(policies, unit * top, increments):
+        log_cf = policies.log_pgf(complement)
         change = expm1(log_cf if copies is None else (copies @ log_cf)[None])
         total += np.abs(change) ** 2 @ weights[part]
         if share is not None:
-            total -= share * (np.abs(shortfall) ** 2 @ weights[part])
+            total -= share * (np.abs(complement) ** 2 @ weights[part])
     return total * unit
 
 
 @lru_cache(maxsize=8)
-def _parseval_grid(crowding: int, level: int) -> tuple[Grid, Array, float]:
+def _parseval_grid(resolution: int, level: int) -> tuple[Grid, Array, float]:
     above, below = 12 + 4 * level, 7 + level
-    step = 0.55 / 2**level / crowding
+    step = 0.55 / 2**level / resolution
     t = np.exp(np.arange(-above * np.log(2), below * np.log(2), step))
     weights = step / (np.pi * t)
     weights[[0, -1]] /= -np.expm1(-step)
-    octaves = above + below - 2 + 2 * crowding.bit_length()
+    octaves = above + below - 2 + 2 * resolution.bit_length()
     return Grid(1j * t * 2.0**above, octaves, max(2 * level, 1)), weights, 2.0**above

@@ -17,7 +17,7 @@ _FLOOR = 1e-9
 #: How often a grid may be refined.
 _LEVELS = 7
 #: On the finest grid, this many times the floor is accepted.
-_LAST_RESORT = 1e4
+_FINAL_SLACK = 1e4
 
 
 class Total(Family):
@@ -47,7 +47,7 @@ class Total(Family):
         """The integral of the squared survival function."""
 
     @abstractmethod
-    def most_payments(self, row: IntArray) -> Array:
+    def max_payments(self, row: IntArray) -> Array:
         """A number of payments that is as good as never exceeded."""
 
     def logpdf(self, y: Array, row: IntArray) -> Array:
@@ -78,8 +78,8 @@ class Total(Family):
     def mean_of_minimum(self, row: IntArray) -> Array:
         rows, place = np.unique(row, return_inverse=True)
         found = self._refine(
-            lambda open_, level: self.square_on_grid(rows[open_], level)[None],
-            lambda _, values: (_TOLERANCE * values[0], 1e-3 / _LAST_RESORT * values[0]),
+            lambda pending, level: self.square_on_grid(rows[pending], level)[None],
+            lambda _, values: (_TOLERANCE * values[0], 1e-3 / _FINAL_SLACK * values[0]),
             len(rows),
             0,
             "CRPS",
@@ -92,26 +92,27 @@ class Total(Family):
         result[above] = self._isf(1 - q[above], row[above])
         return result
 
-    def evaluate(self, x: Array, row: IntArray, wanted: int, aim: Array | None = None) -> Array:
+    def evaluate(self, x: Array, row: IntArray, wanted: int, target: Array | None = None) -> Array:
         """The four rows of a window, on a grid that is fine enough for the ``wanted`` one.
 
-        A probability that is far from its ``aim`` needs to be right only about its side.
+        A probability that is far from its ``target`` only needs to be on the right side of it.
         """
         chance = self._any_payment(row)
         x = self._within_reach(x, row)
 
-        def tolerance(open_: IntArray, values: Array) -> tuple[Array, Array]:
-            value, floor = values[wanted], _FLOOR * chance[open_]
+        def tolerance(pending: IntArray, values: Array) -> tuple[Array, Array]:
+            value, floor = values[wanted], _FLOOR * chance[pending]
             if wanted == DENSITY:
                 allowed = np.where(values[MASS] > 0, np.inf, 10 * _TOLERANCE * value)
-                return allowed, 100 * floor / x[open_]
+                return allowed, 100 * floor / x[pending]
             if wanted == SF:
-                slack = 0 if aim is None else np.abs(value - aim[open_]) / 20
+                slack = 0 if target is None else np.abs(value - target[pending]) / 20
                 return _TOLERANCE * np.minimum(value, 1 - value) + slack, floor
-            return _TOLERANCE * np.minimum(value, self.mean(row=row[open_]) - value), _FLOOR * value
+            excess = self.mean(row=row[pending]) - value
+            return _TOLERANCE * np.minimum(value, excess), _FLOOR * value
 
         return self._refine(
-            lambda open_, level: self.on_grid(x[open_], row[open_], level),
+            lambda pending, level: self.on_grid(x[pending], row[pending], level),
             tolerance,
             len(x),
             wanted,
@@ -124,9 +125,9 @@ class Total(Family):
         payments = self.payments[row]
         spread = np.where(payments > 20, np.sqrt(2 / payments), 0)
         start = self.typical[row] * np.exp(-special.ndtri(tail) * spread)
-        return self._approach(tail, row, start)
+        return self._coarse_isf(tail, row, start)
 
-    def least_tail(self, row: IntArray) -> Array:
+    def min_tail(self, row: IntArray) -> Array:
         """The least probability, on either side, that has a quantile."""
         return 10 * _FLOOR * self._any_payment(row)
 
@@ -153,41 +154,41 @@ class Total(Family):
         what: str,
     ) -> Array:
         """Refine the grid of each result until two in a row agree."""
-        open_ = np.arange(count)
-        result = compute(open_, 0)
+        pending = np.arange(count)
+        result = compute(pending, 0)
         for level in range(1, _LEVELS + 1):
-            finer = compute(open_, level)
-            allowed, floor = tolerance(open_, finer)
-            floor = floor * (_LAST_RESORT if level == _LEVELS else 1)
-            settled = np.abs(finer[wanted] - result[wanted, open_]) <= np.maximum(allowed, floor)
-            result[:, open_] = finer
-            if not (open_ := open_[~settled]).size:
+            finer = compute(pending, level)
+            allowed, floor = tolerance(pending, finer)
+            floor = floor * (_FINAL_SLACK if level == _LEVELS else 1)
+            done = np.abs(finer[wanted] - result[wanted, pending]) <= np.maximum(allowed, floor)
+            result[:, pending] = finer
+            if not (pending := pending[~done]).size:
                 return result
         raise ValueError(
-            f"The {what} of total claims does not settle on the finest grid, for {open_.size:,} of "
-            "the values asked for. The tail may be too heavy, or the payments nearly all equal. "
+            f"The {what} of total claims does not settle on the finest grid, for {pending.size:,} "
+            "of the values asked for. The tail may be too heavy, or the payments nearly all equal. "
             "Set a limit= on each claim, or use sample()."
         )
 
-    def _approach(self, tail: Array, row: IntArray, start: Array) -> Array:
-        def roughly(x: Array, open_: IntArray) -> Array:
-            return self.on_grid(self._within_reach(x, row[open_]), row[open_], 0)
+    def _coarse_isf(self, tail: Array, row: IntArray, start: Array) -> Array:
+        def roughly(x: Array, pending: IntArray) -> Array:
+            return self.on_grid(self._within_reach(x, row[pending]), row[pending], 0)
 
         return self._search(roughly, tail, row, start, 12, 0.03)[0]
 
     def _within_reach(self, x: Array, row: IntArray) -> Array:
         """With a limit, going further takes more claims than any family of counts makes likely."""
-        return np.minimum(x, self.width[row] * self.most_payments(row))
+        return np.minimum(x, self.width[row] * self.max_payments(row))
 
     def _isf(self, tail: Array, row: IntArray) -> Array:
-        if (far := np.minimum(tail, 1 - tail) < self.least_tail(row)).any():
+        if (far := np.minimum(tail, 1 - tail) < self.min_tail(row)).any():
             raise ValueError(
                 f"The level {1 - tail[far][0]:.15g} is too far in the tail: the "
                 f"probabilities of this total are good to about {_FLOOR:g}."
             )
 
-        def exactly(x: Array, open_: IntArray) -> Array:
-            return self.evaluate(x, row[open_], SF, tail[open_])
+        def exactly(x: Array, pending: IntArray) -> Array:
+            return self.evaluate(x, row[pending], SF, tail[pending])
 
         start = self.first_guess(tail, row)
         result, found = self._search(exactly, tail, row, start, 400, self.last_step)
@@ -209,17 +210,17 @@ class Total(Family):
         target = np.log(tail / np.maximum(chance - tail, 1e-300))
         result = start.copy()
         low, high = np.zeros(len(row)), np.full(len(row), np.inf)
-        open_ = np.arange(len(row))
+        pending = np.arange(len(row))
         for attempt in range(attempts):
-            if not open_.size:
+            if not pending.size:
                 break
-            x, whole, width = result[open_], chance[open_], widths[open_]
-            sf, density, _, mass = evaluate(x, open_)
-            reached = sf <= tail[open_]
-            below = low[open_] = np.where(reached, low[open_], x)
-            above = high[open_] = np.where(reached, x, high[open_])
+            x, whole, width = result[pending], chance[pending], widths[pending]
+            sf, density, _, mass = evaluate(x, pending)
+            reached = sf <= tail[pending]
+            below = low[pending] = np.where(reached, low[pending], x)
+            above = high[pending] = np.where(reached, x, high[pending])
 
-            miss = np.log(sf / (whole - sf)) - target[open_]
+            miss = np.log(sf / (whole - sf)) - target[pending]
             reach = 0.7 * 1.5 ** min(attempt, 12)
             step = (miss * sf * (whole - sf) / (x * density * whole)).clip(-2 * reach, 2 * reach)
             trial = x * np.exp(step)
@@ -232,13 +233,13 @@ class Total(Family):
             multiple = width * np.where(reached, np.ceil(trial / width), np.floor(trial / width))
             passing = (multiple > below) & (multiple < above)
 
-            exact = (reached & (sf + mass > tail[open_])) | (above <= below * (1 + 1e-13))
+            exact = (reached & (sf + mass > tail[pending])) | (above <= below * (1 + 1e-13))
             exact |= above < 1e-290
-            result[open_] = np.select([exact, passing], [above, multiple], trial)
+            result[pending] = np.select([exact, passing], [above, multiple], trial)
             # Between the peaks of nearly equal claims, a small miss still makes a wild step.
             near = np.maximum(np.abs(miss), np.abs(step)) < last_step
-            open_ = open_[~(exact | (newton & ~passing & near))]
-        return result, not open_.size
+            pending = pending[~(exact | (newton & ~passing & near))]
+        return result, not pending.size
 
 
 def aligned(size: Array, corner: Array) -> Array:
@@ -247,5 +248,5 @@ def aligned(size: Array, corner: Array) -> Array:
     return np.where(near > 0, near, size)
 
 
-def crowding(payments: Array) -> IntArray:
+def resolution(payments: Array) -> IntArray:
     return 2 ** np.round(np.log2(1 + payments) / 2).astype(np.intp)

@@ -1,9 +1,9 @@
-"""A few policies, each taken so many times, that stand for a large portfolio.
+"""Model points: a few weighted policies that stand for a large portfolio.
 
 A total's log-transform is a sum over policies, of functions that are nearly combinations of a few
-*traits*: each policy's expected cost in some layers, its skew, and its departure from a Poisson
-count. So policies are drawn by how unusual their traits are, and weighted so that every trait keeps
-its exact total. The next level draws four times as many, up to all, which checks the error.
+*summaries*: each policy's expected cost in some layers, its skew, and its departure from a Poisson
+count. So policies are drawn by how unusual their summaries are, and weighted so that every summary
+keeps its exact total. The next level draws four times as many, up to all, which checks the error.
 """
 
 from functools import cached_property
@@ -17,7 +17,7 @@ _FIRST_DRAW = 256
 _LAYERS = 12
 
 
-class Representatives:
+class ModelPoints:
     def __init__(self, policies: Policies) -> None:
         examples, kind = policies.distinct(counts_too=True)
         self.policies, self.copies = policies[examples], np.bincount(kind).astype(float)
@@ -27,38 +27,39 @@ class Representatives:
         wanted = _FIRST_DRAW * 4**level
         if len(self.copies) <= 2 * wanted:
             return self.policies, self.copies
-        traits, leverage = self._traits
+        summaries, leverage = self._summaries
         chance = np.minimum(wanted * leverage, 1)
-        # Evenly spaced draws, in an order that has nothing to do with the traits or the rows.
+        # Evenly spaced draws, in an order that has nothing to do with the summaries or the rows.
         drawn = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
         drawn |= chance == 1
-        own, weight = traits[:, drawn], 1 / chance[drawn]
+        own, weight = summaries[:, drawn], 1 / chance[drawn]
         # The least change of the weights that restores the totals. A certain draw keeps its own.
         freedom = np.sqrt(weight - 1)
-        change = np.linalg.lstsq(own * freedom, traits.sum(axis=1) - own @ weight, rcond=1e-11)[0]
+        gap = summaries.sum(axis=1) - own @ weight
+        change = np.linalg.lstsq(own * freedom, gap, rcond=1e-11)[0]
         return self.policies[drawn], self.copies[drawn] * (weight + freedom * change)
 
     @cached_property
-    def _traits(self) -> tuple[Array, Array]:
-        """Each trait by policy, as a share of its total, and each policy's claim to be drawn."""
+    def _summaries(self) -> tuple[Array, Array]:
+        """Each summary by policy, as a share of its total, and each policy's sampling weight."""
         policies = self.policies
         payments = self.copies * policies.expected_claims * policies.paid
-        traits = _traits_of(policies, payments)
-        traits *= self.copies
-        traits /= np.abs(traits).sum(axis=1, keepdims=True)
-        values, vectors = np.linalg.eigh(traits @ traits.T)
+        summaries = _summaries_of(policies, payments)
+        summaries *= self.copies
+        summaries /= np.abs(summaries).sum(axis=1, keepdims=True)
+        values, vectors = np.linalg.eigh(summaries @ summaries.T)
         kept = values > 1e-12 * values[-1]
         whitening = (vectors[:, kept] / np.sqrt(values[kept])).T
-        parts = blocks(len(payments), len(traits))
-        leverage = np.concatenate([((whitening @ traits[:, p]) ** 2).sum(axis=0) for p in parts])
+        parts = blocks(len(payments), len(summaries))
+        leverage = np.concatenate([((whitening @ summaries[:, p]) ** 2).sum(axis=0) for p in parts])
         leverage = (leverage / leverage.sum() + payments / payments.sum()) / 2
         if not isinstance(policies.frequency, MIXED_POISSON):
             # Where a claim is likely, such a transform can circle 0 and has no fractional power.
             leverage[policies.log_no_payment < np.log(0.55)] = 1
-        return traits, leverage
+        return summaries, leverage
 
 
-def _traits_of(policies: Policies, payments: Array) -> Array:
+def _summaries_of(policies: Policies, payments: Array) -> Array:
     claims, paid = policies.expected_claims, policies.paid
     examples, kind = policies.distinct(counts_too=False)
     kinds = policies[examples]
@@ -66,26 +67,26 @@ def _traits_of(policies: Policies, payments: Array) -> Array:
     per_claim, below = [kinds.paid], np.zeros(len(kinds))
     for top in typical * np.geomspace(1 / 8, 30 * max(payments.sum(), 30), _LAYERS):
         # A layer that a light tail does not reach would hold only rounding errors.
-        if not (open_ := below < (1 - 1e-11) * kinds.payment_mean).any():
+        if not (pending := below < (1 - 1e-11) * kinds.payment_mean).any():
             break
         limited = below.copy()
-        limited[open_] = kinds[open_].limited_payment(np.full((open_.sum(), 1), top))[:, 0]
+        limited[pending] = kinds[pending].limited_payment(np.full((pending.sum(), 1), top))[:, 0]
         per_claim.append(np.maximum(limited - below, 0))
         below = limited
     at_limit = np.where(kinds.capped > 0, kinds.width / typical, 0.0)
     per_claim += [kinds.payment_variance, below**2]
     per_claim += [kinds.capped * at_limit**power for power in (3, 4)]
-    traits = [claims * each[kind] for each in per_claim if 0 < each.sum() < np.inf]
+    summaries = [claims * each[kind] for each in per_claim if 0 < each.sum() < np.inf]
 
     size = below[kind]
-    traits += [policies.count_variance * size**2]
+    summaries += [policies.count_variance * size**2]
     # These add up to the third cumulant of a negative binomial number of gamma claims.
     square, extra = kinds.payment_variance[kind] + size**2, policies.count_variance - claims
     of_amounts = claims * square * (2 * square / size - size)
     of_counts = extra * size * (3 * square + 2 * extra / claims * size**2)
-    traits += [each for each in (of_amounts, of_counts) if 0 < np.abs(each).sum() < np.inf]
-    # These shortfalls would be exact for exponential claims.
+    summaries += [each for each in (of_amounts, of_counts) if 0 < np.abs(each).sum() < np.inf]
+    # These complements would be exact for exponential claims.
     for scale in (0, 1, 8, 64):
-        shortfall = paid * size / (size + scale * typical * paid)
-        traits.append(policies.log_pgf(shortfall[:, None])[:, 0])
-    return np.array(traits)
+        complement = paid * size / (size + scale * typical * paid)
+        summaries.append(policies.log_pgf(complement[:, None])[:, 0])
+    return np.array(summaries)

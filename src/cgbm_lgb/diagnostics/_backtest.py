@@ -1,0 +1,283 @@
+"""Predictions against observations, with segments and standard errors, for all diagnostics."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cgbm_lgb._data import frames
+from cgbm_lgb._data.observations import finite
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+from cgbm_lgb._utils.messages import count_rows
+from cgbm_lgb.diagnostics._evaluation import Evaluation, evaluate, is_ours, takes_counts
+from cgbm_lgb.diagnostics._evaluation.comparing import masses
+from cgbm_lgb.diagnostics._evaluation.totals import COUNTS_ALONE
+from cgbm_lgb.diagnostics._segments import Segments
+from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing import Compound
+
+#: Standard errors on either side of a 95% band.
+Z = float(special.ndtri(0.975))
+_AMOUNTS_FOR_COUNTS = (
+    "y holds the number of claims, but the baseline predicts amounts. Give their total as a second "
+    "column of y."
+)
+
+
+class NotApplicable(ValueError):
+    """A diagnostic has no meaning for this model or these rows. A report leaves it out."""
+
+
+class Comparison(NamedTuple):
+    """Each row's weighted actual and expected value, and two estimates of its variance.
+
+    The variance of a sum of rows is the larger of the sums of both. The squared residuals hold
+    whatever the model says, but are too small where the rare large outcome has not yet come. The
+    model's variances cover that, once they are scaled up to the residuals of all rows.
+    """
+
+    actual: Array
+    expected: Array
+    squares: Array
+    variances: Array
+
+    def errors(self, segments: Segments) -> Array:
+        return np.sqrt(np.maximum(segments.sum(self.squares), segments.sum(self.variances)))
+
+
+@dataclass(frozen=True)
+class Backtest(Evaluation):
+    """An evaluation that caches what it computes, so that a report computes it only once."""
+
+    _segments: dict[Hashable, Segments] = field(default_factory=dict, init=False)
+    _sf_cache: dict[float, Array] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any) -> Backtest:
+        if isinstance(model, Backtest):
+            return model
+        if isinstance(model, PredictedDistribution) and y is None:
+            X, y = None, X
+        return cls(**vars(evaluate(model, X, y, sample_weight)))
+
+    def __getitem__(self, chosen: IntArray) -> Backtest:
+        """Some of the rows that count, as if X had held no others."""
+        return replace(
+            self,
+            given=self.given.iloc[np.flatnonzero(self.kept)[chosen]],
+            kept=np.ones(len(chosen), dtype=bool),
+            rows=self.rows[chosen],
+            ground_up=self.ground_up[chosen],
+            frame=self.frame.iloc[chosen],
+            groups=None if self.groups is None else self.groups[chosen],
+        )
+
+    @cached_property
+    def y(self) -> Array:
+        if self.rows.y.ndim > 1:
+            raise NotApplicable(
+                f"This diagnostic is for one response, and {self.ground_up.family.name!r} has two. "
+                "Check each against Normal().distribution(...) with its own mean and sigma."
+            )
+        return self.rows.y
+
+    @cached_property
+    def expected(self) -> Array:
+        """The predicted means, or an error if any is not finite."""
+        if count := len(self.y) - int(np.isfinite(self.mean).sum()):
+            raise NotApplicable(
+                f"The predicted mean is not finite in {count_rows(count)}. Judge such a model by "
+                "its limited means and its quantiles."
+            )
+        return self.mean
+
+    @cached_property
+    def variance(self) -> Array:
+        return self.observed.var()
+
+    @cached_property
+    def is_frequency(self) -> bool:
+        """Whether a model of counts was given fractions, which no count can be."""
+        return self.ground_up.family.discrete and bool((self.y != np.floor(self.y)).any())
+
+    @cached_property
+    def is_signed(self) -> bool:
+        """Whether a mean may be 0 or below, so that a ratio to it says nothing."""
+        return self.ground_up.family.support.lower < 0 and not (self.mean > 0).all()
+
+    def require_totals(self) -> Array:
+        """The response, or an error if it holds fractions and the model is of counts."""
+        if self.is_frequency:
+            raise NotApplicable(
+                "y holds fractions, to which a distribution of counts gives no probability. "
+                "Pass the counts as y, and name the duration as exposure=."
+            )
+        return self.y
+
+    def sf(self, x: float) -> Array:
+        """Each row's ``P(Y > x)``."""
+        if x not in self._sf_cache:
+            self._sf_cache[x] = self.observed.sf(x)
+        return self._sf_cache[x]
+
+    def limited_mean(self, x: float) -> Array:
+        if self.ground_up.family.discrete and x in range(1, 10):
+            # The rootogram needs the same probabilities.
+            return np.sum([self.sf(k) for k in range(int(x))], axis=0)
+        return self.observed.limited_mean(x)
+
+    @cached_property
+    def has_mass(self) -> Mask:
+        """The rows whose y is a point mass of the distribution."""
+        y, dist = self.rows.y, self.ground_up
+        at_limit = y >= self.rows.bounds.get("censoring", np.inf)
+        if isinstance(dist, Compound):
+            at_limit = dist.all_at_limit(y)
+        return masses(dist.family, y) | at_limit
+
+    @cached_property
+    def survival(self) -> tuple[Array, Array]:
+        """Each row's ``P(Y > y)`` and ``P(Y >= y)``."""
+        y = self.require_totals()
+        above = self.observed.sf(y)
+        if not (jumps := self.has_mass).any():
+            return above, above
+        # A total of claims takes all that is within rounding of a limit as that limit.
+        just_below = np.where(jumps, np.nextafter(y - 1e-11 * np.abs(y), -np.inf), -np.inf)
+        return above, np.where(jumps, self.observed.sf(just_below), above)
+
+    @cached_property
+    def mean_comparison(self) -> Comparison:
+        # A frequency varies the less, the more exposure it is weighted with.
+        scale = self.rows.weights if self.is_frequency else 1
+        return self.compare(self.y, self.expected, self.variance / scale)
+
+    @cached_property
+    def variance_comparison(self) -> Comparison:
+        squares = (self.require_totals() - self.expected) ** 2
+        if count := int(np.isinf(self.variance).sum()):
+            raise NotApplicable(f"The predicted variance is infinite in {count_rows(count)}.")
+        return self.compare(squares, self.variance, 2 * self.variance**2)
+
+    @cached_property
+    def by_mean(self) -> Segments:
+        return self.split(self.expected / self.rows.units, "predicted mean")
+
+    @cached_property
+    def by_variance(self) -> Segments:
+        return self.split(self.variance / self.rows.units, "predicted variance")
+
+    @cached_property
+    def overall(self) -> Segments:
+        label = pd.Index(["all"])
+        return Segments(None, np.zeros(len(self.y), int), label, label, False, self.volume)
+
+    def compare(self, actual: Any, expected: Any, variance: Any) -> Comparison:
+        weight = self.rows.weights
+        actual, expected, variances = weight * actual, weight * expected, weight**2 * variance
+        residuals = actual - expected
+        squares, finite = residuals**2, np.isfinite(variances)
+        if (modelled := variances.sum(where=finite)) > 0:
+            variances *= max(1, squares.sum(where=finite) / modelled)
+        if self.groups is not None and (residuals := residuals - residuals.mean()).any():
+            # The design effect: errors within a group may be correlated.
+            effect = max(1, np.sum(np.bincount(self.groups, residuals) ** 2) / np.sum(residuals**2))
+            squares, variances = effect * squares, effect * variances
+        return Comparison(actual, expected, squares, variances)
+
+    def event(self, happened: Any, chance: Any) -> Comparison:
+        return self.compare(happened, chance, chance * (1 - chance))
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def table(
+        self, comparison: Comparison, segments: Segments, per: Array | None = None
+    ) -> pd.DataFrame:
+        """Actual against expected in each segment, per unit of exposure or of ``per``."""
+        units = segments.sum(self.volume if per is None else per)
+        actual = segments.sum(comparison.actual) / units
+        expected = segments.sum(comparison.expected) / units
+        margin = Z * comparison.errors(segments) / units
+        least = 0 if min(comparison.actual.min(), comparison.expected.min()) >= 0 else -np.inf
+        band = {"lower": np.maximum(actual - margin, least), "upper": actual + margin}
+        return segments.table(
+            {"actual": actual, "expected": expected, "ratio": actual / expected} | band
+        )
+
+    def split(self, values: Array | Mask, name: str) -> Segments:
+        return Segments.of(pd.Series(values, name=name, copy=False), self.volume)
+
+    def by(self, by: Any) -> Segments:
+        """The distinct values of a column of X or of a derived feature, or of given values."""
+        if not pd.api.types.is_scalar(by):
+            return Segments.of(column(self.given, by)[self.kept], self.volume)
+        if by not in self._segments:
+            derived = by not in self.given and by in self.frame
+            values = self.frame[by] if derived else column(self.given, by)
+            values = values if len(values) == len(self.rows) else values[self.kept]
+            self._segments[by] = Segments.of(values, self.volume)
+        return self._segments[by]
+
+    def baseline_totals(self, baseline: Any, X: Any, y: Any, sample_weight: Any) -> Array:
+        """A baseline's expected totals on the rows of this backtest."""
+        if not is_ours(baseline):
+            totals = totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
+            if self.note == COUNTS_ALONE and totals.sum() > 10 * self.mean.sum():
+                raise ValueError(_AMOUNTS_FOR_COUNTS)
+            return totals
+        other, positions = self.align(baseline, X, y, sample_weight)
+        return other.expected[positions]
+
+    def align(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Backtest, IntArray]:
+        """Another model's backtest on the same response, and the positions of these rows in it."""
+        if np.shape(y)[1:] == (2,) and self.rows.y.ndim == 1 and not takes_counts(model):
+            y = np.zeros(len(self.kept))
+            y[self.kept] = self.rows.y
+        other = Backtest.of(model, X, y, sample_weight)
+        if self.note == COUNTS_ALONE and not other.ground_up.family.discrete:
+            raise ValueError(_AMOUNTS_FOR_COUNTS)
+        positions = other.kept.cumsum()[self.kept] - 1
+        if not other.kept[self.kept].all() or (other.rows.y[positions] != self.rows.y).any():
+            raise ValueError(
+                "The models do not count the same rows, or cap them at other limits. "
+                "Give them the same exposure, weight and censoring."
+            )
+        return other, positions
+
+
+class GivenAClaim(Backtest):
+    """The rows with an amount above 0, with probabilities and limited means conditional on it."""
+
+    @classmethod
+    def among(cls, claims: Backtest) -> GivenAClaim:
+        given = {each.name: getattr(claims, each.name) for each in fields(Evaluation)}
+        return replace(cls(**given), rows=replace(claims.rows, exposure=None))
+
+    def sf(self, x: float) -> Array:
+        return super().sf(x) / super().sf(0.0).clip(1e-300)
+
+    def limited_mean(self, x: float) -> Array:
+        return super().limited_mean(x) / super().sf(0.0).clip(1e-300)
+
+
+def column(frame: pd.DataFrame, by: Any) -> pd.Series:
+    """A column by its name, or values given for each row."""
+    if pd.api.types.is_scalar(by):
+        return frames.column(frame, by, "to split by")
+    values = pd.Series(by, frame.index) if isinstance(by, pd.Categorical) else by
+    name = getattr(by, "name", None)
+    return frames.beside(values, frame, "by")[0].rename("segment" if name is None else name)
+
+
+def totals_of(baseline: Any, X: Any, frame: pd.DataFrame, *shape: int) -> Array:
+    """Expected totals from an array, or from another library's model that predicts them."""
+    if not isinstance(baseline, pd.Series | pd.DataFrame) and hasattr(baseline, "predict"):
+        baseline = baseline.predict(X)
+    columns = frames.beside(baseline, frame, "baseline", *shape)
+    totals = np.column_stack([finite(values, "The baseline") for values in columns])
+    return totals.reshape(len(frame), *shape)
