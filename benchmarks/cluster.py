@@ -80,7 +80,7 @@ def compare(files, name, settings):
     took, client, worker, sent, ours = in_a_new_process(together, files, settings)
     row = {"fit": name, "rows": f"{len(files) * ROWS_PER_FILE:,}"}
     row |= {"one process": f"{duration(base)}, {base_memory:,.0f} MB"}
-    row |= {"time": f"{duration(took)} ({took / base:.2f})"}
+    row |= {"two workers": f"{duration(took)} ({took / base:.2f})"}
     row |= {"the larger worker": f"{worker:,.0f} MB ({worker / base_memory:.2f})"}
     row |= {
         "client": f"{client:,.0f} MB",

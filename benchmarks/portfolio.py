@@ -72,8 +72,8 @@ def apart(job, *arguments):
 
 def main(folder):
     print(
-        "| severity | VaR | seconds | peak GB | simulated VaR (95% interval) | seconds | ratio |\n"
-        "|---|---|---|---|---|---|---|"
+        "| severity | VaR | time | peak memory | simulated VaR (95% interval) | its time "
+        "| times as fast |\n|---|---|---|---|---|---|---|"
     )
     with tempfile.TemporaryDirectory() as scratch:
         for severity in ("gamma", "spliced"):
@@ -82,8 +82,8 @@ def main(folder):
             value, seconds, peak = apart(measure, by_transform, folder, path)
             simulated, slow, _ = apart(measure, by_simulation, folder, path)
             print(
-                f"| `{severity}` | {value} | {seconds:.2f} | {peak:.2f} | {simulated} | "
-                f"{slow:.1f} | {slow / seconds:.0f} |",
+                f"| `{severity}` | {value} | {seconds:.2f} s | {peak:.2f} GB | {simulated} | "
+                f"{slow:.1f} s | {slow / seconds:.0f} |",
                 flush=True,
             )
 

@@ -1,6 +1,6 @@
 """The report against the default fit, both on all policies of freMTPL2.
 
-    python benchmarks/report.py [folder]
+    python benchmarks/report.py [FOLDER]
 
 The two take turns, and each time is the median of its turns. The first report of a process also
 imports matplotlib and loads compiled code, so its time is given too.

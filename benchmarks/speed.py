@@ -1,6 +1,6 @@
 """Fitting and scoring against plain LightGBM, on the learning rows of freMTPL2.
 
-    python benchmarks/speed.py [folder]
+    python benchmarks/speed.py [FOLDER]
 
 Contenders take turns, so that a slow spell of the machine falls on all of them, and each time
 is the median of its turns. Memory is measured in a new process for each fit, on Linux only.
@@ -56,7 +56,8 @@ def in_new_process(function, *arguments):
 
 
 def row(what, ours, theirs, unit):
-    print(f"| {what} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {ours / theirs:.3g} |", flush=True)
+    ratio = f"{ours / theirs:.{2 if ours > 0.1 * theirs else 3}f}"
+    print(f"| {what} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {ratio} |", flush=True)
 
 
 def main(folder):

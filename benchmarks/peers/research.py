@@ -34,5 +34,7 @@ def _excess(name):
     true = np.array([case.losses(case.truth) for case in cases])
     found = cached_losses(name, cases)
     if LIGHTGBM not in found or len(found) < 2:
-        raise LookupError(f"Fill the cache for {name}: python -m benchmarks.peers --only cache")
+        raise LookupError(
+            f"Fill the cache for {name}: python -m benchmarks.peers FOLDER --only cache"
+        )
     return {peer: (losses - true).mean(axis=1) for peer, (_, losses) in found.items()}

@@ -1,6 +1,7 @@
 """The time of every public function, from each kind of table and at each size."""
 
 import gc
+import sys
 import tempfile
 import warnings
 from functools import cache, partial
@@ -118,8 +119,9 @@ def width(folder, scale):
             cells += measure({kind: scene(n) for kind, scene in stages.items()}, size)
         scenes = {kind: stage(wide, kind, Path(scratch))(WIDE_ROWS) for kind in KINDS}
         cells += measure(scenes, f"{WIDE_FEATURES} features")
-    summary = f"<summary>Milliseconds of every function, from {' / '.join(KINDS)}</summary>"
-    return f"{worst_five(cells)}\n\n<details>{summary}\n\n{every_time(cells)}\n\n</details>"
+    # Every time is for whoever hunts a slow call. The page gets only the worst.
+    print(f"Milliseconds, from {' / '.join(KINDS)}:\n\n{every_time(cells)}\n", file=sys.stderr)
+    return worst_five(cells)
 
 
 def worst_five(cells):
