@@ -15,7 +15,29 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--thorough", action="store_true", help="run the generated tests in full")
+    parser.addoption(
+        "--thorough",
+        action="store_true",
+        help="run the generated tests and the default fits in full",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "default_fit: gives no tree or stopping setting")
+    config.addinivalue_line("markers", "slow_by_default: its default_fit cases need --thorough")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A default fit takes as long as dozens of fits of a few rounds, so some cases are optional."""
+    if config.getoption("--thorough"):
+        return
+    slow = {
+        item
+        for item in items
+        if item.get_closest_marker("default_fit") and item.get_closest_marker("slow_by_default")
+    }
+    config.hook.pytest_deselected(items=list(slow))
+    items[:] = [item for item in items if item not in slow]
 
 
 @pytest.fixture(scope="session")
@@ -54,3 +76,12 @@ def quick():
 def fitted(quick, _policies):
     """A model of X and y, which no test may change."""
     return quick().fit(_policies[[*FEATURES, "Exposure"]], _policies["ClaimNb"])
+
+
+@pytest.fixture
+def tables_only(monkeypatch):
+    """A report works out and plots everything, but leaves out matplotlib's slow rendering."""
+    monkeypatch.setattr(
+        "matplotlib.backends.backend_svg.FigureCanvasSVG.print_svg",
+        lambda _, file, **__: file.write("<svg></svg>"),
+    )

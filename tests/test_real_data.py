@@ -9,7 +9,7 @@ from distributed import Client
 from sklearn.metrics import mean_poisson_deviance
 
 import cgbm_lgb as cg
-from cgbm_lgb.datasets import FEATURES, _fremtpl2
+from cgbm_lgb.datasets import FEATURES
 
 pytestmark = pytest.mark.real_data
 
@@ -33,12 +33,10 @@ def losses_over_seeds(policies, response, **arguments):
     return np.array(losses)
 
 
-def test_the_raw_files_give_the_books_data_and_split(monkeypatch, policies):
-    find = _fremtpl2._file
-    monkeypatch.setattr(
-        _fremtpl2, "_file", lambda name, folder: None if "clean" in name else find(name, folder)
-    )
-    rebuilt = cg.datasets.load_fremtpl2()
+def test_the_raw_files_give_the_books_data_and_split(tmp_path, policies):
+    cg.datasets.load_fremtpl2(clean=False).to_parquet(tmp_path / "freMTPL2freq.parquet")
+    cg.datasets.load_fremtpl2_claims().to_parquet(tmp_path / "freMTPL2sev.parquet")
+    rebuilt = cg.datasets.load_fremtpl2(tmp_path)
     learn = rebuilt[rebuilt["LearnTest"] == "L"]
     assert (len(rebuilt), len(learn), (learn["ClaimNb"] > 0).sum()) == (678_007, 610_206, 22_434)
     assert rebuilt.drop(columns="ClaimTotal").equals(policies.drop(columns="ClaimTotal"))

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from .entry_points import ENTRY_POINTS, N
+from .entry_points import ENTRY_POINTS, N, by_default
 
 
-@pytest.fixture(params=ENTRY_POINTS)
+@pytest.fixture(params=[*ENTRY_POINTS, pytest.param("default", marks=pytest.mark.default_fit)])
 def fit(request):
-    return ENTRY_POINTS[request.param]
+    return ENTRY_POINTS.get(request.param, by_default)
 
 
 @pytest.fixture

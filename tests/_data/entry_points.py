@@ -21,6 +21,11 @@ def by_estimator(X, y, weight=None, rounds=4, **settings):
     return model.set_params(**SETTINGS | settings).fit(X, y, weight)
 
 
+def by_default(X, y, weight=None, rounds=None, learning_rate=None, **settings):
+    """The default fit. It drops the settings with which a test makes a few rounds suffice."""
+    return cg.CGBMRegressor("gamma", **settings).fit(X, y, weight)
+
+
 def by_function(function, params, X, y, weight=None, rounds=4, **settings):
     params = params | SETTINGS | settings | {"weight_is": "sample_weight"}
     return function(params, lgb.Dataset(X, y, weight=weight), rounds)

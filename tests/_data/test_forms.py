@@ -44,6 +44,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow_by_default
 def test_every_form_of_a_table_gives_the_same_model(fit, X, y):
     X.loc[y.nlargest(150).index[::2], ["Region", "Value"]] = np.nan
     clean = fit(X, y)
@@ -80,6 +81,7 @@ def test_a_masked_value_is_missing(fit, X, y):
     assert_array_equal(fit(masked, y).predict(masked), fit(plain, y).predict(plain))
 
 
+@pytest.mark.slow_by_default
 def test_an_ordered_categorical_is_ordinal_in_its_training_order(fit, X, y):
     names, band = ["young", "middle", "old", "ancient"], np.digitize(X["Age"], [25, 45, 65])
     text = pd.DataFrame({"b": np.array(names)[band]})
@@ -127,6 +129,7 @@ INDEXES = {
 
 
 @pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
+@pytest.mark.slow_by_default
 def test_rows_are_matched_only_under_the_same_index(fit, X, y, index):
     weight = X["Age"] % 3 + 1
     expected = fit(X, y, weight).predict(X)
@@ -147,6 +150,7 @@ def test_rows_are_matched_only_under_the_same_index(fit, X, y, index):
             fit(later[0], other)
 
 
+@pytest.mark.slow_by_default
 def test_a_table_without_an_index_is_matched_by_position(fit, X, y):
     X, y = X[["Age", "Value"]][::-1], y[::-1]
     expected = fit(X, y).predict(X)

@@ -44,6 +44,7 @@ LEVELS = {
 }
 
 
+@pytest.mark.slow_by_default
 def test_levels_come_back_in_other_types(fit, X, y):
     for name, (make, changes) in LEVELS.items():
         x = make(X["Age"])
@@ -71,6 +72,7 @@ def test_any_name_or_level_is_saved_and_shown_as_it_is(fit, X, y, tmp_path):
     assert_allclose(amounts(model).to_lightgbm().predict(amounts(model).lightgbm_frame(X)), plain)
 
 
+@pytest.mark.slow_by_default
 def test_missing_values_are_learnt_from(fit):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"n": rng.choice([-1, 0, 1, np.nan], N), "c": rng.choice([*"ab", None], N)})
@@ -81,6 +83,7 @@ def test_missing_values_are_learnt_from(fit):
 
 @pytest.mark.parametrize("values", [[-5.0, 1, 2], [-2.0, -1, 5], list("abc"), list("abcdefgh")])
 @pytest.mark.parametrize("common", [0, -1])
+@pytest.mark.slow_by_default
 def test_a_first_missing_value_follows_the_larger_child(fit, values, common):
     X = pd.DataFrame({"x": values * 40 + [values[common]] * N})
     model = fit(X, np.random.default_rng(0).gamma(20, 1 + X["x"].map(values.index) ** 2))
@@ -93,6 +96,7 @@ def test_a_first_missing_value_follows_the_larger_child(fit, values, common):
 
 
 @pytest.mark.parametrize("level", ["None", "NA", ""])
+@pytest.mark.slow_by_default
 def test_a_level_that_pandas_reads_as_missing(fit, X, y, level):
     X["Region"] = X["Region"].cat.rename_categories({"South": level})
     model = fit(X, y)
@@ -103,6 +107,7 @@ def test_a_level_that_pandas_reads_as_missing(fit, X, y, level):
 
 
 @pytest.mark.parametrize("level", ["Mars", "nan", "<NA>", 7])
+@pytest.mark.slow_by_default
 def test_an_unseen_level_is_scored_as_missing(fit, X, y, level):
     X.loc[y.nlargest(100).index, "Region"] = np.nan
     model = fit(X, y)
@@ -115,6 +120,7 @@ def test_an_unseen_level_is_scored_as_missing(fit, X, y, level):
 @pytest.mark.parametrize(
     "respell", [str.upper, " {}\xa0".format, partial(unicodedata.normalize, "NFD")]
 )
+@pytest.mark.slow_by_default
 def test_other_case_outer_spaces_and_accents(fit, X, y, respell):
     model, sloppy = fit(X, y), X.assign(Region=X["Region"].map(respell))
     with pytest.warns(UserWarning, match="'Region' spells .* scored as .*'Île'"):
@@ -137,6 +143,7 @@ def test_a_level_that_is_merely_near_is_unseen(X, y, known, other):
         assert by_estimator(X, y).lightgbm_frame(X.assign(Fuel=other))["Fuel"].isna().all()
 
 
+@pytest.mark.slow_by_default
 def test_codes_that_have_lost_their_padding(fit, X, y):
     X["Region"] = X["Region"].cat.rename_categories(["01", "02", "10", "007", "75"])
     model = fit(X, y)
@@ -144,6 +151,7 @@ def test_codes_that_have_lost_their_padding(fit, X, y):
         assert_array_equal(model.predict(csv(X)), model.predict(X))
 
 
+@pytest.mark.slow_by_default
 def test_fifty_thousand_postcodes_take_little_memory(fit, tmp_path):
     rng = np.random.default_rng(0)
     codes = np.append(np.arange(50_000), rng.integers(100, size=5000) * 499)

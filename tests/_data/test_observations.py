@@ -3,6 +3,19 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cgbm_lgb.datasets import FEATURES
+
+
+@pytest.fixture
+def X(_policies):
+    """The portfolio, in place of this folder's table of amounts."""
+    return _policies[[*FEATURES, "Exposure"]].copy()
+
+
+@pytest.fixture
+def y(_policies):
+    return _policies["ClaimNb"].copy()
+
 
 @pytest.fixture(autouse=True)
 def _no_training(monkeypatch):

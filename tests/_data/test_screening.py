@@ -10,6 +10,7 @@ from numpy.testing import assert_array_equal
 from .entry_points import N, as_text, days
 
 
+@pytest.mark.slow_by_default
 def test_bad_tables_at_predict(fit, X, y):
     X = X.assign(Start=days(X["Age"]), Engine=(X["Age"] // 20 / 2).astype("category"))
     model = fit(X, y)
@@ -55,6 +56,7 @@ def test_dates_and_times_are_refused(fit, X, y):
         ([f"{i}.5 %" for i in range(30)], "units or signs"),
     ],
 )
+@pytest.mark.slow_by_default
 def test_numbers_that_were_read_as_text(fit, X, y, values, message):
     X["x"] = values * (N // len(values))
     with pytest.raises(ValueError, match=f"'x' is text, but looks like numbers with .*{message}"):
@@ -66,16 +68,19 @@ def test_numbers_that_were_read_as_text(fit, X, y, values, message):
     "values",
     [["0", "1", "2+"], ["10%", "20%"], ["1", "2", "unknown"], ["A", "B", "-"], ["1,2", "a"]],
 )
+@pytest.mark.slow_by_default
 def test_levels_that_only_resemble_numbers(fit, X, y, values):
     X["x"] = np.array(values)[y.rank().astype(int) * len(values) // (N + 1)]
     assert_array_equal(fit(X, y).predict(X), fit(X.astype({"x": "category"}), y).predict(X))
 
 
+@pytest.mark.slow_by_default
 def test_text_that_is_probably_numbers(fit, X, y):
     with pytest.warns(UserWarning, match="'Age' is text.*like numbers, apart from '2A'"):
         fit(X.assign(Age=as_text(X["Age"]).mask(X.index == 3, "2A")), y)
 
 
+@pytest.mark.slow_by_default
 def test_an_identifier_is_warned_of(fit, X, y):
     with pytest.warns(UserWarning, match="'id' has 600 levels in 600 rows.*identifier"):
         fit(X.assign(id=[f"{i:06}" for i in X.index]), y)

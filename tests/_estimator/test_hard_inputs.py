@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import cgbm_lgb as cg
-from cgbm_lgb._fit.loop import parameter_booster
 
 N = 2000
 STOPS = {"early_stopping_rounds": 5, "learning_rate": 0.2}
@@ -19,6 +18,10 @@ STOPS = {"early_stopping_rounds": 5, "learning_rate": 0.2}
 def estimator(family, X, y, weight, **settings):
     model = cg.CGBMRegressor(family, exposure="w", cv=2, **STOPS | settings).fit(X, y, weight)
     return model.predict(X)
+
+
+def default(family, X, y, weight, **settings):
+    return cg.CGBMRegressor(family, exposure="w", **settings).fit(X, y, weight).predict(X)
 
 
 def dataset(family, X, y, weight, settings):
@@ -51,7 +54,10 @@ def priced(family, X, y, weight, **settings):
     return model.fit(X, pd.DataFrame(both, X.index), weight).predict(X)
 
 
-@pytest.fixture(params=[estimator, train, cv, priced], ids=lambda way: way.__name__)
+WAYS = [estimator, pytest.param(default, marks=pytest.mark.default_fit), train, cv, priced]
+
+
+@pytest.fixture(params=WAYS, ids=lambda way: way.__name__)
 def fit(request):
     """Fits in one of those ways, and returns the expected totals."""
     return request.param
@@ -83,7 +89,7 @@ def judge(function):
 @pytest.mark.parametrize(
     "way",
     [
-        *(estimator, train, cv, priced),
+        *WAYS,
         judge(lambda model, X, y, weight: model.score(X, y, weight)),
         judge(lambda model, X, y, weight: cg.diagnostics.lift(model, X, y, sample_weight=weight)),
         judge(lambda model, X, y, weight: cg.report(model, X, y, "none/", sample_weight=weight)),
@@ -120,6 +126,7 @@ def test_rows_without_exposure_add_nothing_and_predict_zero(fit, X):
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
+@pytest.mark.slow_by_default
 def test_another_unit_and_another_scale_of_weights(fit, X, unit):
     y, weight = draw("gamma", X), 1 + X["b"]
     scaled = fit("gamma", X, y * unit, weight * 1e9)
@@ -136,11 +143,17 @@ def test_one_enormous_claim(fit, X, family):
     assert predicted.sum() == pytest.approx(y.sum(), rel=0.05 if fit in (cv, priced) else 1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_without_balance_an_enormous_claim_costs_no_likelihood(X, seed):
+@pytest.mark.parametrize(
+    ("seed", "settings"),
+    [
+        *((seed, {"cv": 2, **STOPS}) for seed in range(4)),
+        pytest.param(0, {}, marks=pytest.mark.default_fit),
+    ],
+)
+def test_without_balance_an_enormous_claim_costs_no_likelihood(X, seed, settings):
     y = draw("gamma", X)
     y[seed] = 1e9
-    model = cg.CGBMRegressor("gamma", balance=False, cv=2, **STOPS).fit(X, y)
+    model = cg.CGBMRegressor("gamma", balance=False, **settings).fit(X, y)
     shape, _, scale = stats.gamma.fit(y, floc=0)
     assert model.score(X, y) >= stats.gamma.logpdf(y, shape, scale=scale).mean()
     assert stats.spearmanr(model.predict(X), X["a"])[0] > 0.6
@@ -148,6 +161,7 @@ def test_without_balance_an_enormous_claim_costs_no_likelihood(X, seed):
 
 @pytest.mark.parametrize("family", ["gamma", "poisson"])
 @pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.slow_by_default
 def test_a_weight_a_billion_times_the_rest(fit, X, family, rows):
     y, weight = draw(family, X) + 1, np.where(np.arange(N) < rows, 1e9, 1)
     with pytest.warns(UserWarning, match=f"1e\\+09 times as large in {rows} row"):
@@ -169,7 +183,10 @@ def test_a_large_row_may_have_a_large_total(X):
 
 
 @pytest.mark.parametrize(("family", "value"), [("negative_binomial", 0), ("gamma", 700)])
-def test_a_segment_whose_responses_are_all_the_same(fit, X, family, value):
+def test_a_segment_whose_responses_are_all_the_same(request, fit, X, family, value):
+    if fit is default and family == "negative_binomial":
+        reason = "A size near 0 explains the zeros, so the segment's mean stays high."
+        request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason))
     segment = X["b"] < 0.3
     predicted = fit(family, X, np.where(segment, value, draw(family, X)), None)
     others = predicted[~segment].mean() * (value == 0)
@@ -211,7 +228,7 @@ def test_two_claims_give_the_intercept_model():
         ({"min_child_sample": 5}, "Did you mean 'min_child_samples'"),
         ({"per_parameter": {"maen": {}}}, "Did you mean 'mean'"),
         ({"monotone_constraints": {"aa": 1}}, "Did you mean 'a'"),
-        ({"eta": 0.5}, "disagree"),
+        ({"eta": 0.5, "learning_rate": 0.2}, "disagree"),
         ({"boosting": "rf"}, "reweight earlier trees"),
         ({"monotone_constraints": {"c": 1}}, "levels have no order"),
         ({"subsample": 1e-6, "subsample_freq": 1}, "less than one of"),
@@ -230,15 +247,16 @@ def test_a_monotone_constraint_holds(fit, X):
     assert np.diff(fit("poisson", X, y, None)[X["a"].argsort()]).min() < 0
 
 
+@pytest.mark.slow_by_default
 def test_ctrl_c_leaves_no_thread_and_a_fit_repeats(fit, X, monkeypatch):
     y, sampling = draw("poisson", X), {"subsample": 0.5, "subsample_freq": 1, "seed": 3}
     first, threads = fit("poisson", X, y, None, **sampling), threading.enumerate()
 
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(parameter_booster.ParameterBooster, "grow", interrupt)
+        patch.setattr(lgb.Booster, "update", interrupt)
         with pytest.raises(KeyboardInterrupt):
             fit("poisson", X, y, None)
     assert threading.enumerate() == threads

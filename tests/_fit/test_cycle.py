@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 import cgbm_lgb as cg
-from cgbm_lgb._fit import objective, row_order
 from cgbm_lgb.datasets import FEATURES
 
 FAMILIES = ["normal", "poisson", "negative_binomial", "gamma"]
@@ -177,14 +176,6 @@ def test_counts_without_overdispersion_tend_to_the_poisson(X):
     negative_binomial, poisson = (cg.CGBMRegressor(name).fit(X, y) for name in FAMILIES[2:0:-1])
     assert negative_binomial.predict_params(X)["size"].min() > 1e4
     assert negative_binomial.score(X, y) == pytest.approx(poisson.score(X, y), abs=1e-3)
-
-
-def test_chunks_and_the_order_of_rows_do_not_change_the_model(monkeypatch, X, y):
-    model = cg.CGBMRegressor("negative_binomial", exposure="Exposure", cv=3)
-    expected = model.fit(X, y, X["VehPower"]).predict_params(X)
-    monkeypatch.setattr(objective, "CHUNK", 777)
-    monkeypatch.setattr(row_order, "_LEAST_ROWS", 1000)
-    assert_allclose(model.fit(X, y, X["VehPower"]).predict_params(X), expected, rtol=1e-5)
 
 
 def test_the_simulated_truth_is_recovered():

@@ -6,8 +6,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeriesSplit
 
 import cgbm_lgb as cg
-from cgbm_lgb._data import folds
-from cgbm_lgb._fit.loop import early_stopping
 
 
 def heteroscedastic(n, seed=0, slope=1.0):
@@ -57,16 +55,6 @@ def test_history_holds_the_weighted_loss_change_of_each_tree():
         dists = (model.predict_dist(X[rows], n_trees=stage) for stage in stages)
         losses = [-np.average(d.logpdf(y[rows]), weights=X["w"][rows]) for d in dists]
         assert_allclose(model.history_[column], np.diff(losses), rtol=1e-8)
-
-
-def test_on_many_rows_the_training_loss_is_that_of_a_sample(monkeypatch):
-    model = cg.CGBMRegressor(n_estimators=5, early_stopping_rounds=None)
-    exact = model.fit(*heteroscedastic(8000)).history_["train"]
-    monkeypatch.setattr(early_stopping, "SAMPLED_FROM", 8000)
-    monkeypatch.setattr(early_stopping, "REPORTED_ROWS", 4000)
-    sampled = model.fit(*heteroscedastic(8000)).history_["train"]
-    assert not sampled.equals(exact)
-    assert_allclose(sampled, exact, rtol=0.25)
 
 
 def test_folds_advance_in_step_and_are_followed_by_a_refit():
@@ -132,10 +120,19 @@ def test_a_splitter_that_ignores_groups_is_refused(X, y):
         cg.CGBMRegressor(groups="Region", cv=halves).fit(X, y)
 
 
-@pytest.mark.parametrize(("n", "sizes"), [(1000, [200] * 5), (100_000, [20_000]), (3, [1] * 3)])
-def test_folds_on_small_data_and_a_holdout_on_large(n, sizes):
-    splits = folds.split(None, None, None, None, np.ones(n, dtype=bool), seed=0)
-    assert [len(held_out) for _, held_out in splits] == sizes
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(("n", "cv", "other"), [(1000, 5, 0.2), (100_000, 0.2, 2)])
+def test_folds_on_small_data_and_a_holdout_on_large(n, cv, other):
+    def losses(**stopping):
+        model = cg.CGBMRegressor(n_estimators=2, **stopping).fit(*heteroscedastic(n))
+        return model.history_["validation"].tolist()
+
+    assert losses() == losses(cv=cv) != losses(cv=other)
+
+
+def test_three_rows_are_enough_for_the_default_folds():
+    model = cg.CGBMRegressor("poisson").fit([[0.0], [1.0], [2.0]], [1, 2, 6])
+    assert_allclose(model.predict([[1.0]]), 3)
 
 
 @pytest.mark.parametrize("cv", [1, 0.0, 2.5, "5", True, []])

@@ -58,31 +58,75 @@ def rng(name):
 FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
 
 
-def test_the_order_of_columns_and_levels_the_scale_of_weights_and_a_file(name, rng, tmp_path):
+def by_default(names, always):
+    """Cases of the default fit. Those that are not in ``always`` need --thorough."""
+    marks = [pytest.mark.default_fit, pytest.mark.slow_by_default]
+    return [
+        pytest.param(name, {}, id=f"{name}-default", marks=marks[:1] if name in always else marks)
+        for name in names
+    ]
+
+
+def by_few_rounds(names):
+    return [pytest.param(name, FIXED, id=name) for name in names]
+
+
+RANDOM_THRESHOLDS = pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="Trees with random thresholds draw them in the order of the columns.",
+)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        *by_few_rounds(FAMILIES),
+        pytest.param(
+            "poisson", {}, id="poisson-default", marks=[pytest.mark.default_fit, RANDOM_THRESHOLDS]
+        ),
+    ],
+)
+def test_the_order_of_columns(name, settings, rng):
+    X, y = simulate(name, rng, 1000)
+    forwards, backwards = (
+        estimator(name, **settings).fit(table, y).predict_params(X)
+        for table in (X, X.iloc[:, ::-1])
+    )
+    assert_allclose(backwards, forwards, rtol=1e-5, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"), by_few_rounds(FAMILIES) + by_default(FAMILIES, always=["poisson"])
+)
+def test_the_order_of_levels_the_scale_of_weights_and_a_file(name, settings, rng, tmp_path):
     X, y = simulate(name, rng, 1000)
     weight = rng.uniform(0.5, 2, len(X))
-    model = estimator(name, **FIXED).fit(X, y, weight)
+    model = estimator(name, **settings).fit(X, y, weight)
     expected = model.predict_params(X)
     assert min(model.n_trees_.values()) > 0
 
     levels = X["c"].cat.reorder_categories(rng.permutation(X["c"].cat.categories))
-    for table, factor in ((X.iloc[:, ::-1], 1), (X.assign(c=levels), 1), (X, 1e9), (X, 1e-9)):
-        other = estimator(name, **FIXED).fit(table, y, weight * factor)
+    for table, factor in ((X.assign(c=levels), 1), (X, 1e9), (X, 1e-9)):
+        other = estimator(name, **settings).fit(table, y, weight * factor)
         assert_allclose(other.predict_params(X), expected, rtol=1e-5, atol=1e-7)
     model.save(tmp_path / "model")
     assert_array_equal(cg.load(tmp_path / "model").predict_params(X), expected)
 
 
-@pytest.mark.parametrize("name", AMOUNTS)
-def test_the_unit_of_an_amount(name, rng):
+@pytest.mark.parametrize(
+    ("name", "settings"), by_few_rounds(AMOUNTS) + by_default(AMOUNTS, always=["gamma"])
+)
+def test_the_unit_of_an_amount(name, settings, rng):
     X, y = simulate(name, rng, 1000)
 
     def quantiles(unit):
-        dist = estimator(name, **FIXED).fit(X, y * unit).predict_dist(X[:50])
+        dist = estimator(name, **settings).fit(X, y * unit).predict_dist(X[:50])
         return (dist.std() if name == "bivariate_normal" else dist.ppf(0.9)) / unit
 
+    expected = quantiles(1)
     for unit in (1e-6, 1e6):
-        assert_allclose(quantiles(unit), quantiles(1), rtol=1e-3, atol=1e-4)
+        assert_allclose(quantiles(unit), expected, rtol=1e-3, atol=1e-4)
 
 
 def test_whole_weights_are_repeated_rows(name, rng):
@@ -96,9 +140,8 @@ def test_whole_weights_are_repeated_rows(name, rng):
     assert_allclose(weighted.predict_params(X), repeated.predict_params(X), rtol=1e-3, atol=1e-5)
 
 
-def hard(name, rng):
-    """Data of any size and spread, with up to three of the faults that real data have."""
-    n = int(rng.choice([10, 30, 100, 400, 1500]))
+def hard(name, rng, n):
+    """Data of any spread, with up to three of the faults that real data have."""
     X, y = simulate(name, rng, n, rng.choice([0, 0.4, 1.5]))
     family, weight = FAMILIES[name](), np.ones(n)
     support, segment, few = family.support, (X["b"] == 0).to_numpy(), rng.integers(n, size=2)
@@ -135,27 +178,55 @@ def hard(name, rng):
     return X, y, weight
 
 
-def test_hard_data_give_a_sound_model_or_a_clear_error(name, thorough):
-    fitted = 0
-    for seed in range(50 if thorough else 4):
+SIZES = [100, 10, 400, 30, 1500]
+
+
+def check_hard_data(name, seeds, settings):
+    """Each seed's data must give a sound model or a clear error, and most must give a model.
+
+    Below 100 rows a refusal is often right, as for a tail with three claims, so it does not count.
+    """
+    fitted = []
+    for seed in seeds:
         rng = np.random.default_rng([seed, *name.encode()])
         with warnings.catch_warnings(action="ignore"):
-            X, y, weight = hard(name, rng)
-        stopping = {"early_stopping_rounds": None} if seed % 2 else {"cv": 0.3}
-        model = estimator(name, balance=False, n_estimators=60, **stopping)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UserWarning)
-            try:
-                model.fit(X, y, weight)
-            except ValueError as error:
-                assert "cannot be estimated" in str(error) or "threshold" in str(error), seed  # noqa: PT017
-                continue
-            constants = estimator(name, balance=False, n_estimators=0)
-            constants.set_params(distribution=model.family_).fit(X, y, weight)
-            balanced = clone(model).set_params(balance=True).fit(X, y, weight)
-            assert np.isfinite(model.predict_params(X)).all(axis=None), seed
-            assert np.isfinite(balanced.predict_params(X)).all(axis=None), seed
-            floor = constants.score(X, y, weight)
-            assert model.score(X, y, weight) >= floor - 1e-9 * max(abs(floor), 1), seed
-        fitted += 1
-    assert fitted > 0
+            X, y, weight = hard(name, rng, SIZES[seed % len(SIZES)])
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            fits = is_fitted_soundly(name, settings(seed), X, y, weight, seed)
+        if len(X) >= 100:
+            fitted.append(fits)
+    assert np.mean(fitted) >= 2 / 3, f"only {sum(fitted)} of {len(fitted)} data sets were fitted"
+
+
+def is_fitted_soundly(name, settings, X, y, weight, seed):
+    """False after a clear refusal. Any other error or an unsound model fails the test."""
+    model = estimator(name, **settings)
+    try:
+        model.fit(X, y, weight)
+    except ValueError as error:
+        if "cannot be estimated" in str(error) or "threshold" in str(error):
+            return False
+        raise
+    assert np.isfinite(model.predict_params(X)).all(axis=None), seed
+    # The balance gives up likelihood for the right total, so it is left out of this comparison.
+    model = clone(model).set_params(balance=False).fit(X, y, weight)
+    constants = estimator(name, balance=False, n_estimators=0)
+    floor = constants.set_params(distribution=model.family_).fit(X, y, weight).score(X, y, weight)
+    assert np.isfinite(model.predict_params(X)).all(axis=None), seed
+    assert model.score(X, y, weight) >= floor - 1e-9 * max(abs(floor), 1), seed
+    return True
+
+
+def test_hard_data_give_a_sound_model_or_a_clear_error(name, thorough):
+    def settings(seed):
+        return {"n_estimators": 60} | ({"early_stopping_rounds": None} if seed % 2 else {"cv": 0.3})
+
+    check_hard_data(name, range(50 if thorough else 5), settings)
+
+
+COMMON = ["normal", "poisson", "negative_binomial", "binomial", "gamma", "lognormal", "tweedie"]
+
+
+@pytest.mark.parametrize(("name", "settings"), by_default(FAMILIES, always=COMMON))
+def test_hard_data_with_the_default_fit(name, settings, thorough):
+    check_hard_data(name, range(5 if thorough else 1), lambda seed: settings)

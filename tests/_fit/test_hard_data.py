@@ -14,32 +14,51 @@ def amounts():
     return X, rng.gamma(2, 500 * np.exp(2 * X["a"]))
 
 
+@pytest.fixture(
+    params=[
+        pytest.param({"cv": 0.3}, id="holdout"),
+        pytest.param({}, id="default", marks=pytest.mark.default_fit),
+    ]
+)
+def stopping(request):
+    return request.param
+
+
 @pytest.mark.parametrize("share", [0.1, 0.6])
 @pytest.mark.parametrize("name", ["normal", "gamma", "lognormal", "weibull", "laplace"])
-def test_a_segment_with_one_fixed_amount_leaves_the_others_alone(amounts, name, share):
+@pytest.mark.slow_by_default
+def test_a_segment_with_one_fixed_amount_leaves_the_others_alone(amounts, name, share, stopping):
     X, y = amounts
     X["glass"] = X["c"] < share
     y[X["glass"]] = 1200
     others = ~X["glass"]
-    model = cg.CGBMRegressor(name, cv=0.3).fit(X, y)
-    alone = cg.CGBMRegressor(name, cv=0.3).fit(X[others], y[others])
+    model = cg.CGBMRegressor(name, **stopping).fit(X, y)
+    alone = cg.CGBMRegressor(name, **stopping).fit(X[others], y[others])
     assert model.score(X[others], y[others]) > alone.score(X[others], y[others]) - 0.1
     fixed = model.predict_dist(X[X["glass"]])
     assert np.median(fixed.mean()) == pytest.approx(1200, rel=0.06)
     assert 5 < np.median(fixed.std()) < 200
 
 
-def test_totals_balance_with_many_rare_flags(quick):
+@pytest.mark.parametrize(
+    "rounds",
+    [
+        {"n_estimators": 60, "early_stopping_rounds": None},
+        pytest.param({}, marks=pytest.mark.default_fit),
+    ],
+)
+def test_totals_balance_with_many_rare_flags(rounds):
     rng = np.random.default_rng(0)
     X = (rng.random((50_000, 10)) < 0.008).astype(float)
     y = rng.poisson(0.1 * np.exp(X.sum(axis=1)))
-    model = quick("poisson", exposure=None, n_estimators=60).fit(X, y)
+    model = cg.CGBMRegressor("poisson", **rounds).fit(X, y)
     assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-10)
 
 
 @pytest.mark.parametrize("power", [1.2, 1.5, 1.8])
 @pytest.mark.parametrize("slope", [0, 0.5])
-def test_the_tweedie_power_is_estimated(tmp_path, power, slope):
+@pytest.mark.slow_by_default
+def test_the_tweedie_power_is_estimated(tmp_path, power, slope, stopping):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"a": rng.normal(size=10_000), "b": rng.normal(size=10_000)})
     X["w"] = rng.uniform(0.1, 1, len(X))
@@ -47,7 +66,7 @@ def test_the_tweedie_power_is_estimated(tmp_path, power, slope):
     truth = cg.distributions.Tweedie(power).distribution(
         mean=mean, dispersion=dispersion, exposure=X["w"]
     )
-    model = cg.CGBMRegressor("tweedie", exposure="w", cv=0.3).fit(X, truth.sample(1, rng)[0])
+    model = cg.CGBMRegressor("tweedie", exposure="w", **stopping).fit(X, truth.sample(1, rng)[0])
     assert model.family_.power == pytest.approx(power, abs=0.03)
     model.save(tmp_path / "m")
     assert (cg.load(tmp_path / "m").family_, model.distribution) == (model.family_, "tweedie")

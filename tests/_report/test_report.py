@@ -11,7 +11,6 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose
 
 import cgbm_lgb as cg
-from cgbm_lgb._report import page
 
 NAME, LEVELS = "<b>$x$</b>", ["<script>alert(1)</script>", "=1+1", "$\\oops$", "東京", "a&b"]
 
@@ -35,16 +34,6 @@ def odd(quick, tmp_path_factory):
         assert cg.report(model, X, y, path, X["Exposure"], title="<i>") == path
         assert (dict(matplotlib.rcParams), pyplot.get_fignums()) == before
     return path, model, X, y
-
-
-@pytest.fixture
-def tables_only(monkeypatch):
-    """Work out and plot everything, but leave out the slow rendering."""
-    from matplotlib.figure import Figure
-
-    monkeypatch.setattr(
-        page.figures, "svg", lambda plot, *given: bool(plot(*given, Figure().gca()))
-    )
 
 
 def test_the_page_states_the_findings_and_the_scores(odd):
@@ -77,20 +66,18 @@ def test_a_failed_write_leaves_the_earlier_page(monkeypatch, tmp_path, tables_on
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(
-    monkeypatch, quick, X, y, tmp_path
-):
-    monkeypatch.setattr(page, "_SAMPLE", 100)
-    X = X[["DrivAge"]].assign(Exposure=y)
-    amounts = np.random.default_rng(0).gamma(y, 1000 / X["DrivAge"])
-    model, rival = (quick(name).fit(X, amounts) for name in ("gamma", "inverse_gaussian"))
+def test_a_sampled_page_does_not_depend_on_the_order_of_the_rows(quick, tmp_path):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame({"DrivAge": rng.integers(18, 90, 101_000), "Exposure": 1.0})
+    amounts = np.random.default_rng(0).gamma(2, 1000 / X["DrivAge"])
+    model, rival = (quick(n_estimators=n, distribution="gamma").fit(X, amounts) for n in (12, 3))
     pages = [
         words(cg.report(model, X[::step], amounts[::step], tmp_path / "report.html", rival))
         for step in (1, -1)
     ]
     assert pages[0] == pages[1]
-    assert "CRPS, on 100 rows" in pages[0]
-    assert "Rootogram, on 400 rows" in pages[0]
+    assert "CRPS, on 25,000 rows" in pages[0]
+    assert "Rootogram, on 100,000 rows" in pages[0]
 
 
 def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
@@ -107,7 +94,7 @@ def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
 
 def test_amounts_with_zeros_are_capped_given_a_claim(monkeypatch, tmp_path, tables_only):
     shown = []
-    monkeypatch.setattr(cg.plots, "limited_means", lambda table, ax: shown.append(table))
+    monkeypatch.setattr(cg.plots, "limited_means", lambda table, ax: shown.append(table) or ax)
     dist = cg.distributions.ZeroAdjustedGamma().distribution(
         claim_rate=0.2, severity=3, dispersion=1, exposure=np.linspace(0.1, 1, 900)
     )

@@ -329,7 +329,7 @@ def test_the_mass_at_each_multiple_of_a_limit_is_spread_over_its_step():
 @pytest.fixture(scope="module")
 def insured():
     """The true model of some policies with deductibles and limits, and the claims that are seen."""
-    rng, n = np.random.default_rng(0), 2000
+    rng, n = np.random.default_rng(0), 2700
     terms = {"Deductible": [np.nan, 300.1, 900], "Limit": [1500.3, 4000]}
     X = pd.DataFrame({"x": rng.random(n)} | {k: rng.choice(v, n) for k, v in terms.items()})
     owner = np.repeat(X.index, rng.poisson(0.8, n))
@@ -346,16 +346,18 @@ def insured():
     return model.fit(X, counts, claims=claims), X, counts, claims
 
 
-def test_the_report_adds_up_claims_and_says_what_it_checks(insured, tmp_path, monkeypatch):
-    monkeypatch.setattr("cgbm_lgb._report.figures.svg", lambda *_: "")
-    monkeypatch.setattr("cgbm_lgb._report.page._SAMPLE", 100)
+def test_the_report_adds_up_claims_and_says_what_it_checks(
+    insured, tmp_path, tables_only, thorough
+):
     model, X, counts, claims = insured
-    X, counts, own = X[:100], counts[:100], claims[claims.index < 100]
+    # The CRPS of payments is slow, and is taken from a sample only above 2,500 rows.
+    n = 2600 if thorough else 40
+    X, counts, own = X[:n], counts[:n], claims[claims.index < n]
     paid = own.clip(upper=X["Limit"][own.index]) - X["Deductible"].fillna(0)[own.index]
     page = cg.report(model, X, counts, tmp_path / "a.html", claims=claims).read_text("utf-8")
     assert f"<dt>Actual total</dt><dd>{paid.sum():,.0f}</dd>" in page
     assert "are of the payments" in page
-    assert "CRPS, on 10 rows" in page
+    assert ("CRPS, on 2,500 rows" in page) == thorough
     page = cg.report(model, X, counts, tmp_path / "b.html").read_text("utf-8")
     assert f"<dt>Actual total</dt><dd>{counts.sum()}</dd>" in page
     assert "of the frequency alone" in page

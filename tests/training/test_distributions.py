@@ -2,6 +2,7 @@
 
 import lightgbm as lgb
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -63,8 +64,9 @@ def test_a_callback_can_stop_a_distribution_at_an_earlier_round(X, y):
     )
 
 
-def test_feval_gets_the_rows_in_the_datasets_order(X, y, monkeypatch):
-    monkeypatch.setattr("cgbm_lgb._fit.row_order._LEAST_ROWS", 1000)
+def test_feval_gets_the_rows_in_the_datasets_order(X, y):
+    # A table of this size is reordered for speed while it is fitted.
+    X, y = (pd.concat([own] * 25, ignore_index=True) for own in (X, y))
     seen = {}
 
     def feval(predictions, dataset):
