@@ -10,7 +10,9 @@ from sklearn.base import clone
 
 from cgbm_lgb._data import folds, frames
 from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._estimator.inputs import check_training_rows
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._fit.new_rows import objective_on
 from cgbm_lgb._utils import messages, workers
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import suggestion
@@ -55,7 +57,7 @@ def compare_families(
     models = _models(families, per_parameter or {}, arguments)
     if cluster or frames.is_dask(X):
         runner = DaskCGBMRegressor(**cluster, **arguments)
-        return runner._on_workers(
+        return runner.on_workers(
             lambda _, **rows: _compare(models, cv, **rows), X, y, sample_weight
         )
     return _compare(models, cv, X, y, sample_weight)
@@ -65,10 +67,13 @@ def _compare(
     models: Mapping[str, CGBMRegressor], cv: Any, X: Any, y: Any, sample_weight: Any = None
 ) -> pd.DataFrame:
     frame = frames.as_frame(X)
-    checked = {label: model._check(frame, y, sample_weight) for label, model in models.items()}
+    checked = {
+        label: check_training_rows(model.get_params(deep=False), frame, y, sample_weight)
+        for label, model in models.items()
+    }
     _refuse_mass_against_density({label: (c.family, c.rows) for label, c in checked.items()})
-    _, roles, settings, rows = next(iter(checked.values()))
-    kept, groups = rows.informative(), roles.read_groups(frame)
+    _, roles, settings, _, rows, *_ = next(iter(checked.values()))
+    kept, groups = rows.informative(), folds.read_groups(frame, roles.groups)
     splits = folds.split(cv, frame, rows.y, groups, kept, settings.seed)
     frame, rows = frame[kept], rows[kept]
 
@@ -79,7 +84,7 @@ def _compare(
     def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
         # Extrapolation does not bear on the scores.
         with messages.without(f"{folds.UNSEEN}|.* extrapolation"):
-            return clone(model).fit(*part(train))._likelihood(*part(held_out)).logpdf()
+            return objective_on(clone(model).fit(*part(train)).model_, *part(held_out)).logpdf()
 
     logpdfs = {
         label: np.concatenate([held_out_logpdf(model, *split) for split in splits])

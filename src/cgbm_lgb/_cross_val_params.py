@@ -8,8 +8,9 @@ import pandas as pd
 from sklearn.base import clone
 
 from cgbm_lgb._data import folds, frames
-from cgbm_lgb._data.observations import read_groups, read_sample_weight
+from cgbm_lgb._data.roles import read_sample_weight
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._model.terms import InheritedTrees
 from cgbm_lgb._utils import messages
 
 
@@ -26,9 +27,23 @@ def cross_val_params(
     """``predict_params`` for every row of X, from a clone that was fitted on the other folds.
 
     An overfitted mean leaves residuals that are too small on its own training rows. These are
-    honest, so a dispersion can be learnt from them. The estimator may be a result of ``train``.
-    ``cv`` is a number of folds, a splitter or a list of splits, and keeps ``groups`` together.
-    An ``init_model`` or a Dataset's ``init_score`` that the estimator had must be given again.
+    out of sample, so a dispersion can be learnt from them.
+
+    Parameters
+    ----------
+    estimator : CGBMRegressor
+        Fitted or not. It may be a result of ``train``.
+    X, y, sample_weight
+        As for ``fit``.
+    cv : int, splitter or list of splits
+        It keeps the estimator's ``groups`` together.
+    init_model, init_score
+        A starting model or a Dataset's ``init_score`` that the estimator had must be given again.
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of X, and a column for each parameter.
     """
     if not isinstance(estimator, CGBMRegressor):
         raise TypeError(
@@ -36,7 +51,7 @@ def cross_val_params(
             "For other estimators, use scikit-learn's cross_val_predict."
         )
     if estimator.__sklearn_is_fitted__():
-        if any(estimator.model_.earlier.values()) and init_model is None:
+        if any(estimator.model_.terms.trees_of(InheritedTrees).values()) and init_model is None:
             raise ValueError("This estimator was fitted with an init_model, so give that too.")
         if estimator.model_.roles.init_score and init_score is None:
             raise ValueError("This model was trained with an init_score, so give that too.")
@@ -45,7 +60,7 @@ def cross_val_params(
     width = np.shape(y)[1] if np.ndim(y) == 2 else 1
     responses = pd.concat(frames.beside(y, frame, "y", width), axis=1).squeeze(axis=1)
     weight = read_sample_weight(frame, sample_weight)
-    groups, every = read_groups(frame, estimator.groups), np.ones(len(frame), dtype=bool)
+    groups, every = folds.read_groups(frame, estimator.groups), np.ones(len(frame), dtype=bool)
     seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
     splits = folds.split(cv, frame, responses.to_numpy(), groups, every, seed)
     scored = np.concatenate([held_out for _, held_out in splits])

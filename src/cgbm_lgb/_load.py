@@ -9,29 +9,38 @@ from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.pricing import FrequencySeverity
 from cgbm_lgb.training import TrainedRegressor
 
-#: By the ``kind`` in its document, which a plain estimator lacks.
-_KINDS: dict[str | None, Any] = {
-    None: CGBMRegressor,
-    "FrequencySeverity": FrequencySeverity,
-    "TrainedRegressor": TrainedRegressor,
+_KINDS: dict[str, Any] = {
+    kind.__name__: kind for kind in (CGBMRegressor, FrequencySeverity, TrainedRegressor)
 }
 
 
 def load(path: files.PathLike, distribution: Family | tuple[Family, Family] | None = None) -> Any:
     """Read a model that ``save`` wrote. A damaged file raises ValueError, and runs no code.
 
-    A model of your own family needs an instance of that family as ``distribution``. A
-    ``FrequencySeverity`` with two of them needs both.
+    Parameters
+    ----------
+    path : str or path
+        The model file.
+    distribution : Family, or a pair of them
+        For a model of your own family, an instance of that family. A ``FrequencySeverity`` with
+        two of them needs both.
+
+    Returns
+    -------
+    CGBMRegressor, TrainedRegressor or FrequencySeverity
+        The fitted estimator, of the kind that was saved.
     """
+    given = distribution if isinstance(distribution, tuple) else (distribution,)
     # These are checked apart from the reading, in which any error is put down to the file.
-    families = distribution if isinstance(distribution, tuple) else (distribution,)
-    for family in filter(None, families):
-        get_family(family)
-    with file_format.opened(path) as document:
-        kind = _KINDS[document.get("kind")]
-        if not isinstance(distribution, tuple) or (kind, len(families)) == (FrequencySeverity, 2):
-            return kind._from_document(document, distribution)
-    raise TypeError(
-        f"{path} holds a {kind.__name__}. Give one family as distribution, or for a "
-        "FrequencySeverity the pair (frequency, severity)."
-    )
+    families = [None if own is None else get_family(own) for own in given]
+    with file_format.opened(path, families or [None]) as content:
+        estimator = _KINDS[content.kind].from_file(content)
+    if isinstance(distribution, tuple) and not len(content.models) == len(families) == 2:
+        raise TypeError(
+            f"{path} holds a {content.kind}. Give one family as distribution, or for a "
+            "FrequencySeverity the pair (frequency, severity)."
+        )
+    saved = [model.family for model in content.models]
+    if len(saved) == 1 and families[0] and type(families[0]) is not type(saved[0]):
+        raise ValueError(f"{path} is a model of {saved[0]!r}, not of {distribution!r}.")
+    return estimator

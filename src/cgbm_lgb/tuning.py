@@ -2,7 +2,8 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,14 +11,22 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
+from cgbm_lgb._data import folds
+from cgbm_lgb._estimator.inputs import check_inputs
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._fit import pipeline
+from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop import early_stopping
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.loop.lockstep import Callback
+from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import InitialValues, TrainingData
+from cgbm_lgb._fit.steps.calibrate import calibrate
+from cgbm_lgb._fit.steps.initialise import initial_values, initialise
+from cgbm_lgb._fit.steps.prepare import Inputs, prepare_splits, with_folds
+from cgbm_lgb._fit.steps.select import select
 from cgbm_lgb._utils import checks, messages, workers
 from cgbm_lgb._utils.messages import extra
 from cgbm_lgb.dask import DaskCGBMRegressor
-from cgbm_lgb.distributions import Family
 
 __all__ = ["Tuned", "tune"]
 
@@ -53,6 +62,10 @@ def tune(
 
     Parameters
     ----------
+    estimator : CGBMRegressor
+        It is not changed.
+    X, y, sample_weight
+        As for ``fit``.
     n_trials, timeout : int, and seconds
         The search ends with whichever comes first: by default after 50 trials. The first trial
         and the final fit are never cut short.
@@ -62,13 +75,18 @@ def tune(
         set, and the learning rate of all parameters but the first.
     **fit_arguments
         ``X_val``, ``y_val``, ``sample_weight_val`` and ``init_model``, as for ``fit``.
+
+    Returns
+    -------
+    Tuned
+        The fitted ``model``, and a table of the ``trials``.
     """
     optuna = extra("optuna", "tuning")
     if isinstance(estimator, DaskCGBMRegressor):
         search = partial(tune, n_trials=n_trials, timeout=timeout, space=space)
-        local, trials = estimator._on_workers(search, X, y, sample_weight, **fit_arguments)
+        local, trials = estimator.on_workers(search, X, y, sample_weight, **fit_arguments)
         best = clone(estimator).set_params(**local.get_params(deep=False))
-        return Tuned(best._keep(local.model_), trials)
+        return Tuned(best.with_model(local.model_), trials)
     if type(estimator).fit is not CGBMRegressor.fit:
         raise TypeError(f"tune takes a CGBMRegressor, not {type(estimator).__name__}.")
     if n_trials is not None or timeout is None:
@@ -78,35 +96,41 @@ def tune(
     deadline = time.monotonic() + (timeout or np.inf)
     splits: list[Any] = []
 
-    def set_up(settings: Mapping[str, Any]) -> pipeline.Setup:
-        own = clone(estimator).set_params(**settings)
-        task, frame, held_out, init = own._inputs(X, y, sample_weight, **fit_arguments)
-        setup = pipeline.prepare(task, frame, held_out, init)
-        if not held_out:
+    def set_up(settings: Mapping[str, Any]) -> tuple[Inputs, TrainingData, FitConfig]:
+        arguments = clone(estimator).set_params(**settings).get_params(deep=False)
+        inputs = check_inputs(arguments, X, y, sample_weight, **fit_arguments)
+        data, config = prepare_splits(inputs)
+        if not inputs.validation:
             if hasattr(cv := estimator.cv, "get_n_splits") and not splits:
                 # A splitter without a seed would give every trial other rows.
-                splits.extend(cv.split(frame, task.rows.y, task.roles.read_groups(frame)))
-            pipeline.add_folds(setup, frame, splits or cv)
-        return setup
+                groups = folds.read_groups(inputs.frame, inputs.roles.groups)
+                splits.extend(cv.split(inputs.frame, inputs.rows.y, groups))
+            data = with_folds(data, inputs, splits or cv)
+        return inputs, data, config
 
     def attempt(trial: Any) -> float:
         if not trial.number:
-            return _loss(baseline, family, trial, None)
-        setup = set_up({name: _suggest(trial, name, own) for name, own in choices.items()})
-        own = family if setup.task.family == baseline.task.family else pipeline.settle(setup)
-        return _loss(setup, own, trial, _pruner(optuna, trial, study.best_value, deadline))
+            return _loss(base_data, base_config, base_initial, trial, Callback())
+        _, data, config = set_up({k: _suggest(trial, k, own) for k, own in choices.items()})
+        if data.family == base_data.family:
+            initial = initial_values(data, config, base_initial.family)
+        else:
+            initial = initialise(data, config)
+        return _loss(data, config, initial, trial, _Pruner(trial, study.best_value, deadline))
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:
         # The final fit gives the warnings that matter, once.
         with messages.collected():
-            baseline = set_up({})
-            family = pipeline.settle(baseline)
-            choices = _default_space(optuna, baseline) if space is None else dict(space)
+            inputs, base_data, base_config = set_up({})
+            base_initial = initialise(base_data, base_config)
+            choices = (
+                _default_space(inputs, base_data, base_config) if space is None else dict(space)
+            )
             if not choices and n_trials != 1:
                 raise ValueError("Every setting is given, so name those to search in space=.")
-            study = _study(optuna, baseline.task.settings.seed)
+            study = _study(optuna, base_config.seed)
             study.optimize(attempt, 1)
             for settings in _openings(list(choices)) if space is None and choices else ():
                 study.enqueue_trial(settings)
@@ -130,14 +154,15 @@ def _is_past(deadline: float) -> bool:
     return deadline < np.inf and workers.anywhere(time.monotonic() > deadline)
 
 
-def _default_space(optuna: Any, setup: pipeline.Setup) -> dict[str, Any]:
+def _default_space(inputs: Inputs, data: TrainingData, config: FitConfig) -> dict[str, Any]:
+    optuna = extra("optuna", "tuning")
     whole, real = optuna.distributions.IntDistribution, optuna.distributions.FloatDistribution
     space: dict[str, Any] = {}
-    for position, (name, plan) in enumerate(setup.plans.items()):
-        given = setup.task.settings.given(name)
+    for position, (name, boosted) in enumerate(config.parameters.items()):
+        given = inputs.settings.given(name)
         own = {
             "max_depth": whole(1, 8),
-            "min_data_in_leaf": whole(5, max(setup.train.rows.count // 50, 20), log=True),
+            "min_data_in_leaf": whole(5, max(data.train.rows.count // 50, 20), log=True),
             "lambda_l2": real(1.0, 1e4, log=True),
             "feature_fraction": real(0.4, 1.0),
         }
@@ -146,7 +171,9 @@ def _default_space(optuna: Any, setup: pipeline.Setup) -> dict[str, Any]:
         # A lower rate for all is always a little better, and slower. What matters is their ratio.
         if position:
             own["learning_rate"] = real(0.01, 0.2, log=True)
-        space |= {f"{name}__{key}": own[key] for key in own if plan.rounds and key not in given}
+        space |= {
+            f"{name}__{key}": own[key] for key in own if boosted.max_rounds and key not in given
+        }
     return space
 
 
@@ -171,39 +198,42 @@ def _suggest(trial: Any, name: str, choices: Any) -> Any:
     return suggest(name, choices.low, choices.high, step=choices.step, log=choices.log)
 
 
-def _pruner(optuna: Any, trial: Any, best: float, deadline: float) -> pipeline.Watcher:
+class _Pruner(Callback):
     """Optuna's own pruners compare trials at the same round, which would favour deep trees."""
 
-    def watcher(runs: Sequence[CyclicBooster]) -> Callable[[int, Mapping[str, int]], bool]:
-        losses: dict[int, float] = {}
-        # Along a route, a stage that has levelled off says nothing about the next one.
-        judged = not any(plan.route for plan in runs[0].recipe.plans.values())
+    def __init__(self, trial: Any, best: float, deadline: float) -> None:
+        self._trial, self._best, self._deadline = trial, best, deadline
 
-        def after_round(k: int, _: Mapping[str, int]) -> bool:
-            if judged and k % 5 == 0:
-                losses[k] = early_stopping.validation_loss(runs)
-                trial.report(losses[k], k)
-            due = judged and k >= _WARM_UP and k % 10 == 0
-            if (due and 2 * losses[k] - losses[k // 2] > best) or _is_past(deadline):
-                raise optuna.TrialPruned
-            return False
+    def before_boosting(self, folds: Sequence[CyclicBooster]) -> None:
+        self._folds = folds
+        self._losses: dict[int, float] = {}
+        # Under a schedule, a phase that has levelled off says nothing about the next one.
+        self._judged = not any(own.schedule for own in folds[0].config.parameters.values())
 
-        return after_round
-
-    return watcher
+    def after_round(self, k: int, rounds: Mapping[str, int]) -> bool:
+        losses = self._losses
+        if self._judged and k % 5 == 0:
+            losses[k] = early_stopping.validation_loss(self._folds)
+            self._trial.report(losses[k], k)
+        due = self._judged and k >= _WARM_UP and k % 10 == 0
+        if (due and 2 * losses[k] - losses[k // 2] > self._best) or _is_past(self._deadline):
+            raise extra("optuna", "tuning").TrialPruned
+        return False
 
 
 def _loss(
-    setup: pipeline.Setup, family: Family, trial: Any, watcher: pipeline.Watcher | None
+    data: TrainingData, config: FitConfig, initial: InitialValues, trial: Any, callback: Callback
 ) -> float:
     """The validation loss of the finished models, with their final intercepts."""
-    outcome = pipeline.choose(setup, family, watcher)
-    trial.set_user_attr("rounds", outcome.rounds)
-    for run in outcome.runs:
-        model, validation = pipeline.finish(setup, run, outcome), run.parts[1]
-        for name, scores in validation.scores.items():
-            validation.move(name, scores + model.intercepts[name] - model.start[name])
-    return early_stopping.validation_loss(outcome.runs)
+    selected, validation = select(data, config, initial, callback), []
+    trial.set_user_attr("rounds", selected.rounds)
+    for splits, fold in zip(data.folds, selected.folds, strict=True):
+        final = calibrate(
+            replace(data, train=splits[0]), config, initial, selected, fold
+        ).intercepts
+        scores = {j: own + final[j] - fold.intercepts[j] for j, own in fold.scores[1].items()}
+        validation.append(Objective.at(initial.family, splits[1].rows, scores))
+    return early_stopping.pooled_loss(validation)
 
 
 def _table(study: Any, settings: list[str]) -> pd.DataFrame:

@@ -2,34 +2,31 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
+import lightgbm as lgb
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 
 import cgbm_lgb as cg
-from cgbm_lgb._fit.loop import checkpoints, early_stopping, parameter_booster
-
-
-@pytest.fixture(autouse=True)
-def often(monkeypatch):
-    monkeypatch.setattr(early_stopping, "CHECKPOINT_ROUNDS", 4)
-    monkeypatch.setattr(checkpoints, "_SHARE", 1e9)
 
 
 @pytest.fixture
 def trees(monkeypatch):
     """Counts the trees that are grown, and interrupts the fit at ``trees["limit"]``."""
-    grow, state = parameter_booster.ParameterBooster.grow, {"grown": 0, "limit": np.inf}
+    update, state = lgb.Booster.update, {"grown": 0, "limit": np.inf}
 
-    def counted(learner, direction):
+    def counted(booster, *arguments, **keywords):
         state["grown"] += 1
         if state["grown"] > state["limit"]:
             raise KeyboardInterrupt
-        return grow(learner, direction)
+        return update(booster, *arguments, **keywords)
 
-    monkeypatch.setattr(parameter_booster.ParameterBooster, "grow", counted)
+    monkeypatch.setattr(lgb.Booster, "update", counted)
+    # Each tree seems to take a second, so no checkpoint is skipped to save time.
+    monkeypatch.setattr(time, "monotonic", lambda: float(state["grown"]))
     return state
 
 
@@ -41,15 +38,15 @@ SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "ext
     [
         {},
         {"stopping": "shared", "cycle": "simultaneous"},
-        {"early_stopping_rounds": None, "n_estimators": 18, "update": "line_search"},
+        {"early_stopping_rounds": None, "n_estimators": 60, "update": "line_search"},
         {"distribution": "tweedie", "cv": 0.3},
         {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
         SAMPLING,
     ],
 )
 def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_path, arguments):
-    X, y = X[:2500], y[:2500] * (1 + np.arange(2500) % 7 / 5 * ("distribution" in arguments))
-    common = {"exposure": "Exposure", "early_stopping_rounds": 5, "cv": 2, "learning_rate": 0.2}
+    X, y = X[:1500], y[:1500] * (1 + np.arange(1500) % 7 / 5 * ("distribution" in arguments))
+    common = {"exposure": "Exposure", "early_stopping_rounds": 30, "cv": 2, "learning_rate": 0.05}
     model = cg.CGBMRegressor("negative_binomial", **common).set_params(**arguments)
     plain = clone(model).fit(X, y).predict_params(X)
     trees["grown"] = 0
@@ -57,21 +54,22 @@ def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_pa
     total = trees["grown"]
     assert arguments is SAMPLING or whole.predict_params(X).equals(plain)
 
-    for share in (0.35, 0.7, 0.99):
+    for share in (0.6, 0.99):
         trees.update(grown=0, limit=int(share * total))
         with pytest.raises(KeyboardInterrupt):
             model.fit(X, y)
         trees.update(grown=0, limit=np.inf)
         assert model.fit(X, y).predict_params(X).equals(whole.predict_params(X))
         assert model.history_.equals(whole.history_)
-        assert trees["grown"] <= (1 - share) * total + 17
+        # At most 50 rounds are repeated, of two parameters on two folds.
+        assert trees["grown"] <= min((1 - share) * total + 201, total - 50)
         assert not list(tmp_path.iterdir())
 
 
 def test_other_data_or_settings_start_afresh_and_damage_is_named(quick, X, y, trees, tmp_path):
-    trees["limit"] = 20
+    trees["limit"] = 110
     with pytest.raises(KeyboardInterrupt):
-        quick(checkpoint=tmp_path).fit(X, y)
+        quick(n_estimators=60, checkpoint=tmp_path).fit(X, y)
     (path,) = tmp_path.iterdir()
     for table, response, rate in (
         (X, y, 0.2),
@@ -79,11 +77,11 @@ def test_other_data_or_settings_start_afresh_and_damage_is_named(quick, X, y, tr
         (X.assign(VehAge=1), y, 0.1),
     ):
         trees.update(grown=0, limit=np.inf)
-        quick(checkpoint=tmp_path, learning_rate=rate).fit(table, response)
-        assert trees["grown"] == 24
+        quick(n_estimators=60, checkpoint=tmp_path, learning_rate=rate).fit(table, response)
+        assert trees["grown"] == 120
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="is damaged"):
-        quick(checkpoint=tmp_path).fit(X, y)
+        quick(n_estimators=60, checkpoint=tmp_path).fit(X, y)
 
 
 KILLED = """

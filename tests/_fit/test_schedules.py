@@ -5,8 +5,6 @@ import pytest
 from scipy import stats
 
 import cgbm_lgb as cg
-from cgbm_lgb._fit import schedules
-from cgbm_lgb._fit.loop import feature_weights
 
 
 def smooth(x):
@@ -24,7 +22,7 @@ def simulate(mean, n, seed, sigma=1.0):
 
 
 @pytest.mark.parametrize(("mean", "share"), [(smooth, 0.7), (stepped, 1.1)])
-def test_the_route_that_suits_the_effects_is_kept(mean, share):
+def test_the_schedule_that_suits_the_effects_is_kept(mean, share):
     (X, y), (new, y_new) = simulate(mean, 3000, 0), simulate(mean, 20_000, 1)
     truth = stats.norm.logpdf(y_new, mean(new)).mean()
     staged, plain = (
@@ -55,7 +53,7 @@ def test_intervals_hold_on_new_rows_where_trees_overfit():
 
 
 @pytest.mark.parametrize("refit", [False, True])
-def test_a_spread_takes_a_route_of_its_own(monkeypatch, refit):
+def test_a_spread_takes_a_schedule_of_its_own(refit):
     """Stumps suit the mean, and would take hundreds of trees over the interaction in sigma."""
 
     def draw(n, seed):
@@ -67,37 +65,26 @@ def test_a_spread_takes_a_route_of_its_own(monkeypatch, refit):
     (X, y, _), (X_val, y_val, _), (new, y_new, truth) = map(draw, (3000, 1500, 20_000), range(3))
     validation = {} if refit else {"X_val": X_val, "y_val": y_val}
 
-    def fit():
-        model = cg.CGBMRegressor(cv=2).fit(X, y, **validation)
+    def fit(**settings):
+        model = cg.CGBMRegressor(cv=2, **settings).fit(X, y, **validation)
         return model, truth.logpdf(y_new).mean() - model.score(new, y_new)
 
     model, chosen = fit()
     assert model.predict(X).sum() == pytest.approx(y.sum())
     first_trees = [model.boosters_[j][0].dump_model()["tree_info"][0] for j in ("mean", "sigma")]
     assert first_trees[0]["num_leaves"] <= 4 < first_trees[1]["num_leaves"]
-    monkeypatch.setattr(schedules, "_OTHERS", schedules._OTHERS[:1])
-    assert chosen < 0.9 * fit()[1]
+    stumps = {"sigma": {"max_depth": 1}}
+    assert chosen < 0.9 * fit(per_parameter=stumps)[1]
 
 
-def test_features_of_noise_get_fewer_splits(monkeypatch):
+def test_features_of_noise_get_fewer_splits_than_under_the_plain_algorithm():
     X, y = simulate(smooth, 2000, 0)
     X = np.column_stack([X, np.random.default_rng(1).normal(size=(2000, 10))])
 
-    def share_of_noise():
-        splits = cg.CGBMRegressor(cv=0.3).fit(X, y).importance("split")["mean"]
+    def share_of_noise(model):
+        splits = model.importance("split")["mean"]
         return splits[2:].sum() / splits.sum()
 
-    focused = share_of_noise()
-    monkeypatch.setattr(feature_weights, "LEAST", 1.0)
-    assert focused < 0.75 * share_of_noise()
-
-
-def test_the_focus_leaves_the_reported_gains_as_they_are(monkeypatch):
-    X, y = simulate(smooth, 1000, 0)
-    gains = []
-    for factor in (1.0, 0.25):
-        monkeypatch.setattr(
-            feature_weights, "weights", lambda *_, factor=factor: np.full(5, factor)
-        )
-        gains.append(cg.CGBMRegressor(cv=0.3).fit(X, y).importance("gain"))
-    np.testing.assert_allclose(*gains, rtol=1e-4)
+    default = cg.CGBMRegressor(cv=0.3).fit(X, y)
+    plain = cg.CGBMRegressor(n_estimators=default.n_trees_["mean"], early_stopping_rounds=None)
+    assert share_of_noise(default) < 0.75 * share_of_noise(plain.fit(X, y))

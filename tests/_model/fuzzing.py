@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 
 import cgbm_lgb as cg
-from cgbm_lgb._utils import files
+from cgbm_lgb._model import file_format
 
 SECONDS_A_CASE = 60
 MORE_MEMORY = 2**29
@@ -71,9 +71,9 @@ def exported(model, rows, _):
     theirs = model.to_lightgbm().predict(model.lightgbm_frame(rows).to_numpy(), raw_score=True)
     fitted = model.model_
     matrix = fitted.schema.encode(fitted.frame(rows))
-    (ours,) = fitted.link_scale(matrix, {}, [fitted.parameter(None)], None, 1)
+    (ours,) = fitted.link_scale(matrix, {}, [fitted.parameter(None)])
     # Huge leaves would round differently, since the intercept is added in another place.
-    if all(abs(tree.leaf_value).max() < 1e3 for tree in fitted.all_trees[fitted.parameter(None)]):
+    if all(abs(tree.leaf_value).max() < 1e3 for tree in fitted.terms.trees[fitted.parameter(None)]):
         np.testing.assert_allclose(theirs, ours, atol=1e-9)
 
 
@@ -165,7 +165,7 @@ def alter_document(data, choose):
                 parent[key] = choose.choice(OTHERS if change == 5 else NUMBERS)
     depth = choose.choice([40, 400, 100_000])
     body = json.dumps(document).replace(f'"{DEEP}"', "[" * depth + "]" * depth)
-    return files.sealed(body.encode())
+    return file_format.sealed(body.encode())
 
 
 def alter_bytes(data, choose):
@@ -176,7 +176,7 @@ def alter_bytes(data, choose):
 
 
 def alter_sealed_bytes(data, choose):
-    return files.sealed(alter_bytes(data.partition(b"\n")[2], choose))
+    return file_format.sealed(alter_bytes(data.partition(b"\n")[2], choose))
 
 
 def alter_word(data, choose):
@@ -220,10 +220,10 @@ def out_of_proportion(data):
         constant = {"kind": "numeric", "levels": [], "had_missing": True, "held": 0}
         document["schema"]["features"] += [{"label": name, **constant} for name in features]
         document["schema"]["columns"] += features
-        return files.sealed(json.dumps(document).encode())
+        return file_format.sealed(json.dumps(document).encode())
 
     wide = [0] * 99_999 + [1]
-    yield data.replace(re.search(rb"bytes=\d+", data)[0], b"bytes=%d" % files.LARGEST)
+    yield data.replace(re.search(rb"bytes=\d+", data)[0], b"bytes=%d" % file_format.LARGEST)
     yield having(chain(20_000, [0]))
     yield having(chain(3000, range(4, 3000)), [f"x{i}" for i in range(3000)])
     yield having(chain(4000, [1], 9, [wide, *([i] for i in range(1, 4000))]))

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.model_selection import KFold
 
 import cgbm_lgb as cg
-from cgbm_lgb._utils import files
+from cgbm_lgb._model import file_format
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -25,7 +25,7 @@ def reseal(path, change):
     """Alter a file's content, and make its checksum fit."""
     document = json.loads(path.read_bytes().partition(b"\n")[2])
     change(document)
-    path.write_bytes(files.sealed(json.dumps(document).encode()))
+    path.write_bytes(file_format.sealed(json.dumps(document).encode()))
 
 
 def test_a_model_comes_back_whole(tmp_path, X, y):
@@ -114,7 +114,7 @@ def test_a_saved_frequency_times_severity_keeps_its_load_and_its_balance():
 
 
 def test_the_current_format_has_a_fixture():
-    assert (FIXTURES / f"format-{files.FORMAT}.cgbm").exists()
+    assert (FIXTURES / f"format-{file_format.FORMAT}.cgbm").exists()
 
 
 def test_a_failed_save_leaves_the_earlier_file(monkeypatch, path, quick, X, y):

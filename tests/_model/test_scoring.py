@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import cgbm_lgb as cg
-from cgbm_lgb._model import scoring
 from cgbm_lgb._model.lightgbm_format import parse, parse_trees, write
 from cgbm_lgb._model.scoring import Forest
 
@@ -74,8 +73,7 @@ def test_a_feature_with_more_thresholds_than_fit_in_a_byte():
     assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
 
 
-def test_splits_that_are_binned_in_several_groups(monkeypatch):
-    monkeypatch.setattr(scoring, "_MOST_SHARING", 20)
+def test_splits_that_are_binned_in_several_groups():
     rng = np.random.default_rng(0)
     booster, X = train(rng, 600, 0.1, 10, num_leaves=60, max_cat_threshold=1)
     trees = parse_trees(booster.model_to_string())
@@ -83,6 +81,10 @@ def test_splits_that_are_binned_in_several_groups(monkeypatch):
     assert lengths.min() < 8 < lengths.max()
     X = awkward_rows(rng, X, trees)
     assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+    # So many splits on one feature no longer share one table.
+    copies = 1 + 70_000 // np.bincount(np.concatenate([t.split_feature for t in trees])).max()
+    many = Forest([trees * copies]).score(X[:50])[0]
+    np.testing.assert_allclose(many, copies * booster.predict(X[:50]), rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -48,12 +48,13 @@ def until(condition):
 
 
 def sabotage(client, rank, name, calls, fatal=True):
-    """Make a worker die, or fail, on the way into a function of ``booster``."""
+    """Make a worker die, or fail, on its way into growing a tree or connecting to the others."""
 
     def install():
         from cgbm_lgb._fit.loop import parameter_booster
+        from cgbm_lgb.dask import _network
 
-        owner = parameter_booster.ParameterBooster if name == "grow" else parameter_booster
+        owner = parameter_booster.ParameterBooster if name == "grow" else _network
         original, count = getattr(owner, name), iter(range(calls, 0, -1))
 
         def wrapper(*arguments):
@@ -180,15 +181,15 @@ def test_ctrl_c_keeps_the_earlier_fit(book, client, model, spread):
 
 def test_ports_are_taken_from_the_given_one_on(book, client, model, spread):
     def ports():
-        from cgbm_lgb._fit.loop import parameter_booster
+        from cgbm_lgb.dask import _network
 
-        original = parameter_booster.network
+        original = _network.network
 
         def network(machines, port):
-            parameter_booster.network, parameter_booster.used = original, port
+            _network.network, _network.used = original, port
             return original(machines, port)
 
-        parameter_booster.network = network
+        _network.network = network
 
     lazy = spread(book)
     with socket.socket() as taken:
@@ -196,6 +197,6 @@ def test_ports_are_taken_from_the_given_one_on(book, client, model, spread):
         first = taken.getsockname()[1]
         client.run(ports)
         model.set_params(local_listen_port=first).fit(lazy, lazy["y"])
-    used = set(client.run(lambda: cg.dask.ports.booster.used).values())
+    used = set(client.run(lambda: cg.dask._network.used).values())
     assert len(used) == 3
     assert used <= set(range(first + 1, first + 100))

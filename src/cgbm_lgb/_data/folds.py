@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 
+from cgbm_lgb._data import frames, levels
+from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 
@@ -20,6 +22,19 @@ HOLDOUT = 0.2
 UNSEEN = "Column .* (not seen|no missing value) in training"
 
 Fold = tuple[IntArray, IntArray]
+
+
+def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
+    if label is None:
+        return None
+    values = frames.column(frame, label, "the groups")
+    frames.refuse_rows(values.isna().to_numpy(), values, f"{label!r} names no group")
+    if workers.member():
+        positions, texts = levels.factorize(values)
+        hashes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)
+        return (hashes % workers.GROUP_NUMBERS).astype(np.intp)[positions]
+    plain = values.astype(object) if values.dtype == "category" else values
+    return pd.factorize(plain, sort=True)[0]
 
 
 def split(

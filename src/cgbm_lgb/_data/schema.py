@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cgbm_lgb._data import frames, levels, screening
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.levels import level_text
-from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import count_rows, listing, suggestion, warn
-
-__all__ = ["Feature", "Kind", "Schema", "holds_levels", "level_text", "levels_in"]
 
 Kind = Literal["numeric", "ordinal", "categorical"]
 _FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 
 
-def holds_levels(values: pd.Series) -> bool:
-    """Whether a column is categorical or text, on any worker."""
-    return workers.anywhere(values.dtype == "category" or not frames.holds_numbers(values))
-
-
-def levels_in(values: pd.Series) -> list[str]:
-    """The levels that occur in a column on any worker, as text and in their natural order."""
-    return levels.in_order(set(workers.allreduce_sum(levels.levels_in(values))))
+def translate_codes(column: Array, table: ArrayLike, missing: object = np.nan) -> Any:
+    """For a column of level codes: each row's entry in a table by level, or ``missing``."""
+    return np.append(table, np.array([missing]))[np.nan_to_num(column, nan=-1).astype(np.intp)]
 
 
 @dataclass(frozen=True)
@@ -49,41 +42,6 @@ class Feature:
     had_missing: bool
     #: The number or the code at which all rows are scored, if this is a control variable.
     held: float | None = None
-
-    @classmethod
-    def learn(cls, label: Label, values: pd.Series, categorical: bool) -> Feature:
-        values = frames.without_arrow(values)
-        screening.check_name(label, values)
-        had_missing = workers.anywhere(frames.has_missing(values))
-        typed = isinstance(values.dtype, pd.CategoricalDtype)
-        declared = workers.anywhere(typed)
-        if not categorical:
-            if workers.anywhere(typed and values.cat.ordered):
-                order = tuple(
-                    dict.fromkeys(map(level_text, values.cat.categories if typed else ()))
-                )
-                what = f"the ordered categories of {label!r}. Give all partitions the same list"
-                return cls(label, "ordinal", workers.agreed(order, what), had_missing)
-            if not holds_levels(values):
-                screening.check_numbers(label, values)
-                return cls(label, "numeric", (), had_missing)
-        texts = levels_in(values)
-        if not (declared or categorical):
-            screening.check_text(label, values, texts)
-        screening.check_count(label, texts, workers.allreduce_sum(len(values)))
-        screening.check_spellings(label, texts, had_missing)
-        return cls(label, "categorical", tuple(texts), had_missing)
-
-    def extended(self, values: pd.Series) -> Feature:
-        """A starting model's feature, with any further levels that these rows have."""
-        had_missing = self.had_missing or workers.anywhere(frames.has_missing(values))
-        if self.kind != "categorical":
-            return replace(self, had_missing=had_missing)
-        new = [text for text in levels_in(values) if not self.knows_any([text])]
-        screening.check_unseen(self.label, new, self.levels)
-        texts = levels.in_order([*self.levels, *new])
-        screening.check_spellings(self.label, texts, had_missing)
-        return replace(self, levels=tuple(texts), had_missing=had_missing)
 
     def knows_any(self, texts: Iterable[str]) -> bool:
         return any(levels.loose(text) in self._spellings for text in texts)
@@ -108,7 +66,7 @@ class Feature:
                 f"{count_rows(int(missing))}. {rule}"
             )
 
-    def exactly(self, values: Iterable[object]) -> Array:
+    def encode_values(self, values: Iterable[object]) -> Array:
         """Values that the user chose for this feature, encoded. A level must be a known one."""
         chosen = pd.Series(list(values), dtype=object)
         if self.kind == "numeric":
@@ -174,33 +132,6 @@ class Schema:
     features: tuple[Feature, ...]
     #: Whether the columns are LightGBM's feature names, and not the labels of a table.
     renamed: bool = False
-
-    @classmethod
-    def learn(
-        cls,
-        frame: pd.DataFrame,
-        features: Collection[Label],
-        categorical: Collection[Label],
-        known: Iterable[Feature] = (),
-    ) -> Schema:
-        """The features that are named, and those that a starting model knows, as it knows them."""
-        earlier = {feature.label: feature for feature in known}
-        for label, feature in earlier.items():
-            frames.column(frame, label, "a feature of init_model")
-            if label in categorical and feature.kind != "categorical":
-                raise ValueError(
-                    f"categorical_feature names {label!r}, which init_model reads as a number. "
-                    "To use it in both ways, copy it under another name."
-                )
-
-        def learn(label: Label) -> Feature:
-            values = frames.column(frame, label, "a feature")
-            if label in earlier:
-                return earlier[label].extended(values)
-            return Feature.learn(label, values, label in categorical)
-
-        columns = workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
-        return cls(columns, tuple(learn(c) for c in columns if c in features or c in earlier))
 
     def align(self, frame: pd.DataFrame) -> pd.DataFrame:
         """A table under the labels that the training table had."""

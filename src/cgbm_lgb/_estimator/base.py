@@ -1,86 +1,216 @@
-"""What a fitted estimator answers: predictions, explanations and exports."""
+"""The protocol that all estimators share, and the methods that follow from it."""
 
-from collections.abc import Iterable, Mapping
+from abc import ABCMeta, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
 from copy import copy
-from typing import Any, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from cgbm_lgb._data import observations
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._fit import pipeline
-from cgbm_lgb._fit.loop.parameter_booster import Booster
-from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._model import export
-from cgbm_lgb._model.explain import Shapley, sweep
-from cgbm_lgb._model.model import Model
-from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions import Family, PredictedDistribution
-from cgbm_lgb.tariff._tables import Tariff
+from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._data.roles import Roles, read_sample_weight
+from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._model import file_format
+from cgbm_lgb._model.explain import ShapValues
+from cgbm_lgb._utils import files
+from cgbm_lgb._utils.arrays import Array, Mask
+from cgbm_lgb.distributions import PredictedDistribution
+
+NO_CLAIMS = "claims= is for a FrequencySeverity. Give this model its rows as X and y."
 
 
-class Results:
-    """The methods of a fitted estimator. Where a ``parameter`` is left out, it is the first."""
-
-    _model: Model
+class FittedModel(Protocol):
+    """What every estimator's ``model_`` has. It never changes."""
 
     @property
-    def _n_jobs(self) -> int | None:
-        raise NotImplementedError
+    def schema(self) -> Schema: ...
+    @property
+    def roles(self) -> Roles: ...
+    @property
+    def balance_ratio(self) -> float: ...
+    @property
+    def adjustments(self) -> dict[str, str]: ...
+    def frame(self, X: Any) -> pd.DataFrame: ...
+    def hold(self, values: Mapping[Label, Any]) -> Self: ...
 
-    def predict(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Array:
-        """The expected response of each row, exposure included."""
-        return self.predict_dist(X, n_trees=n_trees).mean()
 
-    def predict_params(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> pd.DataFrame:
-        """A column for each parameter, per unit of exposure, with offsets included.
+class Observed(NamedTuple):
+    """The rows of X that count, their response, and the distribution that is predicted for it."""
 
-        ``n_trees={parameter: k}`` gives an earlier stage: the starting intercepts, the first
-        ``k`` trees of that parameter, and all trees of a parameter that is not named.
+    kept: Mask
+    rows: Observations
+    distribution: PredictedDistribution
+    #: For a reader: what the response is, unless it is the whole ground-up loss.
+    note: str = ""
+
+
+M = TypeVar("M", bound=FittedModel)
+
+
+class Estimator(RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  # type: ignore[misc]
+    """Diagnostics, reports and files reach any estimator through these methods alone.
+
+    Those marked ``:meta private:`` are for this package, and are left out of the manual.
+    """
+
+    _model: M
+    #: Whether y may have the number of claims before their total.
+    takes_claim_counts: ClassVar[bool] = False
+
+    @property
+    def model_(self) -> M:
+        """All that the fit has learnt.
+
+        :meta private:
         """
-        model = self.model_
-        frame = model.frame(X)
-        values = model.parameters(frame, n_trees, self._n_jobs)
-        return pd.DataFrame(values.T, frame.index, model.names.view(), copy=False)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._model
 
-    def predict_dist(
-        self, X: Any, *, n_trees: Mapping[str, int] | None = None
-    ) -> PredictedDistribution:
-        """The distribution of each row's response, exposure included."""
-        return self.model_.distribution(self.model_.frame(X), n_trees, self._n_jobs)
+    @property
+    @abstractmethod
+    def parts_(self) -> Mapping[str, Any]:
+        """Each ``CGBMRegressor`` in it, by the prefix of its parameters.
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The weighted mean log-likelihood per row, every constant included. Higher is better.
-
-        It is that of the loss as observed, under any truncation and censoring. Rows without
-        exposure are left out.
+        :meta private:
         """
-        return -self._likelihood(X, y, sample_weight).loss()
+
+    @abstractmethod
+    def predict_dist(self, X: Any) -> PredictedDistribution: ...
+
+    @abstractmethod
+    def observe(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Observed:
+        """Check y, and predict what it shows.
+
+        :meta private:
+        """
+
+    @abstractmethod
+    def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
+        """A copy with the intercepts that these rows call for.
+
+        :meta private:
+        """
+
+    def claim_totals(self, X: Any, y: Any, claims: Any) -> Array:
+        """From a table of single claims to a y that ``observe`` takes.
+
+        :meta private:
+        """
+        raise TypeError(NO_CLAIMS)
+
+    def with_model(self, model: M) -> Self:
+        """A copy of this estimator that holds another fitted model.
+
+        :meta private:
+        """
+        result = copy(self)
+        result.__dict__.update(_model=model)
+        return result
+
+    @abstractmethod
+    def _to_file(self) -> file_format.ModelFile: ...
+
+    @abstractmethod
+    def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues: ...
+
+    @abstractmethod
+    def _sweep(
+        self, frame: pd.DataFrame, label: Label, of: str | float | None, grid: Iterable[Any] | None
+    ) -> tuple[str | float, pd.Index, Iterator[Array]]:
+        """What ``of`` stands for, a grid of one feature, and all rows' values at each point."""
+
+    def save(self, path: files.PathLike) -> None:
+        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            If writing fails, an earlier file of that name stays as it was.
+        """
+        file_format.write(path, self._to_file())
 
     def hold(self, values: Mapping[Label, Any]) -> Self:
-        """A copy that scores all rows at one value of some features or offset columns.
+        """Score all rows at one value of some features or offset columns.
 
         A control variable such as the accident year is fitted, and then held at the level to
-        price for: ``model.hold({"Year": 2025})``. X then no longer needs that column.
+        price for: ``model.hold({"Year": 2025})``.
+
+        Parameters
+        ----------
+        values : dict
+            From column to value.
+
+        Returns
+        -------
+        estimator
+            A copy, for which X no longer needs those columns.
         """
-        held = copy(self)
-        held._model = self.model_.hold(values)
-        return held
+        return self.with_model(self.model_.hold(values))
 
     def importance(self, kind: str = "gain") -> pd.DataFrame:
-        """Features by parameters: the splits' total ``"gain"``, or their count, ``"split"``."""
-        return self.model_.importance(kind)
+        """How much each feature matters to each parameter.
+
+        Parameters
+        ----------
+        kind : "gain" or "split"
+            The total gain of the splits on a feature, or their number.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature, and a column for each parameter.
+        """
+        labels = list(dict.fromkeys(self.model_.schema.labels))
+        tables = [
+            part.model_.importance(kind).reindex(labels, fill_value=0).add_prefix(prefix)
+            for prefix, part in self.parts_.items()
+        ]
+        return pd.concat(tables, axis=1)
 
     def contributions(self, X: Any, parameter: str | None = None) -> pd.DataFrame:
-        """SHAP values and a last column ``base``: together, the link scale less any offset."""
+        """Each feature's SHAP value for each row, on a parameter's link scale.
+
+        Parameters
+        ----------
+        X : table
+            The rows to explain.
+        parameter : str
+            By default the first. For a ``FrequencySeverity``, a name such as
+            ``"severity__dispersion"``, and by default the log of the pure premium per unit.
+
+        Returns
+        -------
+        DataFrame
+            A column for each feature, and ``base``. A row adds up to the parameter on its link
+            scale, less any offset.
+
+        References
+        ----------
+        Lundberg, Erion and Lee (2018), Consistent Individualized Feature Attribution for Tree
+        Ensembles.
+        """
         frame = self.model_.frame(X)
-        return self._shapley(frame, parameter).table(frame.index)
+        return self._shap_values(frame, parameter).table(frame.index)
 
     def explain(self, X: Any, parameter: str | None = None) -> Any:
-        """The contributions as a ``shap.Explanation`` with level names, for shap's own plots."""
-        return self._shapley(self.model_.frame(X), parameter).for_shap()
+        """The contributions, for the plots of the package shap.
+
+        Parameters
+        ----------
+        X, parameter
+            As for ``contributions``.
+
+        Returns
+        -------
+        shap.Explanation
+            With the names of the levels.
+        """
+        return self._shap_values(self.model_.frame(X), parameter).for_shap()
 
     def ice(
         self,
@@ -89,14 +219,27 @@ class Results:
         of: str | float | None = None,
         grid: Iterable[Any] | None = None,
     ) -> pd.DataFrame:
-        """Each row's prediction for one unit of exposure, at each value of a feature.
+        """Individual conditional expectation: each row's prediction along one feature.
 
-        ``of`` is a parameter, ``"mean"``, ``"variance"``, or a probability for that quantile.
-        The default ``grid`` has every level, or up to 50 values that span the feature in X.
+        Parameters
+        ----------
+        X : table
+            The rows, each taken for one unit of exposure.
+        feature : column
+            The feature that is varied.
+        of : str or float
+            A parameter, ``"mean"``, ``"variance"``, or a probability for that quantile. By default
+            the first parameter, and for a ``FrequencySeverity`` the mean of the total claims.
+        grid : list
+            By default every level, or up to 50 values that span the feature in X.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of X, and a column for each value of the grid.
         """
-        model = self.model_
-        frame = model.frame(X)
-        values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
+        frame = self.model_.frame(X)
+        _, values, curves = self._sweep(frame, feature, of, grid)
         return pd.DataFrame(np.array(list(curves)).T, frame.index, values)
 
     def partial_dependence(
@@ -107,65 +250,33 @@ class Results:
         grid: Iterable[Any] | None = None,
         sample_weight: Any = None,
     ) -> pd.Series:
-        """The average of ``ice`` over the rows. The weight can be their exposure."""
-        model = self.model_
-        frame = model.frame(X)
-        weight = observations.read_sample_weight(frame, sample_weight)
-        values, curves = sweep(model, frame, feature, of, grid, self._n_jobs)
-        name = model.parameter(None) if of is None else of
+        """The average of ``ice`` over the rows.
+
+        Parameters
+        ----------
+        X, feature, of, grid
+            As for ``ice``.
+        sample_weight : array
+            Each row's weight in the average, such as its exposure.
+
+        Returns
+        -------
+        Series
+            By value of the grid.
+        """
+        frame = self.model_.frame(X)
+        weight = read_sample_weight(frame, sample_weight)
+        name, values, curves = self._sweep(frame, feature, of, grid)
         return pd.Series([np.average(curve, weights=weight) for curve in curves], values, name=name)
-
-    def tariff(
-        self, parameter: str | None = None, reference: Mapping[Label, Any] | None = None
-    ) -> Tariff:
-        """A base rate and a table of relativities for each feature, if each tree has one feature.
-
-        A relativity is 1 at the feature's value in ``reference``, and else on average.
-        """
-        return Tariff.of(self.model_, parameter, reference or {})
-
-    def to_lightgbm(self, parameter: str | None = None) -> Booster:
-        """One parameter as a plain Booster for ``lightgbm_frame(X)``, without offset or exposure.
-
-        Its raw score is on the link scale. Its prediction undoes a log or a logit link.
-        """
-        return export.to_lightgbm(self.model_, parameter)
-
-    def lightgbm_frame(self, X: Any) -> pd.DataFrame:
-        """The features as our Boosters take them: floats, with levels as codes."""
-        return export.frame(self.model_, self.model_.frame(X))
-
-    def lightgbm_recipe(self) -> str:
-        """As JSON, how to build ``lightgbm_frame`` and use its scores without this package."""
-        return export.recipe(self.model_)
 
     @property
     def n_trees_(self) -> dict[str, int]:
         """The number of trees that this fit kept for each parameter, beyond any of init_model."""
-        return {name: len(trees) for name, trees in self.model_.trees.items()}
-
-    @property
-    def family_(self) -> Family:
-        """The family, with any constant that the fit estimated, such as a Tweedie power."""
-        return self.model_.family
-
-    @property
-    def intercepts_(self) -> dict[str, float]:
-        """Each parameter's intercept, on its link scale."""
-        return dict(self.model_.intercepts)
-
-    @property
-    def history_(self) -> pd.DataFrame:
-        """The change in mean ``train`` and ``validation`` loss, by ``round`` and ``parameter``.
-
-        It includes the trees beyond each stopping time. With folds, it pools them.
-        """
-        return self.model_.history.copy()
-
-    @property
-    def boosters_(self) -> dict[str, list[Booster]]:
-        """Each parameter's trees, fit by fit and without its intercept, for ``lightgbm_frame``."""
-        return export.boosters(self.model_)
+        return {
+            prefix + name: len(trees)
+            for prefix, part in self.parts_.items()
+            for name, trees in part.model_.terms.boosted.items()
+        }
 
     @property
     def balance_ratio_(self) -> float:
@@ -184,27 +295,6 @@ class Results:
         if not all(isinstance(label, str) for label in columns):
             raise AttributeError("The training data had no column names.")
         return np.array(columns, dtype=object)
-
-    @property
-    def model_(self) -> Model:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._model
-
-    def _shapley(self, frame: pd.DataFrame, parameter: str | None) -> Shapley:
-        model = self.model_
-        return Shapley.of(model, model.schema.encode(frame), parameter, self._n_jobs)
-
-    def _likelihood(self, X: Any, y: Any, sample_weight: Any) -> Objective:
-        model, names = self.model_, self.model_.family.parameters
-        frame = model.frame(X)
-        rows = model.roles.observe(model.family, frame, y, sample_weight)
-        frame, rows = pipeline.informative(frame, rows)
-        likelihood = Objective(model.family, rows, dict.fromkeys(names, 0.0))
-        sums = model.link_scale(model.schema.encode(frame), {}, names, None, self._n_jobs)
-        for name, total in zip(names, sums, strict=True):
-            likelihood.move(name, likelihood.scores[name] + total)
-        return likelihood
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -1,34 +1,26 @@
 """The scikit-learn estimator. It handles arguments, and leaves the work to the layers below."""
 
 import inspect
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, fields
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Self
 
-import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import estimator_html_repr
 
-from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import Roles
-from cgbm_lgb._estimator.base import Results
-from cgbm_lgb._fit import lightgbm_params, pipeline
-from cgbm_lgb._fit.loop import parameter_booster
-from cgbm_lgb._fit.settings import Method, Settings
+from cgbm_lgb._estimator.inputs import check_inputs
+from cgbm_lgb._estimator.predicting import SingleFamily
+from cgbm_lgb._fit import lightgbm_params
+from cgbm_lgb._fit.pipeline import fit_model
 from cgbm_lgb._model import display, file_format
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._utils import files, workers
-from cgbm_lgb._utils.messages import warn
+from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import Family, get_family
 
 
-class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class CGBMRegressor(SingleFamily):
     """Cyclic gradient boosting: every parameter of a distribution, learnt from the features.
 
     Each parameter has its own LightGBM trees and its own stopping time. Nothing is checked
@@ -70,8 +62,8 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         End by shifting the mean so that predictions add up to the training responses, and the
         other intercepts to their maximum likelihood.
     learning_rate, max_depth, num_leaves
-        As in LightGBM. By default the rate is 0.1, and each parameter goes through several kinds
-        of tree in stages. With ``early_stopping_rounds`` given, the default is depth 3.
+        As in LightGBM. By default the rate is 0.1, and each parameter goes through a schedule
+        of several kinds of tree. With ``early_stopping_rounds`` given, the default is depth 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.
@@ -86,6 +78,27 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         Show a progress bar. By default only on a long fit in a terminal or a notebook.
     **settings
         Any other LightGBM setting, under any of its aliases, for all parameters.
+
+    Notes
+    -----
+    On its link scale, parameter ``j`` is ``intercept_j + offset_j + sum of its trees``. In each
+    round the parameters take turns to add a tree, fitted to the gradient of the negative
+    log-likelihood at the newest values of all of them.
+
+    References
+    ----------
+    Delong, Lindholm and Zakrisson (2023), A Note on Multi-Parametric Gradient Boosting Machines
+    with Non-Life Insurance Applications.
+
+    Examples
+    --------
+    >>> import cgbm_lgb as cg
+    >>> policies = cg.datasets.simulate_motor(2000).policies
+    >>> model = cg.CGBMRegressor("negative_binomial", exposure="Exposure", features=["BonusMalus"])
+    >>> list(model.fit(policies, policies["ClaimNb"]).predict_params(policies))
+    ['mean', 'size']
+    >>> round(model.balance_ratio_, 6)
+    1.0
     """
 
     def __init__(
@@ -152,7 +165,17 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         return {**super().get_params(deep), **self._settings}
 
     def set_params(self, **params: Any) -> Self:
-        """Set arguments, LightGBM settings, or one parameter's setting as ``size__max_depth``."""
+        """Change arguments before the next fit.
+
+        Parameters
+        ----------
+        **params
+            Arguments, LightGBM settings, or one parameter's setting as ``size__max_depth``.
+
+        Returns
+        -------
+        self
+        """
         for name, value in sorted(params.items(), key=lambda item: "__" in item[0]):
             parameter, nested, setting = name.partition("__")
             if nested:
@@ -177,37 +200,53 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
     ) -> Self:
         """Fit afresh. If this fails or is interrupted, an earlier fit stays as it was.
 
-        With ``X_val`` and ``y_val``, those rows choose the stopping times in place of ``cv``,
-        and there is no refit.
+        Parameters
+        ----------
+        X : table
+            A pandas, Polars or Arrow table, or an array, with the features and any role's column.
+        y : array
+            Each row's response, as a total over its exposure.
+        sample_weight : array
+            Multiplies each row's log-likelihood.
+        X_val, y_val, sample_weight_val
+            Rows that choose the stopping times in place of ``cv``. There is then no refit.
+        init_model : model or path
+            Starts the mean from a LightGBM Booster, estimator or model file, or all parameters
+            from one of our models of this family. A parameter that it starts is frozen by
+            ``per_parameter={name: {"n_estimators": 0}}``.
 
-        ``init_model`` starts the mean from a LightGBM Booster, estimator or model file, or all
-        parameters from one of our models of this family. A parameter that it starts is frozen by
-        ``per_parameter={name: {"n_estimators": 0}}``.
+        Returns
+        -------
+        self
         """
-        inputs = self._inputs(X, y, sample_weight, X_val, y_val, sample_weight_val, init_model)
-        return self._keep(pipeline.fit(*inputs, self.cv, self.checkpoint))
-
-    def save(self, path: files.PathLike) -> None:
-        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
-        files.write(path, self._to_document())
-
-    def _keep(self, model: Model) -> Self:
-        self._model, self._fitted_with = model, file_format.describe(self.get_params(deep=False))
+        rows = X, y, sample_weight, X_val, y_val, sample_weight_val
+        inputs = check_inputs(self.get_params(deep=False), *rows, init_model)
+        self._model = self._with_arguments(fit_model(inputs))
         return self
 
-    def _to_document(self) -> dict[str, Any]:
-        return file_format.to_document(self.model_, self._fitted_with)
+    @property
+    def model_(self) -> Model:
+        model, n_jobs = super().model_, self._n_jobs
+        return model if model.n_jobs == n_jobs else replace(model, n_jobs=n_jobs)
 
     @classmethod
-    def _from_document(cls, document: Any, own_family: Family | None) -> Self:
-        model, described = file_format.from_document(document, own_family)
-        if unknown := set(described).difference(
-            ARGUMENTS, lightgbm_params.MAIN_NAMES, lightgbm_params.REASONS
-        ):
+    def from_file(cls, content: file_format.ModelFile) -> Self:
+        """The estimator in a model file.
+
+        :meta private:
+        """
+        (model,) = content.models
+        known = ARGUMENTS, lightgbm_params.MAIN_NAMES, lightgbm_params.REASONS
+        if unknown := set(model.arguments).difference(*known):
             raise ValueError(f"unknown arguments {sorted(unknown)}")
-        estimator = cls().set_params(**deepcopy(described))
-        estimator._model, estimator._fitted_with = model, described
-        return estimator
+        return cls().set_params(**deepcopy(dict(model.arguments))).with_model(model)
+
+    def _to_file(self) -> file_format.ModelFile:
+        return file_format.ModelFile("CGBMRegressor", [self.model_])
+
+    def _with_arguments(self, model: Model) -> Model:
+        arguments = file_format.storable(self.get_params(deep=False))
+        return replace(model, arguments=arguments, n_jobs=self._n_jobs)
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -236,34 +275,6 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
         totals = self.importance(getattr(self, "importance_type", None) or "split").sum(axis=1)
         return totals.reindex(self.model_.schema.columns, fill_value=0).to_numpy()
 
-    def _check(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> pipeline.Task:
-        return task_of(self.get_params(deep=False), frame, y, sample_weight)
-
-    def _inputs(
-        self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sample_weight_val: Any = None,
-        init_model: Any = None,
-    ) -> tuple[pipeline.Task, pd.DataFrame, list[pipeline.Table], Model | str | None]:
-        if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
-            raise ValueError("To validate on your own rows, give both X_val and y_val.")
-        frame = frames.as_frame(X)
-        if getattr(y, "shape", ())[1:] == (1,):
-            warn(
-                "A column-vector y was passed when a 1d array was expected. Its column is used.",
-                DataConversionWarning,
-            )
-        task, held_out = self._check(frame, y, sample_weight), []
-        if X_val is not None:
-            with frames.located("X_val, y_val or sample_weight_val"):
-                own = frames.align(frames.as_frame(X_val), frames.labels_of(frame))
-                held_out = [(own, task.roles.observe(task.family, own, y_val, sample_weight_val))]
-        return task, frame, held_out, starting_model(init_model, task.family)
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -284,53 +295,3 @@ class CGBMRegressor(Results, RegressorMixin, BaseEstimator):  # type: ignore[mis
 
 
 ARGUMENTS = tuple(inspect.signature(CGBMRegressor).parameters)[:-1]
-
-
-def task_of(
-    arguments: Mapping[str, Any],
-    frame: pd.DataFrame,
-    y: Any,
-    sample_weight: Any,
-    averages: bool = False,
-    kind: Callable[..., Settings] = Settings,
-) -> pipeline.Task:
-    """Check all of an estimator's arguments, and its training rows."""
-    if not (workers.allreduce_sum(len(frame)) and frame.shape[1]):
-        raise ValueError(
-            f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s) "
-            f"(shape={frame.shape}) while a minimum of 1 is required."
-        )
-    family = get_family(arguments["distribution"])
-    roles = Roles.from_arguments(family, frame.columns, arguments, averages)
-    method = Method(*(arguments[field.name] for field in fields(Method)))
-    shared = {
-        k: v for k, v in arguments.items() if k in lightgbm_params.RULES or k not in ARGUMENTS
-    }
-    settings = kind(family, method, shared, arguments["per_parameter"], ARGUMENTS)
-    return pipeline.Task(family, roles, settings, roles.observe(family, frame, y, sample_weight))
-
-
-@dataclass(frozen=True)
-class ReadModel:
-    """An ``init_model`` that has been read already."""
-
-    content: Model | str | None
-
-
-def starting_model(init_model: Any, family: Family) -> Model | str | None:
-    """One of our models, or the text of one of LightGBM's."""
-    if isinstance(init_model, ReadModel):
-        return init_model.content
-    if isinstance(init_model, CGBMRegressor):
-        return init_model.model_
-    if not isinstance(init_model, str | os.PathLike):
-        return None if init_model is None else parameter_booster.text_of(init_model)
-    if not files.is_ours(init_model):
-        return Path(init_model).expanduser().read_text(encoding="utf-8", errors="replace")
-    with file_format.opened(init_model) as document:
-        if document.get("kind") != "FrequencySeverity":
-            own = None if document["family"]["built_in"] else family
-            return file_format.from_document(document, own)[0]
-    raise ValueError(
-        f"{init_model} holds a FrequencySeverity. Start from its frequency_ or its severity_."
-    )

@@ -4,43 +4,52 @@ Trees fit their training rows a little too well, so a spread from those residual
 The folds show by how much.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from cgbm_lgb._fit import intercepts
-from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._fit.ties import Floor
+from cgbm_lgb._fit.results import Boosted, InitialValues, TrainingData
+from cgbm_lgb._fit.ties import SpreadFloor
 
 
-def loss(runs: Sequence[CyclicBooster]) -> float:
-    """The validation loss, with all but the first parameter at their best level in training."""
-    names = [name for name in runs[0].recipe.free if name != runs[0].recipe.family.parameters[0]]
+def validation_loss(data: TrainingData, initial: InitialValues, folds: Sequence[Boosted]) -> float:
+    """The pooled loss, with all but the first parameter at their best level in training."""
+    names = [name for name in initial.free if name != initial.family.parameters[0]]
     total = 0.0
-    for run in runs:
-        validation = run.parts[1].subset(slice(None))
-        for name, shift in _best_shifts(run.train, run, names).items():
-            validation.move(name, validation.scores[name] + shift)
+    for fold, train, validation in _objectives(data, initial, folds):
+        for name, shift in _best_shifts(train, fold, names).items():
+            validation.set_scores(name, validation.scores[name] + shift)
         total += validation.loss() * validation.rows.total_weight
-    return total / sum(run.parts[1].rows.total_weight for run in runs)
+    return total / sum(splits[1].rows.total_weight for splits in data.folds)
 
 
-def widening(runs: Sequence[CyclicBooster]) -> dict[str, float]:
+def estimate(
+    data: TrainingData, initial: InitialValues, folds: Sequence[Boosted]
+) -> dict[str, float]:
     """How much further each spread's intercept lies on validation rows than on training rows."""
-    spreads = runs[0].recipe.family.spreads
-    if not (names := [name for name in runs[0].recipe.free if name in spreads]):
+    spreads = initial.family.spreads
+    if not (names := [name for name in initial.free if name in spreads]):
         return {}
-    train, validation = (
-        [list(_best_shifts(run.parts[side], run, names).values()) for run in runs]
-        for side in (0, 1)
-    )
-    gaps = np.mean(validation, axis=0) - np.mean(train, axis=0)
-    return {
-        name: float(gap) for name, gap in zip(names, gaps, strict=True) if gap * spreads[name] > 0
-    }
+    shifts = [
+        [list(_best_shifts(side, fold, names).values()) for side in sides]
+        for fold, *sides in _objectives(data, initial, folds)
+    ]
+    train, validation = np.mean(shifts, axis=0)
+    gaps = dict(zip(names, (validation - train).tolist(), strict=True))
+    return {name: gap for name, gap in gaps.items() if gap * spreads[name] > 0}
 
 
-def _best_shifts(part: Objective, run: CyclicBooster, names: Sequence[str]) -> dict[str, float]:
-    copy = part.subset(Floor(part, run.start).clear_rows())
+def _objectives(
+    data: TrainingData, initial: InitialValues, folds: Sequence[Boosted]
+) -> Iterator[tuple[Boosted, Objective, Objective]]:
+    """Each fold, with its training rows and its validation rows at their final scores."""
+    for splits, fold in zip(data.folds, folds, strict=True):
+        sides = (Objective.at(initial.family, splits[k].rows, fold.scores[k]) for k in (0, 1))
+        yield fold, next(sides), next(sides)
+
+
+def _best_shifts(objective: Objective, fold: Boosted, names: Sequence[str]) -> dict[str, float]:
+    copy = objective.subset(SpreadFloor(objective, fold.intercepts).rows_above())
     return intercepts.maximise(copy, dict.fromkeys(names, 0.0), names)

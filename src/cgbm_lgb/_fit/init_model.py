@@ -12,11 +12,14 @@ import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import Observations, Roles
-from cgbm_lgb._data.schema import Feature, Schema, holds_levels, level_text, levels_in
+from cgbm_lgb._data.learn_schema import holds_levels, levels_in
+from cgbm_lgb._data.levels import level_text
+from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.scoring import Forest
+from cgbm_lgb._model.terms import InheritedTrees, Terms
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn
@@ -31,16 +34,16 @@ _LINKS: dict[str, Link] = {
 
 
 @dataclass(frozen=True)
-class Start:
+class InitModel:
     """What a fit starts from. By default, nothing."""
 
     #: By parameter: its trees, fit by fit, and its intercept.
-    fits: Mapping[str, Sequence[Sequence[Tree]]] = field(default_factory=dict)
+    terms: Mapping[str, Sequence[InheritedTrees]] = field(default_factory=dict)
     intercepts: Mapping[str, float] = field(default_factory=dict)
     #: The features that those trees split on, by their number there, with their levels' codes.
     features: Mapping[int, tuple[Feature, lightgbm_features.Codes]] = field(default_factory=dict)
 
-    def on(self, schema: Schema) -> Start:
+    def in_schema(self, schema: Schema) -> InitModel:
         """With the features and levels numbered as in a schema that has all of them."""
         positions = np.zeros(max(self.features, default=0) + 1, dtype=np.int64)
         codes = {}
@@ -53,23 +56,27 @@ class Start:
                     f"Column {feature.label!r} has levels that init_model has no trees for: "
                     f"{listing(new)}. It scores them as missing."
                 )
-        fits = {
-            name: [[tree.recoded(positions, codes) for tree in fit] for fit in own]
-            for name, own in self.fits.items()
+        terms = {
+            name: [
+                InheritedTrees([t.recoded(positions, codes) for t in term.trees]) for term in own
+            ]
+            for name, own in self.terms.items()
         }
-        return Start(fits, self.intercepts)
+        return InitModel(terms, self.intercepts)
 
-    def added_to(self, rows: Observations, matrix: Array, n_jobs: int | None) -> Observations:
+    def n_trees(self, name: str) -> int:
+        return sum(len(term.trees) for term in self.terms.get(name, ()))
+
+    def as_offsets(self, rows: Observations, matrix: Array, n_jobs: int | None) -> Observations:
         """The rows with these trees as a further offset, which is all they are to the loop."""
-        if not self.fits:
+        if not self.terms:
             return rows
-        forest = Forest([[tree for fit in own for tree in fit] for own in self.fits.values()])
-        sums = zip(self.fits, forest.score(matrix, None, n_jobs), strict=True)
+        sums = zip(self.terms, Terms(self.terms).predict(matrix, None, n_jobs), strict=True)
         offsets = {name: total + rows.offsets.get(name, 0.0) for name, total in sums}
         return replace(rows, offsets={**rows.offsets, **offsets})
 
 
-def inherited(family: Family, source: Model | str | None) -> Family:
+def inherited_family(family: Family, source: Model | str | None) -> Family:
     """The starting model's family, if it differs only in constants that were left open here."""
     if isinstance(source, Model) and type(source.family) is type(family):
         settled = vars(source.family)
@@ -84,10 +91,10 @@ def read(
     roles: Roles,
     frame: pd.DataFrame,
     free: Sequence[Label],
-) -> Start:
+) -> InitModel:
     """One of our models, or LightGBM's model text. ``free`` are the columns to learn from."""
     if source is None:
-        return Start()
+        return InitModel()
     if isinstance(source, Model):
         return _ours(source, family, roles)
     try:
@@ -125,8 +132,8 @@ def read(
                 feature,
                 {own: int(own) for own in levels if own.isdecimal() and len(own) < 10} | codes,
             )
-    return Start(
-        {"mean": [[tree.rescaled(factor) for tree in model.trees]]},
+    return InitModel(
+        {"mean": [InheritedTrees([tree.rescaled(factor) for tree in model.trees])]},
         {"mean": factor * model.constant},
         {position: features[position] for position in used},
     )
@@ -155,7 +162,7 @@ def _check_link(link: Link | None, owner: str, family: Family) -> None:
         )
 
 
-def _ours(model: Model, family: Family, roles: Roles) -> Start:
+def _ours(model: Model, family: Family, roles: Roles) -> InitModel:
     """All parameters of the same family go on. From another family, only the mean does."""
     names = ["mean"]
     try:
@@ -172,13 +179,16 @@ def _ours(model: Model, family: Family, roles: Roles) -> Start:
         raise ValueError(f"init_model cannot be used: {error}.") from None
     features = {
         position: (feature, {level: code for code, level in enumerate(feature.levels)})
-        for position in _used([tree for name in names for tree in model.all_trees[name]])
+        for position in _used([tree for name in names for tree in model.terms.trees[name]])
         for feature in [model.schema.features[position]]
     }
     if held := [feature.label for feature, _ in features.values() if feature.held is not None]:
-        raise ValueError(f"init_model holds {held[0]!r} at one level. Start from its original.")
-    fits = {name: model.fits[name] for name in names}
-    return Start(fits, {name: model.intercepts[name] for name in names}, features)
+        raise ValueError(f"init_model holds {held[0]!r} at one level. InitModel from its original.")
+    terms = {
+        name: [InheritedTrees(t.as_trees()) for t in model.terms.by_parameter[name] if t.as_trees()]
+        for name in names
+    }
+    return InitModel(terms, {name: model.intercepts[name] for name in names}, features)
 
 
 def _used(trees: Sequence[Tree]) -> list[int]:

@@ -1,6 +1,7 @@
 """A family's loss and gradients over many rows: exposure, offsets, weights, chunks and float32."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -20,7 +21,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 Curvature = Literal["expected", "observed", "none"]
 
 # Trial steps overflow, and so do branches that np.where does not take. Results are checked.
-_quietly = np.errstate(all="ignore")
+_ignoring_overflow = np.errstate(all="ignore")
 
 
 class Objective:
@@ -33,9 +34,9 @@ class Objective:
     def __init__(self, family: Family, rows: Observations, intercepts: Mapping[str, float]) -> None:
         self.family = family
         self.rows = rows
-        self._law = Incomplete(family) if rows.bounds else family
+        self._observed = Incomplete(family) if rows.bounds else family
         self._powers = {} if rows.exposure is None else family.exposure_powers or {}
-        self.scores = {name: self.without_trees(name, intercepts[name]) for name in family.links}
+        self.scores = {name: self.constant_scores(name, intercepts[name]) for name in family.links}
         self._factors = {
             name: rows.units**power
             for name, power in self._powers.items()
@@ -47,15 +48,15 @@ class Objective:
         self._values |= {**family.known(rows.units), **rows.bounds}
         self._outdated = set(family.parameters)
 
-    def without_trees(self, name: str, intercept: float) -> Array:
-        """The scores that one parameter starts from."""
+    def constant_scores(self, name: str, intercept: float) -> Array:
+        """One parameter's scores without any trees."""
         scores = np.full(len(self.rows), intercept)
         scores += self.rows.offsets.get(name, 0.0)
         if name in self._powers and self.family.links[name] is LOG:
             scores += self._powers[name] * np.log(self.rows.units)
         return scores
 
-    def move(self, name: str, scores: Array) -> None:
+    def set_scores(self, name: str, scores: Array) -> None:
         """Set one parameter's scores. The array is not copied."""
         self.scores[name] = scores
         if self.family.links[name] is IDENTITY and name not in self._factors:
@@ -64,37 +65,39 @@ class Objective:
         else:
             self._outdated.add(name)
 
+    @classmethod
+    def at(cls, family: Family, rows: Observations, scores: Mapping[str, Array]) -> "Objective":
+        """Some rows at the given scores, which are not copied."""
+        objective = cls(family, rows, dict.fromkeys(scores, 0.0))
+        for name, own in scores.items():
+            objective.set_scores(name, own)
+        return objective
+
     def subset(self, chosen: IntArray | Mask | slice) -> "Objective":
         """Some of the rows, at their current scores."""
-        return self.on(self.rows[chosen], chosen)
-
-    def on(self, rows: Observations, chosen: IntArray | Mask | slice) -> "Objective":
-        """Other observations, at the current scores of the chosen rows."""
-        part = Objective(self.family, rows, dict.fromkeys(self.scores, 0.0))
-        for name, scores in self.scores.items():
-            part.move(name, scores[chosen])
-        return part
+        scores = {name: own[chosen] for name, own in self.scores.items()}
+        return Objective.at(self.family, self.rows[chosen], scores)
 
     def distribution(self) -> PredictedDistribution:
         """Each row's distribution at the current scores."""
         values = {}
         for name, link in self.family.links.items():
-            exposure = self.without_trees(name, 0.0) - self.rows.offsets.get(name, 0.0)
+            exposure = self.constant_scores(name, 0.0) - self.rows.offsets.get(name, 0.0)
             values[name] = link.inverse(self.scores[name] - exposure)
         return self.family.distribution(exposure=self.rows.exposure, **values)
 
-    @_quietly
+    @_ignoring_overflow
     def logpdf(self) -> Array:
         """Each row's log-likelihood, without its weight."""
-        return _joined(self._law.logpdf(y, **values) for _, y, values in self._chunks())
+        return _joined(self._observed.logpdf(y, **values) for _, y, values in self._chunks())
 
-    @_quietly
+    @_ignoring_overflow
     def loss(self) -> float:
         """The weighted mean of the negative log-likelihood."""
         return -float(workers.mean(self._weighted(self.logpdf(), slice(None))))
 
-    @_quietly
-    def derivatives(self, names: Sequence[str]) -> tuple[Array, Array]:
+    @_ignoring_overflow
+    def intercept_derivatives(self, names: Sequence[str]) -> tuple[Array, Array]:
         """The gradient of the loss in some intercepts, and the information about each."""
         totals = np.zeros((len(names), 2))
         for chunk, y, values in self._chunks():
@@ -103,14 +106,14 @@ class Objective:
         gradient, information = workers.allreduce_sum(totals).T / self.rows.count
         return gradient, information
 
-    @_quietly
+    @_ignoring_overflow
     def gradient(self, name: str) -> Array:
         """Each row's weighted gradient, at full precision."""
         return _joined(self._gradient(name, "none", *part)[0] for part in self._chunks())
 
-    @_quietly
-    def direction(self, name: str, kind: Curvature) -> tuple[Float32Array, Float32Array]:
-        """Each row's gradient and curvature, for a tree.
+    @_ignoring_overflow
+    def gradient_and_hessian(self, name: str, kind: Curvature) -> tuple[Float32Array, Float32Array]:
+        """Each row's gradient and Hessian, for a tree. ``kind`` says what stands for the Hessian.
 
         Both are divided by the mean curvature. The Newton step stays the same, and LightGBM's
         penalties are then counted in average rows, whatever the unit of the response.
@@ -137,25 +140,31 @@ class Objective:
                 )
         return gradient, curvature
 
-    @_quietly
-    def is_straight(self, name: str) -> bool:
+    @_ignoring_overflow
+    def has_no_curvature(self, name: str) -> bool:
         """Whether the loss has a slope but no curvature on most rows, as an absolute value has."""
         straight = sloped = 0
         for _, y, values in self._chunks():
-            square = self._law.gradient(name, y, **values)[0] ** 2
+            square = self._observed.gradient(name, y, **values)[0] ** 2
             straight += int(np.sum(np.abs(self._hessian(name, y, values)) < 1e-6 * square))
             sloped += int(np.sum(square > 0))
         return workers.allreduce_sum(straight - sloped / 2) > 0
 
-    @_quietly
+    @_ignoring_overflow
     def totals(self) -> tuple[float, float]:
         """The weighted means of the response as it is observed, and of its expectation."""
         observed = expected = 0.0
         for chunk, y, values in self._chunks():
             observed += self._weighted(y.T, chunk).sum()
-            expected += self._weighted(self._law.mean(**values).T, chunk).sum()
+            expected += self._weighted(self._observed.mean(**values).T, chunk).sum()
         observed, expected = workers.allreduce_sum(np.array([observed, expected])) / self.rows.count
         return observed, expected
+
+    def balance_ratio(self) -> float:
+        """The observed over the expected total, or NaN for a family without a mean."""
+        with suppress(NotImplementedError), np.errstate(divide="ignore", invalid="ignore"):
+            return float(np.divide(*self.totals()))
+        return np.nan
 
     def _chunks(self) -> Iterator[tuple[slice, Array, dict[str, Array]]]:
         """The response and the parameters of its total, brought up to date chunk by chunk."""
@@ -172,14 +181,14 @@ class Objective:
     def _gradient(
         self, name: str, kind: Curvature, chunk: slice, y: Array, values: dict[str, Array]
     ) -> tuple[Array, Array]:
-        gradient, curvature = self._law.gradient(name, y, **values)
+        gradient, curvature = self._observed.gradient(name, y, **values)
         if kind == "none":
             curvature = np.ones_like(gradient)
         elif kind == "observed":
             curvature = np.abs(self._hessian(name, y, values))
         elif curvature is None:
             link = self.family.links[name]
-            curvature = _numerics.by_differences(self._law.logpdf, name, link, y, values)[1]
+            curvature = _numerics.by_differences(self._observed.logpdf, name, link, y, values)[1]
         if name in self._factors:
             factor = self._factors[name][chunk]
             gradient = gradient * factor
@@ -188,9 +197,9 @@ class Objective:
 
     def _hessian(self, name: str, y: Array, values: dict[str, Array]) -> Array:
         link = self.family.links[name]
-        step = 30 * _numerics.difference_step(self._law.logpdf, name, link, y, values)
+        step = 30 * _numerics.difference_step(self._observed.logpdf, name, link, y, values)
         return _numerics.slope(
-            lambda y, **at: self._law.gradient(name, y, **at)[0], name, link, step, y, values
+            lambda y, **at: self._observed.gradient(name, y, **at)[0], name, link, step, y, values
         )
 
     def _weighted(self, values: Array, chunk: slice) -> Array:

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-import joblib
 import numpy as np
 
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.roles import ROLES
 from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._fit import lightgbm_params
-from cgbm_lgb._fit.schedules import ROUNDS_FOR_A_ROUTE, Route
+from cgbm_lgb._fit.config import FitConfig, ParameterConfig
+from cgbm_lgb._fit.schedules import ROUNDS_FOR_A_SCHEDULE
 from cgbm_lgb._utils import checks, workers
 from cgbm_lgb._utils.messages import listing, suggestion, warn
+from cgbm_lgb._utils.threads import thread_count
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions._links import IDENTITY
+
+#: The arguments that choose a variant of the method.
+_METHOD = {
+    "update": checks.one_of("fisher", "newton", "gradient", "line_search"),
+    "cycle": checks.one_of("sequential", "simultaneous"),
+    "stopping": checks.one_of("individual", "shared"),
+    "balance": checks.FLAG,
+}
+#: The estimator's arguments that are not settings of LightGBM's.
+OWN_ARGUMENTS = ("distribution", *ROLES, *_METHOD, "cv", "per_parameter", "checkpoint")
 
 PATIENCE = 20
 MOST_ROUNDS = 5000
@@ -29,7 +39,7 @@ MAX_STEP = 1.0
 #: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
 MAX_SEARCH = 5.0
 #: A user who gives one of these has chosen the kind of tree, or how to stop.
-_SHAPING = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
+_TREE_SHAPE = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
 _NOT_ON_WORKERS = {
     # At the root, it reads the constraints of leaf -1.
     "interaction_constraints": "crashes on it. For an additive model, set max_depth=1",
@@ -38,79 +48,26 @@ _NOT_ON_WORKERS = {
 }
 
 
-@dataclass(frozen=True)
-class Method:
-    """Which variant of the method a fit follows."""
-
-    update: str = "fisher"
-    cycle: str = "sequential"
-    stopping: str = "individual"
-    balance: bool = True
-
-    def __post_init__(self) -> None:
-        checks.one_of("fisher", "newton", "gradient", "line_search").check("update", self.update)
-        checks.one_of("sequential", "simultaneous").check("cycle", self.cycle)
-        checks.one_of("individual", "shared").check("stopping", self.stopping)
-        checks.FLAG.check("balance", self.balance)
-
-
-@dataclass(frozen=True)
-class ParameterConfig:
-    """How one parameter is boosted."""
-
-    #: Positions in the schema of the features that it learns from.
-    features: tuple[int, ...]
-    rounds: int
-    #: Rounds without a gain before it stops, or None to run all of them.
-    patience: int | None
-    #: Its value on the natural scale, if it is not estimated.
-    fixed: float | None
-    #: Whether its leaves get their values from us, and not from LightGBM.
-    sets_leaves: bool
-    #: LightGBM settings for its Dataset, and for its Booster.
-    binning: Mapping[str, Any]
-    trees: Mapping[str, Any]
-    #: Whether the fit chooses the kinds of tree, and the stages that it has chosen or is trying.
-    automatic: bool = False
-    route: Route = ()
-
-    def at(self, stage: int) -> ParameterConfig:
-        """The plan for one stage of its route."""
-        if not self.route:
-            return self
-        own = self.route[stage].settings(self.trees["learning_rate"])
-        return replace(self, trees={**self.trees, **own})
-
-    def reseeded(self, shift: int) -> ParameterConfig:
-        seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
-        return replace(self, trees={**self.trees, **seeds}) if shift else self
-
-
 class Settings:
     """Checked settings: the shared ones, and over them those given for one parameter."""
 
-    def __init__(
-        self,
-        family: Family,
-        method: Method,
-        shared: Mapping[str, Any],
-        per_parameter: Mapping[str, Mapping[str, Any]] | None,
-        arguments: tuple[str, ...],
-    ) -> None:
+    def __init__(self, family: Family, arguments: Mapping[str, Any]) -> None:
         self._family = family
-        self.method = method
-        self._shared = lightgbm_params.resolve(shared, also_valid=arguments)
+        self._method = {name: arguments[name] for name in _METHOD}
+        for name, rule in _METHOD.items():
+            rule.check(name, arguments[name])
+        shared = {name: value for name, value in arguments.items() if name not in OWN_ARGUMENTS}
+        self._shared = lightgbm_params.resolve(shared, also_valid=OWN_ARGUMENTS)
+        per_parameter = arguments["per_parameter"]
         if "fixed" in self._shared:
             raise ValueError("fixed is for one parameter: per_parameter={name: {'fixed': value}}.")
         own = _resolve_per_parameter(family, {} if per_parameter is None else per_parameter)
         self._given = {name: self._shared | own.get(name, {}) for name in family.parameters}
         patiences = {given.get("early_stopping_rounds", PATIENCE) for given in self._given.values()}
-        if method.stopping == "shared" and len(patiences - {None}) > 1:
+        if arguments["stopping"] == "shared" and len(patiences - {None}) > 1:
             raise ValueError(
                 "With stopping='shared', give early_stopping_rounds for all parameters."
             )
-        self.verbose: int | None = self._shared.get("verbose")
-        self.n_jobs: int | None = self._shared.get("n_jobs")
         # Without a seed the fit still repeats, as in LightGBM: a price should not move by chance.
         rng = np.random.default_rng(self._shared.get("random_state", 0))
         self.seed, *seeds = rng.integers(2**31, size=1 + len(self._given)).tolist()
@@ -142,40 +99,40 @@ class Settings:
         labels = self._shared.get("categorical_feature", [])
         return _known(_by_position(labels, columns), columns, "categorical_feature", "column of X")
 
-    def plans(self, schema: Schema, roles: Sequence[Label]) -> dict[str, ParameterConfig]:
+    def config(self, schema: Schema, roles: Sequence[Label]) -> FitConfig:
+        n_jobs, verbose = self._shared.get("n_jobs"), self._shared.get("verbose")
         free = [c for c in schema.columns if c not in roles]
-        plans = {}
+        parameters = {}
         for name, given in self._given.items():
             own = given.get("features", free)
             used = {i: f for i, f in enumerate(schema.features) if f.label in own}
             lightgbm = self._for_lightgbm(name, free, [feature.label for feature in used.values()])
-            _check_monotone(lightgbm, used.values(), self.method.update)
+            _check_monotone(lightgbm, used.values(), self._method["update"])
             _check_sampling(lightgbm)
-            lightgbm["num_threads"] = thread_count(self.n_jobs)
+            lightgbm["num_threads"] = thread_count(n_jobs)
             patience = given.get("early_stopping_rounds", PATIENCE)
             rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
-            plans[name] = ParameterConfig(
+            parameters[name] = ParameterConfig(
                 features=tuple(used),
-                rounds=int(rounds) if used and "fixed" not in given else 0,
+                max_rounds=int(rounds) if used and "fixed" not in given else 0,
                 patience=patience,
                 fixed=given.get("fixed"),
-                sets_leaves=self.method.update == "line_search",
                 binning={k: v for k, v in lightgbm.items() if k in lightgbm_params.BINNING},
                 trees={k: v for k, v in lightgbm.items() if k not in lightgbm_params.BINNING},
-                automatic=self._is_automatic(given),
+                chooses_schedule=self._chooses_schedule(given),
             )
-        _warn_of_idle_settings(plans)
-        return plans
+        _warn_of_idle_settings(parameters)
+        return FitConfig(parameters, **self._method, seed=self.seed, n_jobs=n_jobs, verbose=verbose)
 
-    def _is_automatic(self, given: Mapping[str, Any]) -> bool:
-        usual = self.method.update == "fisher" and self.method.stopping == "individual"
-        room = given.get("n_estimators", MOST_ROUNDS) >= ROUNDS_FOR_A_ROUTE
-        return usual and room and _SHAPING.isdisjoint(given)
+    def _chooses_schedule(self, given: Mapping[str, Any]) -> bool:
+        usual = self._method["update"] == "fisher" and self._method["stopping"] == "individual"
+        room = given.get("n_estimators", MOST_ROUNDS) >= ROUNDS_FOR_A_SCHEDULE
+        return usual and room and _TREE_SHAPE.isdisjoint(given)
 
     def _defaults(self, name: str) -> dict[str, Any]:
         """Where we differ from LightGBM."""
         given = self._given[name]
-        cap = MAX_SEARCH if self.method.update == "line_search" else MAX_STEP
+        cap = MAX_SEARCH if self._method["update"] == "line_search" else MAX_STEP
         # A tree's size may be given by depth or by leaves. The default of the other must not bind.
         depth = given.get("max_depth", -1 if "num_leaves" in given else MAX_DEPTH)
         return {
@@ -218,16 +175,6 @@ def _for_workers(settings: dict[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{setting} cannot be used on a cluster, where LightGBM {fault}.")
     # It estimates the rows in a leaf, and fails on an estimate of 0.
     return settings | {"min_data_in_leaf": 1} if settings.get("min_data_in_leaf") == 0 else settings
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Threads for ``n_jobs``. None means every core, within a limit that joblib or the user set."""
-    if n_jobs:
-        return int(n_jobs) if n_jobs > 0 else max(joblib.cpu_count() + 1 + int(n_jobs), 1)
-    if member := workers.member():
-        return member.n_threads
-    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0]
-    return max(int(limit), 1) if limit else joblib.cpu_count(only_physical_cores=True)
 
 
 def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict[str, Any]]:
@@ -355,10 +302,10 @@ def _idle(settings: Mapping[str, Any]) -> dict[str, str]:
     return idle
 
 
-def _warn_of_idle_settings(plans: Mapping[str, ParameterConfig]) -> None:
+def _warn_of_idle_settings(parameters: Mapping[str, ParameterConfig]) -> None:
     affected = defaultdict(list)
-    for name, plan in plans.items():
-        for pair in _idle(plan.trees).items() if plan.rounds else ():
+    for name, config in parameters.items():
+        for pair in _idle(config.trees).items() if config.max_rounds else ():
             affected[pair].append(name)
     for (setting, needed), names in affected.items():
         warn(f"{setting} has no effect on {listing(names)} without {needed}, as in LightGBM.")

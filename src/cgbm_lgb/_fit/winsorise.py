@@ -1,4 +1,4 @@
-"""Keeping a few enormous claims, weights or exposures from deciding a whole fit."""
+"""Winsorising, which keeps a few enormous claims, weights or exposures from deciding a fit."""
 
 from dataclasses import replace
 
@@ -24,10 +24,10 @@ def _top(values: Array, count: int) -> Array:
     return np.sort(np.partition(values, -count)[-count:] if len(values) > count else values)
 
 
-def tamed(family: Family, rows: Observations) -> Observations:
+def winsorised(family: Family, rows: Observations) -> Observations:
     """The rows as trees learn from them and are validated on them."""
     given = rows
-    if (weight := tamed_weights(rows.weights, rows.units)) is not None:
+    if (weight := winsorised_weights(rows.weights, rows.units)) is not None:
         rows = replace(rows, weight=weight, given=given)
     if family.heavy_tailed:
         return rows
@@ -37,7 +37,7 @@ def tamed(family: Family, rows: Observations) -> Observations:
     return replace(rows, y=capped, given=given) if changed else rows
 
 
-def tamed_weights(weight: Array, exposure: Array | float) -> Array | None:
+def winsorised_weights(weight: Array, exposure: Array | float) -> Array | None:
     """Lower weights for rows that would outweigh all others, or None if there are none."""
     volume = weight * exposure
     giants = overwhelming(volume)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from numbers import Real
 from operator import methodcaller
 from typing import Any, NamedTuple
@@ -12,21 +12,20 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.schema import Feature
-from cgbm_lgb._model import tree_shap
+from cgbm_lgb._data.schema import Feature, translate_codes
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.scoring import Forest
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import extra, suggestion
 from cgbm_lgb.distributions import PredictedDistribution
 
-Figure = Callable[[PredictedDistribution], Array]
-MOMENTS: dict[str, Figure] = {"mean": methodcaller("mean"), "variance": methodcaller("var")}
+Statistic = Callable[[PredictedDistribution], Array]
+MOMENTS: dict[str, Statistic] = {"mean": methodcaller("mean"), "variance": methodcaller("var")}
 
 _GRID_POINTS, _FEW_POINTS = 50, 8
 
 
-class Shapley(NamedTuple):
+class ShapValues(NamedTuple):
     """SHAP values by row and feature, beside the encoded features that they explain."""
 
     features: Sequence[Feature]
@@ -35,11 +34,11 @@ class Shapley(NamedTuple):
     base: float
 
     @classmethod
-    def of(cls, model: Model, matrix: Array, parameter: str | None, n_jobs: int | None) -> Shapley:
+    def of(cls, model: Model, matrix: Array, parameter: str | None) -> ShapValues:
         name = model.parameter(parameter)
-        intercept = model.intercept(name)
-        values, mean = tree_shap.contributions(model.all_trees[name], matrix, n_jobs)
-        return cls(model.schema.features, matrix, values.T, intercept + mean)
+        base, terms = model.intercept(name), model.terms.by_parameter[name]
+        values, means = zip(*(t.shap_values(matrix, model.n_jobs) for t in terms), strict=True)
+        return cls(model.schema.features, matrix, reduce(np.add, values).T, base + sum(means))
 
     def table(self, index: pd.Index) -> pd.DataFrame:
         labels = [feature.label for feature in self.features]
@@ -62,8 +61,8 @@ class Shapley(NamedTuple):
         named = [k for k, feature in enumerate(self.features) if feature.kind in kinds]
         result = self.matrix.astype(object) if named else self.matrix
         for k in named:
-            names = np.array([*map(_as_text, self.features[k].levels), "(missing)"], dtype=object)
-            result[:, k] = names[np.nan_to_num(self.matrix[:, k], nan=-1).astype(int)]
+            names = np.array([*map(_as_text, self.features[k].levels)], dtype=object)
+            result[:, k] = translate_codes(self.matrix[:, k], names, "(missing)")
         return result
 
 
@@ -85,9 +84,8 @@ def sweep(
     model: Model,
     frame: pd.DataFrame,
     label: Label,
-    of: str | float | None,
+    of: str | float,
     grid: Iterable[Any] | None,
-    n_jobs: int | None,
 ) -> tuple[pd.Index, Iterator[Array]]:
     """A grid of one feature's values, and all rows' predictions at each of them."""
     position = model.schema.position(label)
@@ -96,12 +94,12 @@ def sweep(
     matrix, offsets = model.schema.encode(frame), model.roles.read_offsets(frame)
     values = default_grid(feature, matrix[:, position]) if grid is None else list(grid)
 
-    scores = partial(model.link_scale, matrix, offsets, names, None, n_jobs)
+    scores = partial(model.link_scale, matrix, offsets, names)
     rest: Array | float = 0.0
     if len(values) > _FEW_POINTS:
         # Only the trees that split on the feature move. Setting them apart costs a few points.
-        trees = [[t for t in model.all_trees[n] if position in t.split_feature] for n in names]
-        moving = partial(Forest(trees).score, matrix, None, n_jobs)
+        trees = [[t for t in model.terms.trees[n] if position in t.split_feature] for n in names]
+        moving = partial(Forest(trees).score, matrix, None, model.n_jobs)
         rest, scores = scores() - moving(), moving
 
     def at(code: float) -> Array:
@@ -109,24 +107,24 @@ def sweep(
         etas = zip(names, rest + scores(), strict=True)
         return quantity({name: model.family.links[name].inverse(eta) for name, eta in etas})
 
-    return pd.Index(values, name=label), map(at, feature.exactly(values))
+    return pd.Index(values, name=label), map(at, feature.encode_values(values))
 
 
 def _quantity(
-    model: Model, of: str | float | None
+    model: Model, of: str | float
 ) -> tuple[tuple[str, ...], Callable[[dict[str, Array]], Array]]:
     """The parameters that a quantity needs, and how it follows from them."""
     family = model.family
-    if of is None or of in family.parameters:
-        name = model.parameter(None if of is None else str(of))
+    if of in family.parameters:
+        name = str(of)
         return (name,), lambda values: values[name]
     if family.response_shape:
         raise ValueError(f"{family.name!r} has several responses, so of must be a parameter.")
-    figure = figure_of(of, family.parameters)
-    return family.parameters, lambda values: figure(family.distribution(**values))
+    statistic = statistic_of(of, family.parameters)
+    return family.parameters, lambda values: statistic(family.distribution(**values))
 
 
-def figure_of(of: str | float, parameters: Collection[str]) -> Figure:
+def statistic_of(of: str | float, parameters: Collection[str]) -> Statistic:
     """How a parameter, a moment or a quantile is read from a distribution."""
     if isinstance(of, Real) and 0 < float(of) < 1:
         return methodcaller("ppf", float(of))

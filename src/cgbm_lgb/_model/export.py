@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from lightgbm import Booster as Booster
 
-from cgbm_lgb._data.schema import Feature, Schema
-from cgbm_lgb._fit.loop import parameter_booster
-from cgbm_lgb._fit.loop.parameter_booster import Booster
+from cgbm_lgb._data.schema import Feature, Schema, translate_codes
 from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.trees import Tree
@@ -25,13 +24,14 @@ _LARGEST_CODE = 9999
 def to_lightgbm(model: Model, parameter: str | None) -> Booster:
     name = model.parameter(parameter)
     objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
-    return _booster(model.all_trees[name], model.schema, model.intercept(name), objective)
+    return _booster(model.terms.trees[name], model.schema, model.intercept(name), objective)
 
 
 def boosters(model: Model) -> dict[str, list[Booster]]:
     return {
-        name: [_booster(trees, model.schema) for trees in fits or [[]]]
-        for name, fits in model.fits.items()
+        name: [_booster(t.as_trees(), model.schema) for t in terms if t.as_trees()]
+        or [_booster([], model.schema)]
+        for name, terms in model.terms.by_parameter.items()
     }
 
 
@@ -71,9 +71,7 @@ def _codes(feature: Feature) -> list[int]:
 
 
 def _exported(feature: Feature, values: Array) -> Array:
-    if feature.kind != "categorical":
-        return values
-    return np.array([*_codes(feature), np.nan])[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    return translate_codes(values, _codes(feature)) if feature.kind == "categorical" else values
 
 
 def _booster(
@@ -88,8 +86,8 @@ def _booster(
             ours[position] = np.full(max(codes) + 1, -1)
             ours[position][codes] = range(len(codes))
     recoded = [tree.recoded(np.arange(len(schema.features)), ours) for tree in trees]
-    result = parameter_booster.from_text(
-        lightgbm_format.write(recoded, schema.safe_names, intercept, objective)
+    result = Booster(
+        model_str=lightgbm_format.write(recoded, schema.safe_names, intercept, objective)
     )
     # So LightGBM refuses a frame with categories, and does not take their order for our codes.
     result.pandas_categorical = []

@@ -1,63 +1,237 @@
-"""A model as a JSON document. ``docs/model-file.md`` describes the format.
+"""The model file, key by key. ``docs/model-file.md`` describes the same format for users.
 
 A file is data only: nothing in it is imported, evaluated or handed to LightGBM as it stands.
+No key is taken from the fields of a class, so renaming one of those cannot change the format.
 """
 
+import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
-from typing import Any, get_args
+from dataclasses import replace
+from itertools import cycle
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import Roles
-from cgbm_lgb._data.schema import Feature, Kind, Schema
-from cgbm_lgb._fit.loop.early_stopping import HISTORY
-from cgbm_lgb._model.model import Model
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._model.model import Model, history_table
+from cgbm_lgb._model.terms import BoostedTrees, InheritedTrees, Term, Terms
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
 
+FORMAT = 1
+LARGEST = 2**30
+
+_MAGIC = b"cgbm-lgb model "
+_VERSION = re.compile(rb"format=(\d{1,9}) ")
+_SEAL = re.compile(rb"bytes=(\d{1,20}) sha256=([0-9a-f]{64})\n")
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
+_HISTORY = ("round", "parameter", "train", "validation")
+
+#: By kind of estimator: the keys of its models, where None is the document itself. And its
+#: further keys, each with the function that reads it.
+_KINDS: dict[str, tuple[Sequence[str | None], dict[str, Callable[[Any], Any]]]] = {
+    "CGBMRegressor": ([None], {}),
+    "TrainedRegressor": (
+        [None],
+        {
+            "best_iteration": int,
+            "best_score": lambda sets: {
+                name: {metric: float(value) for metric, value in scores.items()}
+                for name, scores in sets.items()
+            },
+        },
+    ),
+    "FrequencySeverity": (
+        ["frequency", "severity"],
+        {
+            "arguments": lambda own: {k: own[k] for k in ("balance", "cap", "amount", "key")},
+            **dict.fromkeys(["large_loss_load", "balance_factor", "balance_ratio"], float),
+        },
+    ),
+}
 
 
-def describe(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """A copy of an estimator's arguments, as they will come back from a file."""
-    if isinstance(cv := arguments["cv"], list | tuple):
-        arguments = {**arguments, "cv": f"{len(cv)} given splits"}
-    described = {name: _restored(_plain(value)) for name, value in arguments.items()}
-    return described | {"distribution": arguments["distribution"]}
+class ModelFile(NamedTuple):
+    """An estimator's kind, with its models and further values in the order of ``_KINDS``."""
+
+    kind: str
+    models: Sequence[Model]
+    values: Sequence[Any] = ()
+
+
+class _FamilyError(Exception):
+    """The file may be sound, but its family is not the one at hand."""
+
+
+def write(path: files.PathLike, content: ModelFile) -> None:
+    parts, further = _KINDS[content.kind]
+    document: dict[str, Any] = {} if content.kind == "CGBMRegressor" else {"kind": content.kind}
+    for key, model in zip(parts, content.models, strict=True):
+        document |= _model_entry(model) if key is None else {key: _model_entry(model)}
+    document |= zip(further, content.values, strict=True)
+    files.replace(path, sealed(json.dumps(document, separators=(",", ":")).encode()))
 
 
 @contextmanager
-def opened(path: files.PathLike) -> Iterator[Any]:
-    """A file's document. Whatever goes wrong while it is being read becomes a ValueError."""
-    body = files.read(path)
+def opened(path: files.PathLike, own_families: Sequence[Family | None]) -> Iterator[ModelFile]:
+    """A file's content. Whatever goes wrong while it is being used becomes a ValueError.
+
+    A family that is not built in is taken from ``own_families``: one for all models, or one each.
+    """
+    body = _checked_body(path)
     try:
-        yield json.loads(body)
+        document = json.loads(body)
+        parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
+        models = [
+            _model(document if key is None else document[key], own)
+            for key, own in zip(parts, cycle(own_families), strict=False)
+        ]
+        yield ModelFile(kind, models, [read(document[key]) for key, read in further.items()])
     except _FamilyError as error:
         raise ValueError(f"{path} {error}") from None
     except _MALFORMED as error:
         raise ValueError(f"{path} does not hold a valid model: {error!r}") from error
 
 
-def from_document(document: Any, own_family: Family | None) -> tuple[Model, dict[str, Any]]:
-    """A model, and the arguments of the estimator that made it."""
-    arguments = {name: _restored(value) for name, value in document["arguments"].items()}
-    family = _family(document["family"], own_family)
-    # The family as it was asked for, before the fit estimated any constant in it.
-    asked = document["distribution"]
+def storable(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of an estimator's arguments, as they will come back from a file."""
+    if isinstance(cv := arguments.get("cv"), list | tuple):
+        arguments = {**arguments, "cv": f"{len(cv)} given splits"}
+    return {k: v if k == "distribution" else _restored(_plain(v)) for k, v in arguments.items()}
+
+
+def sealed(body: bytes) -> bytes:
+    """JSON under the line that gives its format, length and checksum."""
+    if len(body) > LARGEST:
+        raise ValueError(f"The model takes {len(body):,} bytes, and a file may hold {LARGEST:,}.")
+    header = f"format={FORMAT} bytes={len(body)} sha256={hashlib.sha256(body).hexdigest()}\n"
+    return _MAGIC + header.encode() + body
+
+
+def is_model_file(path: files.PathLike) -> bool:
+    with Path(path).expanduser().open("rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def _checked_body(path: files.PathLike) -> bytes:
+    """The JSON in a model file whose length and checksum are right."""
+    with Path(path).expanduser().open("rb") as file:
+        header = file.readline(200)
+        version = header.startswith(_MAGIC) and _VERSION.match(header, len(_MAGIC))
+        if not version:
+            raise ValueError(f"{path} is not a cgbm-lgb model file.")
+        if int(version[1]) != FORMAT:
+            raise ValueError(
+                f"{path} has format version {int(version[1])}, and this release reads version "
+                f"{FORMAT}. If a newer release wrote it, upgrade cgbm-lgb."
+            )
+        seal = _SEAL.fullmatch(header, version.end())
+        if not seal:
+            raise ValueError(f"{path} is damaged: its first line is cut short or altered.")
+        if (size := int(seal[1])) > LARGEST:
+            raise ValueError(f"{path} claims {size:,} bytes, and a model has at most {LARGEST:,}.")
+        # Reading first would reserve as much memory as the file claims.
+        if (found := os.fstat(file.fileno()).st_size - len(header)) != size:
+            raise ValueError(
+                f"{path} is damaged: it is {'cut short' if found < size else 'too long'}."
+            )
+        body = file.read(size)
+    if hashlib.sha256(body).hexdigest() != seal[2].decode():
+        raise ValueError(f"{path} is damaged: its checksum does not match.")
+    return body
+
+
+def _model_entry(model: Model) -> dict[str, Any]:
+    arguments, schema, roles = dict(model.arguments), model.schema, model.roles
+    asked = arguments.pop("distribution")
+    return {
+        "family": _family_entry(model.family),
+        # The family as it was asked for, before the fit estimated any constant in it.
+        "distribution": asked if isinstance(asked, str) else _family_entry(asked),
+        "arguments": {name: _plain(value) for name, value in arguments.items()},
+        "schema": {
+            "columns": schema.columns,
+            "features": [_feature_entry(feature) for feature in schema.features],
+            "renamed": schema.renamed,
+        },
+        "roles": {
+            "exposure": roles.exposure,
+            "offsets": roles.offsets,
+            "weight": roles.weight,
+            "groups": roles.groups,
+            "truncation": roles.truncation,
+            "censoring": roles.censoring,
+            "averages": roles.averages,
+            "init_score": roles.init_score,
+        },
+        "parameters": {
+            name: {
+                "start": model.initial_intercepts[name],
+                "intercept": model.intercepts[name],
+                **_terms_entry(terms),
+            }
+            for name, terms in model.terms.by_parameter.items()
+        },
+        "history": {name: model.history[name].tolist() for name in _HISTORY},
+        "balance_ratio": model.balance_ratio,
+        "n_rows": model.n_rows,
+    }
+
+
+def _model(entry: Mapping[str, Any], own_family: Family | None) -> Model:
+    family, asked = _family(entry["family"], own_family), entry["distribution"]
+    arguments = {name: _restored(value) for name, value in entry["arguments"].items()}
     arguments["distribution"] = asked if isinstance(asked, str) else _family(asked, own_family)
-    return _model(document, family), arguments
+
+    columns = _typed(entry["schema"]["columns"], Label)
+    features = tuple(map(_feature, entry["schema"]["features"]))
+    schema, named = Schema(columns, features, bool(entry["schema"]["renamed"])), entry["roles"]
+    roles = Roles.from_arguments(
+        family, columns, named | {"offset": named["offsets"]}, bool(named["averages"])
+    )
+    roles = replace(roles, init_score=bool(named["init_score"]))
+    if not {*roles.labels, *schema.labels} <= set(columns):
+        raise ValueError("a feature or a role is not among the columns")
+    _check_distinct(schema.labels, "features")
+
+    saved = {name: entry["parameters"][name] for name in family.parameters}
+    initial, final = ({j: float(saved[j][key]) for j in saved} for key in ("start", "intercept"))
+    # Only a model that LightGBM's objective trained can be without its second parameter.
+    known = family.parameters[: 1 if "objective" in arguments else None]
+    both = np.array([list(initial.values()), list(final.values())])
+    if np.isinf(both).any() or np.isnan(both[:, : len(known)]).any():
+        raise ValueError("an intercept is not finite")
+    terms = Terms({name: _terms(saved[name], features) for name in saved})
+    changes = (_typed(entry["history"][name], str | int | float) for name in _HISTORY)
+    history = history_table(zip(*changes, strict=True))
+    ratio, n_rows = float(entry["balance_ratio"]), int(entry["n_rows"])
+    return Model(family, schema, roles, terms, initial, final, history, ratio, n_rows, arguments)
 
 
-class _FamilyError(Exception):
-    """The file may be sound, but its family is not the one at hand."""
+def _terms_entry(terms: Sequence[Term]) -> dict[str, Any]:
+    *earlier, boosted = ([tree.to_lists() for tree in term.as_trees()] for term in terms)
+    return {"earlier": earlier, "trees": boosted}
+
+
+def _terms(entry: Mapping[str, Any], features: Sequence[Feature]) -> list[Term]:
+    def checked(entries: Any) -> list[Tree]:
+        trees = [Tree.from_lists(lists) for lists in entries]
+        for tree in trees:
+            tree.check(features)
+        return trees
+
+    earlier = [InheritedTrees(checked(trees)) for trees in entry["earlier"]]
+    return [*earlier, BoostedTrees(checked(entry["trees"]))]
 
 
 def _family_entry(family: Family) -> dict[str, Any]:
@@ -73,10 +247,7 @@ def _family_entry(family: Family) -> dict[str, Any]:
 def _family(entry: Mapping[str, Any], own: Family | None) -> Family:
     """A built-in family is looked up in the registry. Any other can only come from the caller."""
     if entry["built_in"]:
-        family = type(get_family(entry["name"]))(**entry["constants"])
-        if own is not None and type(get_family(own)) is not type(family):
-            raise _FamilyError(f"is a model of {family!r}, not of {own!r}.")
-        return family
+        return type(get_family(entry["name"]))(**entry["constants"])
     if own is None:
         raise _FamilyError(
             f"is a model of the family {entry['name']!r}, which is not built in. "
@@ -87,72 +258,22 @@ def _family(entry: Mapping[str, Any], own: Family | None) -> Family:
     return own
 
 
-def to_document(model: Model, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    others = dict(arguments)
-    asked = others.pop("distribution")
+def _feature_entry(feature: Feature) -> dict[str, Any]:
     return {
-        "family": _family_entry(model.family),
-        "distribution": asked if isinstance(asked, str) else _family_entry(asked),
-        "arguments": {name: _plain(value) for name, value in others.items()},
-        "schema": asdict(model.schema),
-        "roles": asdict(model.roles),
-        "parameters": {
-            name: {
-                "start": model.start[name],
-                "intercept": model.intercepts[name],
-                "earlier": [
-                    [tree.to_lists() for tree in fit] for fit in model.earlier.get(name, ())
-                ],
-                "trees": [tree.to_lists() for tree in model.trees[name]],
-            }
-            for name in model.family.parameters
-        },
-        "history": model.history.to_dict("list"),
-        "balance_ratio": model.balance_ratio,
-        "n_rows": model.n_rows,
+        "label": feature.label,
+        "kind": feature.kind,
+        "levels": feature.levels,
+        "had_missing": feature.had_missing,
+        "held": feature.held,
     }
 
 
-def _model(document: Mapping[str, Any], family: Family) -> Model:
-    columns = _typed(document["schema"]["columns"], Label)
-    features = tuple(map(_feature, document["schema"]["features"]))
-    schema = Schema(columns, features, bool(document["schema"].get("renamed")))
-    named = document["roles"]
-    arguments = named | {"offset": named["offsets"]}
-    roles = Roles.from_arguments(family, columns, arguments, bool(named.get("averages")))
-    roles = replace(roles, init_score=bool(named.get("init_score")))
-    if not {*roles.labels, *schema.labels} <= set(columns):
-        raise ValueError("a feature or a role is not among the columns")
-    _check_distinct(schema.labels, "features")
-    saved = {name: document["parameters"][name] for name in family.parameters}
-    start = {name: float(saved[name]["start"]) for name in saved}
-    intercepts = {name: float(saved[name]["intercept"]) for name in saved}
-    # Only a model that LightGBM's objective trained can be without its second parameter.
-    known = family.parameters[: 1 if "objective" in document["arguments"] else None]
-    both = np.array([list(start.values()), list(intercepts.values())])
-    if np.isinf(both).any() or np.isnan(both[:, : len(known)]).any():
-        raise ValueError("an intercept is not finite")
-
-    def checked(entries: Any) -> list[Tree]:
-        trees = [Tree.from_lists(lists) for lists in entries]
-        for tree in trees:
-            tree.check(schema.features)
-        return trees
-
-    earlier = {name: [checked(fit) for fit in saved[name].get("earlier", [])] for name in saved}
-    trees = {name: checked(saved[name]["trees"]) for name in saved}
-    record = {name: _typed(document["history"][name], str | int | float) for name in HISTORY}
-    history = pd.DataFrame({name: [*values] for name, values in record.items()}).astype(HISTORY)
-    ratio, n_rows = float(document["balance_ratio"]), int(document["n_rows"])
-    return Model(family, schema, roles, start, intercepts, earlier, trees, history, ratio, n_rows)
-
-
 def _feature(entry: Mapping[str, Any]) -> Feature:
-    if entry["kind"] not in get_args(Kind):
+    if entry["kind"] not in ("numeric", "ordinal", "categorical"):
         raise ValueError(f"a feature is of the unknown kind {entry['kind']!r}")
     (label,), levels = _typed([entry["label"]], Label), _typed(entry["levels"], str)
     _check_distinct(levels, "levels")
-    held = None if entry.get("held") is None else float(entry["held"])
+    held = None if entry["held"] is None else float(entry["held"])
     if entry["kind"] == "numeric":
         if levels:
             raise ValueError(f"the number {label!r} has levels")

@@ -1,4 +1,4 @@
-"""Compiled loops over trees. ``scoring`` and ``attribution`` explain them and build the tables.
+"""Compiled loops over trees. ``scoring`` and ``tree_shap`` explain them and build the tables.
 
 Importing this module imports numba, so that is put off until the first prediction.
 """

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan
 from typing import Any
@@ -13,50 +13,59 @@ import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import WEIGHT_IS, Roles
+from cgbm_lgb._data.roles import WEIGHT_IS, Roles
 from cgbm_lgb._data.schema import Schema
-from cgbm_lgb._model.scoring import Forest
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.terms import Terms
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.distributions import Family, PredictedDistribution
 
-#: How many of the last fit's trees to use, by parameter. None is the finished model.
-Stage = Mapping[str, int] | None
+#: How many of the boosted trees to use, by parameter. None is the finished model.
+TreeCounts = Mapping[str, int] | None
+#: A round, a parameter, and its tree's change in the mean training and validation loss.
+LossChange = tuple[int, str, float, float]
+
+_HISTORY = {"round": "int64", "parameter": "str", "train": "float64", "validation": "float64"}
+
+
+def history_table(changes: Iterable[LossChange]) -> pd.DataFrame:
+    return pd.DataFrame(list(changes), columns=list(_HISTORY)).astype(_HISTORY)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """On its link scale, each parameter is its intercept, plus its offset, plus its trees."""
+    """On its link scale, each parameter is its intercept, plus its offset, plus its terms."""
 
     family: Family
     schema: Schema
     roles: Roles
-    #: The intercepts on which the trees were grown, and those after the balance step. One that
-    #: hinges on what the weights of a Dataset were is NaN.
-    start: Mapping[str, float]
+    terms: Terms
+    #: The intercepts on which the trees were grown, and those after the calibration. One that
+    #: depends on what the weights of a Dataset meant is NaN.
+    initial_intercepts: Mapping[str, float]
     intercepts: Mapping[str, float]
-    #: The trees of a starting model, fit by fit, and those of this fit.
-    earlier: Mapping[str, Sequence[Sequence[Tree]]]
-    trees: Mapping[str, Sequence[Tree]]
     history: pd.DataFrame
     balance_ratio: float
     n_rows: int
+    #: The estimator's arguments at the time of the fit, as they come back from a file.
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    #: Threads for scoring.
+    n_jobs: int | None = None
 
     def frame(self, X: Any) -> pd.DataFrame:
+        """Any table as a frame with the labels that the training table had."""
         return self.schema.align(frames.as_frame(X))
 
     def parameter(self, name: str | None) -> str:
         """A parameter's name, checked. None is the first."""
-        if name is None:
-            return self.family.parameters[0]
-        if name not in self.trees:
-            raise ValueError(f"There is no parameter {name!r}. {suggestion(name, self.trees)}")
-        return name
+        names = self.family.parameters
+        if name is not None and name not in names:
+            raise ValueError(f"There is no parameter {name!r}. {suggestion(name, names)}")
+        return name or names[0]
 
-    def intercept(self, name: str, stage: Stage = None) -> float:
-        if isnan(value := (self.intercepts if stage is None else self.start)[name]):
+    def intercept(self, name: str, n_trees: TreeCounts = None) -> float:
+        if isnan(value := (self.intercepts if n_trees is None else self.initial_intercepts)[name]):
             raise ValueError(f"This result needs {name!r}, which is unknown. {WEIGHT_IS}")
         return value
 
@@ -65,32 +74,40 @@ class Model:
         matrix: Array,
         offsets: Mapping[str, Array],
         names: Sequence[str],
-        stage: Stage,
-        n_jobs: int | None,
+        n_trees: TreeCounts = None,
     ) -> Array:
         """Some parameters on their link scales, with shape (parameters, rows)."""
-        counts = self._counts(stage)
+        counts = self._tree_counts(n_trees)
         wanted = [counts[name] if name in names else 0 for name in counts]
-        values = self._forest.score(matrix, wanted, n_jobs)
+        values = self.terms.predict(matrix, wanted, self.n_jobs)
         if len(names) < len(counts):
             values = values[[self.family.parameters.index(name) for name in names]]
         for name, eta in zip(names, values, strict=True):
-            eta += self.intercept(name, stage) + offsets.get(name, 0.0)
+            eta += self.intercept(name, n_trees) + offsets.get(name, 0.0)
         return values
 
-    def parameters(self, frame: pd.DataFrame, stage: Stage, n_jobs: int | None) -> Array:
-        """The parameters per unit of exposure, with shape (parameters, rows)."""
-        offsets, names = self.roles.read_offsets(frame), self.family.parameters
-        values = self.link_scale(self.schema.view(frame), offsets, names, stage, n_jobs)
+    def parameters(
+        self, frame: pd.DataFrame, n_trees: TreeCounts = None, matrix: Array | None = None
+    ) -> Array:
+        """The parameters per unit of exposure, with shape (parameters, rows).
+
+        ``matrix`` has the frame's features, if the caller has encoded them already.
+        """
+        offsets = self.roles.read_offsets(frame)
+        matrix = self.schema.view(frame) if matrix is None else matrix
+        values = self.link_scale(matrix, offsets, self.family.parameters, n_trees)
         for link, eta in zip(self.family.links.values(), values, strict=True):
             link.inverse(eta, out=eta)
         return values
 
     def distribution(
-        self, frame: pd.DataFrame, stage: Stage, n_jobs: int | None
+        self,
+        frame: pd.DataFrame,
+        exposure: Array | None,
+        n_trees: TreeCounts = None,
+        matrix: Array | None = None,
     ) -> PredictedDistribution:
-        exposure = self.roles.read_exposure(frame)
-        values = self.parameters(frame, stage, n_jobs)
+        values = self.parameters(frame, n_trees, matrix)
         values.flags.writeable = False  # So the distribution needs no copy.
         named = dict(zip(self.family.parameters, values, strict=True))
         return self.family.distribution(exposure=exposure, **named)
@@ -108,53 +125,53 @@ class Model:
                 shifts |= dict.fromkeys(offset_of, float(value))
             if label in self.schema.labels or not offset_of:
                 position = self.schema.position(label)
-                (code,) = features[position].exactly([value]).tolist()
+                (code,) = features[position].encode_values([value]).tolist()
                 features[position] = replace(features[position], held=code)
         offsets = {name: own for name, own in self.roles.offsets.items() if name not in shifts}
+
+        def shifted(intercepts: Mapping[str, float]) -> dict[str, float]:
+            return {name: at + shifts.get(name, 0.0) for name, at in intercepts.items()}
+
         return replace(
             self,
             schema=replace(self.schema, features=tuple(features)),
             roles=replace(self.roles, offsets=offsets),
-            start={name: at + shifts.get(name, 0.0) for name, at in self.start.items()},
-            intercepts={name: at + shifts.get(name, 0.0) for name, at in self.intercepts.items()},
+            initial_intercepts=shifted(self.initial_intercepts),
+            intercepts=shifted(self.intercepts),
         )
 
     def importance(self, kind: str) -> pd.DataFrame:
         checks.one_of("gain", "split").check("The kind of importance", kind)
-        totals = np.zeros((len(self.names), len(self.schema.features)))
-        for total, trees in zip(totals, self.all_trees.values(), strict=True):
-            for tree in trees:
-                np.add.at(total, tree.split_feature, tree.split_gain if kind == "gain" else 1)
-        table = pd.DataFrame(totals.T, self.schema.labels, self.names.view())
+        width = len(self.schema.features)
+        totals = [
+            np.sum([term.importance(kind, width) for term in terms], axis=0)
+            for terms in self.terms.by_parameter.values()
+        ]
+        table = pd.DataFrame(np.transpose(totals), self.schema.labels, self.names.view())
         return table if kind == "gain" else table.astype(int)
 
-    @cached_property
-    def all_trees(self) -> dict[str, list[Tree]]:
-        return {name: [tree for fit in fits for tree in fit] for name, fits in self.fits.items()}
+    @property
+    def adjustments(self) -> dict[str, str]:
+        """In words, any loads and factors that were applied after the fit."""
+        return {}
 
-    @cached_property
-    def fits(self) -> dict[str, list[Sequence[Tree]]]:
-        """Each parameter's trees, by the fit that grew them."""
-        return {
-            name: [fit for fit in (*self.earlier.get(name, ()), trees) if fit]
-            for name, trees in self.trees.items()
-        }
+    @property
+    def fixed_parameters(self) -> set[str]:
+        """The parameters that the fit was told to hold at a value."""
+        own = self.arguments.get("per_parameter") or {}
+        return {name for name, settings in own.items() if settings.get("fixed") is not None}
 
     @cached_property
     def names(self) -> pd.Index:
         """The parameters' names. Making an Index takes longer than scoring a row."""
         return pd.Index(self.family.parameters)
 
-    @cached_property
-    def _forest(self) -> Forest:
-        return Forest([self.all_trees[name] for name in self.family.parameters])
-
-    def _counts(self, stage: Stage) -> dict[str, int]:
-        counts = {name: len(self.all_trees[name]) for name in self.family.parameters}
-        if stage is not None and not isinstance(stage, Mapping):
-            raise TypeError(f"n_trees must be a dict from parameter to count, not {stage!r}.")
-        for name, count in (stage or {}).items():
-            grown = len(self.trees[self.parameter(name)])
+    def _tree_counts(self, n_trees: TreeCounts) -> dict[str, int]:
+        counts = {name: len(trees) for name, trees in self.terms.trees.items()}
+        if n_trees is not None and not isinstance(n_trees, Mapping):
+            raise TypeError(f"n_trees must be a dict from parameter to count, not {n_trees!r}.")
+        for name, count in (n_trees or {}).items():
+            grown = len(self.terms.boosted[self.parameter(name)])
             checks.whole(0, grown).check(f"n_trees for {name!r}", count)
             counts[name] -= grown - count
         return counts

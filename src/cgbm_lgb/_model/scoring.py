@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cgbm_lgb._fit.settings import thread_count
 from cgbm_lgb._model.trees import CATEGORICAL, DEFAULT_LEFT, NAN_IS_MISSING, ZERO_IS_MISSING, Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.threads import thread_count
 
 #: Fewer rows than this do not pay for starting a thread.
 _ROWS_PER_THREAD = 16_384
@@ -119,7 +119,7 @@ class Forest:
     def run(
         self, loop: Callable[..., None], matrix: Array, n_jobs: int | None, share: int, *rest: Any
     ) -> None:
-        """Run a loop of ``replay`` over all rows, in threads that each take ``share`` at a time."""
+        """Run a loop of ``kernels`` over all rows, in threads that take ``share`` at a time."""
         n_rows = len(matrix)
         if matrix.shape[1] < self._n_columns:
             raise ValueError(f"The trees need {self._n_columns} columns, not {matrix.shape[1]}.")

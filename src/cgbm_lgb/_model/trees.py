@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -168,8 +168,19 @@ class Tree:
         _require(known.all(), "split is on an unknown feature")
 
 
+#: LightGBM's names for a tree's arrays, which its model text and our files both use.
 _DTYPES: dict[str, Any] = {
-    f.name: np.int64 if f.type == "IntArray" else np.float64 for f in fields(Tree)
+    "split_feature": np.int64,
+    "split_gain": np.float64,
+    "threshold": np.float64,
+    **dict.fromkeys(["decision_type", "left_child", "right_child"], np.int64),
+    "leaf_value": np.float64,
+    "leaf_weight": np.float64,
+    "leaf_count": np.int64,
+    "internal_value": np.float64,
+    "internal_weight": np.float64,
+    "internal_count": np.int64,
+    **dict.fromkeys(["cat_boundaries", "cat_threshold"], np.int64),
 }
 
 

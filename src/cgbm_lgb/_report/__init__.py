@@ -9,7 +9,6 @@ from cgbm_lgb._report import figures
 from cgbm_lgb._report.page import Page, quietly
 from cgbm_lgb._utils import files
 from cgbm_lgb.diagnostics._evaluation import unwrap
-from cgbm_lgb.diagnostics._evaluation.totals import add_up
 from cgbm_lgb.plots._canvas import require
 
 __all__ = ["report"]
@@ -50,7 +49,8 @@ def report(
     template = jinja.Template(source, autoescape=True, undefined=jinja.StrictUndefined)
     require("matplotlib")
     if claims is not None:
-        y = add_up(*unwrap(model, X), y, claims)
+        estimator, inner = unwrap(model, X)
+        y = estimator.claim_totals(inner, y, claims)
     page = Page(model, X, y, baseline, sample_weight)
     with figures.style(), quietly():
         html = template.render(page=page, title=title, version=version("cgbm-lgb"))

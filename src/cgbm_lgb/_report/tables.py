@@ -11,25 +11,24 @@ from numpy.typing import ArrayLike
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb.diagnostics._evaluation import final, parts
 from cgbm_lgb.diagnostics._segments import text
-from cgbm_lgb.diagnostics._study import Study, Z
-from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.diagnostics._backtest import Backtest, Z
 
 _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
 
 
-def facts(study: Study, rows_left_out: int) -> dict[str, str]:
-    rows = study.rows
-    found = {"Family": study.ground_up.family.name, "Rows": f"{len(rows):,}"}
+def facts(data: Backtest, rows_left_out: int) -> dict[str, str]:
+    rows = data.rows
+    found = {"Family": data.ground_up.family.name, "Rows": f"{len(rows):,}"}
     if rows_left_out:
         found["Rows without exposure or weight"] = f"{rows_left_out:,}"
     weighted = "" if rows.weight is None else ", weighted"
-    found[f"Exposure{weighted}"] = text(study.volume.sum(), 4)
+    found[f"Exposure{weighted}"] = text(data.volume.sum(), 4)
     actual = rows.weights @ rows.y
     found[f"Actual total{weighted}"] = _numbers(actual)
     with suppress(NotImplementedError):
-        expected = rows.weights @ study.mean
+        expected = rows.weights @ data.mean
         found[f"Expected total{weighted}"] = _numbers(expected)
-        if rows.y.ndim == 1 and not study.is_signed and 0 < expected < np.inf:
+        if rows.y.ndim == 1 and not data.is_signed and 0 < expected < np.inf:
             found["Actual / expected"] = f"{actual / expected:.3f}"
     return found
 
@@ -53,18 +52,14 @@ def settings(model: Any) -> dict[str, str]:
     defaults = inspect.signature(CGBMRegressor).parameters
     found = {}
     for prefix, part in parts(model).items():
-        given = part._fitted_with | {"distribution": part.family_.name} | vars(part.family_)
+        given = {**part.model_.arguments} | {"distribution": part.family_.name} | vars(part.family_)
         for name, value in given.items():
             default = defaults[name].default if name in defaults else None
             if name == "distribution" or repr(value) != repr(default):
                 listed = isinstance(value, list | tuple)
                 found[prefix + name] = ", ".join(map(str, value)) if listed else str(value)
         found[f"{prefix}training rows"] = f"{part.model_.n_rows:,}"
-    if isinstance(model := final(model), FrequencySeverity):
-        if (cap := model._fitted_with["cap"]) is not None:
-            found["cap, and its load"] = f"{text(cap)}, {model.large_loss_load_:.2%}"
-        found["balance factor"] = f"{model.balance_factor_:.4f}"
-    return found
+    return found | final(model).model_.adjustments
 
 
 def parameters(model: Any) -> list[list[str]]:
@@ -79,11 +74,11 @@ def parameters(model: Any) -> list[list[str]]:
     return rows
 
 
-def columns(study: Study) -> list[list[str]]:
+def columns(data: Backtest) -> list[list[str]]:
     """Each feature's range or levels, and its share of missing values."""
     rows = []
-    for label in study.features:
-        values = study.by(label)
+    for label in data.features:
+        values = data.by(label)
         count = len(values)
         span = f"{count:,} level{'s' * (count != 1)}"
         if values.ordered and count:

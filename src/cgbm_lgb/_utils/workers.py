@@ -13,6 +13,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
+from cgbm_lgb._utils.threads import worker_threads
 
 T = TypeVar("T")
 
@@ -43,11 +44,12 @@ def member() -> Member | None:
 
 @contextmanager
 def joined(own: Member) -> Iterator[None]:
-    token = _member.set(own)
+    token, threads = _member.set(own), worker_threads.set(own.n_threads)
     try:
         yield
     finally:
         _member.reset(token)
+        worker_threads.reset(threads)
 
 
 def allreduce_sum(value: T) -> T:

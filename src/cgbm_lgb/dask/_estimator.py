@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from functools import partial
 from typing import Any, Self
 
@@ -10,7 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor, ReadModel, starting_model
+from cgbm_lgb._estimator.init_model import AlreadyRead, read_init_model
+from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.messages import extra
@@ -72,7 +72,8 @@ class DaskCGBMRegressor(CGBMRegressor):
         If a worker fails or the fit is interrupted, all workers stop, and an earlier fit stays.
         """
         rows = X, y, sample_weight, X_val, y_val, sample_weight_val
-        return self._keep(self._on_workers(_fit, *rows, init_model=init_model))
+        self._model = self.on_workers(_fit, *rows, init_model=init_model)
+        return self
 
     def predict(self, X: Any, *, n_trees: Mapping[str, int] | None = None) -> Any:
         """The expected response of each row. For a Dask collection, it is a lazy Series."""
@@ -97,13 +98,7 @@ class DaskCGBMRegressor(CGBMRegressor):
 
     def to_local(self) -> CGBMRegressor:
         """An ordinary ``CGBMRegressor`` with the same trees, which needs no Dask."""
-        local = self._local()
-        local._model, local._fitted_with = self.model_, deepcopy(self._fitted_with)
-        return local
-
-    def _keep(self, model: Model) -> Self:
-        self._model, self._fitted_with = model, self._local()._keep(model)._fitted_with
-        return self
+        return self._local().with_model(self.model_)
 
     def _local(self) -> CGBMRegressor:
         arguments = self.get_params(deep=False)
@@ -112,7 +107,7 @@ class DaskCGBMRegressor(CGBMRegressor):
     def _client(self) -> Any:
         return self.client or extra("distributed", "dask").get_client()
 
-    def _on_workers(
+    def on_workers(
         self,
         function: Callable[..., Any],
         X: Any,
@@ -123,7 +118,10 @@ class DaskCGBMRegressor(CGBMRegressor):
         sample_weight_val: Any = None,
         init_model: Any = None,
     ) -> Any:
-        """Have each worker call ``function(estimator, X=..., y=..., ...)`` on its own rows."""
+        """Each worker calls ``function(estimator, X=..., ...)`` on its rows.
+
+        :meta private:
+        """
         if self.checkpoint is not None:
             raise ValueError(
                 "checkpoint is for one machine: a second run may find other rows on each worker. "
@@ -137,9 +135,8 @@ class DaskCGBMRegressor(CGBMRegressor):
             checks.whole(1, 2**16 - _network.PORTS).check("local_listen_port", port)
         call = partial(function, self._local())
         if init_model is not None:
-            # A path is read here, since the workers may not see the client's files.
-            start = starting_model(init_model, get_family(self.distribution))
-            call = partial(call, init_model=ReadModel(start))
+            start = read_init_model(init_model, get_family(self.distribution))
+            call = partial(call, init_model=AlreadyRead(start))
         return _client_job.run(
             self._client(), _client_job.Job(call, train, validation, port or 0, self.verbose)
         )

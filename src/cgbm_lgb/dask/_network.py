@@ -3,16 +3,30 @@
 import os
 import random
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cgbm_lgb._fit.loop import parameter_booster
+import lightgbm as lgb
+import numpy as np
+
 from cgbm_lgb._utils import workers
 from cgbm_lgb.dask._allreduce import BrokenError
 
 #: A worker takes a free port among so many. A used one stays blocked for about a minute.
 PORTS = 100
+
+
+@contextmanager
+def network(machines: Sequence[str], port: int) -> Iterator[None]:
+    """Connect this thread to the other workers, for all the boosters that it makes."""
+    quiet = {"verbosity": -1, "feature_pre_filter": False, "num_threads": 1}
+    owner = lgb.Booster(quiet, lgb.Dataset(np.arange(10.0).reshape(-1, 1), params=quiet))
+    owner.set_network(list(machines), port, num_machines=len(machines))
+    try:
+        yield
+    finally:
+        owner.free_network()
 
 
 class Link:
@@ -30,12 +44,10 @@ class Link:
                 [(socket.gethostbyname(host), self._reserve(reserved))]
             )
         self._addresses, self._rank = addresses, rank
-        with parameter_booster.network(
-            [f"{ip}:{port}" for ip, port in addresses], addresses[rank][1]
-        ):
+        with network([f"{ip}:{port}" for ip, port in addresses], addresses[rank][1]):
             try:
                 yield
-            except parameter_booster.Error as error:
+            except lgb.basic.LightGBMError as error:
                 if "Socket" not in str(error):
                     raise
                 raise BrokenError(f"LightGBM lost its connection: {error}") from error

@@ -12,12 +12,12 @@ import pandas as pd
 from scipy import special
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._data.observations import finite
+from cgbm_lgb._data.roles import finite
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics._evaluation import Evaluation, evaluate, is_ours, takes_counts
 from cgbm_lgb.diagnostics._evaluation.comparing import masses
-from cgbm_lgb.diagnostics._evaluation.totals import COUNTS_ALONE
+from cgbm_lgb.pricing._observed import COUNTS_ALONE
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing import Compound

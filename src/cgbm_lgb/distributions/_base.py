@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from itertools import product
 from typing import Any
 
@@ -18,6 +18,7 @@ from cgbm_lgb.distributions._support import REAL, Support
 
 #: The derivative of ``-logpdf`` in one parameter, and the information about it if that is known.
 Gradient = tuple[Array, Array | None]
+Average = Callable[..., Any]
 
 
 class Family(ABC):
@@ -285,9 +286,17 @@ class Family(ABC):
         return None
 
     def after_pilot(
-        self, y: Array, weight: Array, pilot: PredictedDistribution, boosted: Collection[str]
+        self,
+        y: Array,
+        weight: Array,
+        pilot: PredictedDistribution,
+        boosted: Collection[str],
+        average: Average = np.average,
     ) -> Family:
-        """This family, given the pilot's predictions and which of its parameters got trees."""
+        """This family, given the pilot's predictions and which of its parameters got trees.
+
+        On a cluster, ``average(values, weights=...)`` is over the rows of all workers.
+        """
         return self
 
     def rescaled(self, factor: float) -> tuple[Family, tuple[str, ...]]:

@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 from scipy import optimize, special
 
-from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb.distributions._base import Family, Gradient, unit_moments
+from cgbm_lgb.distributions._base import Average, Family, Gradient, unit_moments
 from cgbm_lgb.distributions._links import LOG
 from cgbm_lgb.distributions._numerics import half_mean_difference, positive_quantile
 from cgbm_lgb.distributions._predicted import PredictedDistribution
@@ -49,18 +48,23 @@ class Tweedie(Family):
         return Tweedie(_PILOT_POWER) if self.power is None else None
 
     def after_pilot(
-        self, y: Array, weight: Array, pilot: PredictedDistribution, boosted: Collection[str]
+        self,
+        y: Array,
+        weight: Array,
+        pilot: PredictedDistribution,
+        boosted: Collection[str],
+        average: Average = np.average,
     ) -> Family:
         """Maximise the likelihood over the power and the dispersion's level, given the means."""
         mean, dispersion = pilot.parameters["mean"], pilot.parameters["dispersion"]
         # Trees for the dispersion have learnt the variance, so that is what a new power keeps.
-        log_mean = np.log(mean) if "dispersion" in boosted else workers.mean(np.log(mean))
+        log_mean = np.log(mean) if "dispersion" in boosted else average(np.log(mean))
 
         def loss(point: Array) -> float:
             family = Tweedie(point[0])
             scaled = dispersion * np.exp(point[1] + (_PILOT_POWER - point[0]) * log_mean)
             totals = family.totals({"mean": mean, "dispersion": scaled}, pilot.exposure)
-            return -float(workers.mean(family.logpdf(y, **totals), weight))
+            return -float(average(family.logpdf(y, **totals), weights=weight))
 
         best = optimize.minimize(
             loss,

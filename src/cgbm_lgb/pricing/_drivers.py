@@ -6,18 +6,18 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._model.explain import MOMENTS, Figure, with_base
+from cgbm_lgb._estimator.pipelines import unwrap
+from cgbm_lgb._model.explain import MOMENTS, Statistic, with_base
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import count_rows
-from cgbm_lgb.pricing._pipelines import unwrap
 from cgbm_lgb.pricing._totals.policies import blocks
 
 
 def drivers(
     model: Any,
     X: Any,
-    of: str | Figure = "variance",
+    of: str | Statistic = "variance",
     *,
     background: Any = None,
     n_draws: int = 32,
@@ -41,6 +41,16 @@ def drivers(
         random order and in its reverse. The noise falls as the root of this number.
     **terms : column or float
         A FrequencySeverity's ``deductible`` and ``limit``.
+
+    Returns
+    -------
+    DataFrame
+        A row for each row of X, with a column for each feature and ``base``.
+
+    References
+    ----------
+    Štrumbelj and Kononenko (2014), Explaining prediction models and individual predictions with
+    feature contributions.
     """
     checks.whole(1).check("n_draws", n_draws)
     if not callable(of):

@@ -1,7 +1,8 @@
-"""Learning from experience: the severity, the counts that it lets be seen, and the balance."""
+"""Fitting a frequency and a severity together, with the large-loss load and the balance."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -9,15 +10,19 @@ from sklearn.base import clone
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.observations import read_observations
+from cgbm_lgb._data.roles import read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._fit import new_rows
+from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution
 from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.pricing import _part_data
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
-from cgbm_lgb.pricing._model import Pair, one_claim
-from cgbm_lgb.pricing._part_data import View, with_model
+from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
+from cgbm_lgb.pricing._part_data import PartData
 from cgbm_lgb.pricing._totals import Compound
 from cgbm_lgb.pricing._totals.policies import closed_under_sums
 
@@ -25,16 +30,15 @@ from cgbm_lgb.pricing._totals.policies import closed_under_sums
 _FAR = 0.1
 
 #: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
-Step = Callable[[CGBMRegressor, View], CGBMRegressor]
+Step = Callable[[CGBMRegressor, PartData], CGBMRegressor]
 
 
 def fit(
     frequency: CGBMRegressor,
     severity: CGBMRegressor,
     experience: Experience,
-    balance: bool,
-    cap: float | None,
-) -> Pair:
+    arguments: Mapping[str, Any],
+) -> FrequencySeverityModel:
     """Fit these two estimators, whose arguments are completed on the way."""
     policies, claims = experience.policies, experience.claims
     columns = frames.labels_of(policies)
@@ -59,26 +63,37 @@ def fit(
     if experience.single:
         severity.exposure = None
 
-    def step(estimator: CGBMRegressor, view: View) -> CGBMRegressor:
-        roles = {"exposure": view.roles.exposure, "offset": view.roles.offsets, "weight": WEIGHT}
-        model = clone(estimator).set_params(**roles).fit(view.frame, view.y).model_
+    def step(estimator: CGBMRegressor, part: PartData) -> CGBMRegressor:
+        roles = {"exposure": part.roles.exposure, "offset": part.roles.offsets, "weight": WEIGHT}
+        model = clone(estimator).set_params(**roles).fit(part.frame, part.y).model_
         # From here on it reads X as the user described it, without the columns of our own.
         own = _part_data.roles_of(estimator, policies)
         known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
         schema = replace(model.schema, columns=tuple(known if estimator is severity else columns))
-        return clone(estimator)._keep(replace(model, roles=own, schema=schema))
+        given = {**model.arguments, **storable({name: getattr(estimator, name) for name in roles})}
+        return clone(estimator).with_model(
+            replace(model, roles=own, schema=schema, arguments=given)
+        )
 
-    return learn(frequency, severity, experience, balance, cap, step)
+    return _estimate(frequency, severity, experience, arguments, step)
 
 
-def learn(
+def recalibrated(model: FrequencySeverityModel, experience: Experience) -> FrequencySeverityModel:
+    def step(estimator: CGBMRegressor, part: PartData) -> CGBMRegressor:
+        moved = new_rows.recalibrated(part.reader(estimator), part.frame, part.y)
+        return _changed(estimator, intercepts=moved.intercepts, balance_ratio=moved.balance_ratio)
+
+    return _estimate(model.frequency, model.severity, experience, model.arguments, step)
+
+
+def _estimate(
     frequency: CGBMRegressor,
     severity: CGBMRegressor,
     experience: Experience,
-    balance: bool,
-    cap: float | None,
+    arguments: Mapping[str, Any],
     step: Step,
-) -> Pair:
+) -> FrequencySeverityModel:
+    balance, cap = arguments["balance"], arguments["cap"]
     weights = experience.claims[WEIGHT].to_numpy()
     if not weights.any():
         raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
@@ -89,9 +104,11 @@ def learn(
     with frames.located("the frequency"):
         frequency = step(frequency, counts)
 
-    counted = counts.roles.observe(frequency.family_, counts.frame, counts.y, None).informative()
+    counted = read_observations(
+        frequency.family_, counts.roles, counts.frame, counts.y, None
+    ).informative()
     frame = counts.frame[counted]
-    seen = frame[WEIGHT].to_numpy() * counts.seen_by(frequency).predict(frame)
+    seen = frame[WEIGHT].to_numpy() * frequency.with_model(counts.reader(frequency)).predict(frame)
     observed, claim = float(weights @ experience.amounts), one_claim(severity, frame)
     load, factor = observed / float(weights @ amounts.y) - 1, 1.0
     expected = float(seen @ claim.mean())
@@ -114,14 +131,14 @@ def learn(
     shifts = {name: value - unbalanced[name] for name, value in severity.intercepts_.items()}
     claim = _shifted(severity.family_, claim, shifts)
     ratio = _observed_over_expected(severity, claim, seen, replace(experience, policies=frame))
-    return Pair(frequency, severity, load, factor, ratio)
+    return FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio)
 
 
-def log_likelihood(pair: Pair, experience: Experience) -> float:
+def log_likelihood(model: FrequencySeverityModel, experience: Experience) -> float:
     """The weighted mean per policy, for its count and its amounts as they were observed."""
-    severity, claims = pair.severity, experience.claims
+    severity, claims = model.severity, experience.claims
     total, weight = _summed(
-        pair.frequency, _part_data.of_counts(pair.frequency, severity, experience)
+        model.frequency, _part_data.of_counts(model.frequency, severity, experience)
     )
     if not (weights := claims[WEIGHT].to_numpy()).any():
         return total / weight
@@ -136,28 +153,21 @@ def log_likelihood(pair: Pair, experience: Experience) -> float:
     return float(total + weights[weights > 0] @ sums[weights > 0]) / weight
 
 
-def fixed_parameters(estimator: CGBMRegressor) -> set[str]:
-    """The parameters that the fit was told to hold at a value."""
-    arguments = estimator._fitted_with
-    own = arguments.get("per_parameter") or {}
-    return {
-        name
-        for name in estimator.family_.parameters
-        if own.get(name, {}).get("fixed", arguments.get("fixed")) is not None
-    }
+def _changed(estimator: CGBMRegressor, **changes: Any) -> CGBMRegressor:
+    return estimator.with_model(replace(estimator.model_, **changes))
 
 
-def _summed(estimator: CGBMRegressor, view: View) -> tuple[float, float]:
+def _summed(estimator: CGBMRegressor, part: PartData) -> tuple[float, float]:
     """The weighted log-likelihood of the rows that count, and their total weight."""
-    likelihood = view.seen_by(estimator)._likelihood(view.frame, view.y, None)
+    likelihood = new_rows.objective_on(part.reader(estimator), part.frame, part.y)
     return -likelihood.loss() * likelihood.rows.total_weight, likelihood.rows.total_weight
 
 
-def _is_free(severity: CGBMRegressor, view: View) -> bool:
+def _is_free(severity: CGBMRegressor, part: PartData) -> bool:
     """Whether the amounts are complete, and their level is the fit's to choose."""
     family = severity.family_
-    complete = not view.roles.observe(family, view.frame, view.y, None).bounds
-    return complete and fixed_parameters(severity).isdisjoint(family.rescaled(1.0)[1])
+    complete = not read_observations(family, part.roles, part.frame, part.y, None).bounds
+    return complete and severity.model_.fixed_parameters.isdisjoint(family.rescaled(1.0)[1])
 
 
 def _shifted(
@@ -183,7 +193,7 @@ def _bend_tail(
     def shortfall(shift: float) -> float:
         return float(target / (claims @ _shifted(family, amounts, {name: shift}).mean()) - 1)
 
-    movable = family.heavy_tailed and name not in fixed_parameters(severity)
+    movable = family.heavy_tailed and name not in severity.model_.fixed_parameters
     if not (movable and shortfall(-10) * shortfall(10) < 0):
         return None
     shift = optimize.brentq(shortfall, -10, 10, xtol=1e-14)
@@ -193,7 +203,7 @@ def _bend_tail(
         f"{np.exp(shift):.2g}. For layers and VaR by the fitted tail, pass balance=False."
     )
     intercepts = {**model.intercepts, name: model.intercepts[name] + shift}
-    return with_model(severity, intercepts=intercepts, balance_ratio=np.nan)
+    return _changed(severity, intercepts=intercepts, balance_ratio=np.nan)
 
 
 def _rescale(
@@ -219,7 +229,7 @@ def _rescale(
         shift = float(found.root)
     intercepts = {**model.intercepts, **{name: model.intercepts[name] + shift for name in names}}
     ratio = model.balance_ratio / factor
-    return with_model(severity, family=family, intercepts=intercepts, balance_ratio=ratio)
+    return _changed(severity, family=family, intercepts=intercepts, balance_ratio=ratio)
 
 
 def _observed_over_expected(
@@ -229,9 +239,9 @@ def _observed_over_expected(
     roles, frame, claims = severity.model_.roles, experience.policies, experience.claims
     if isinstance(roles.censoring, Label) and roles.censoring not in frame.columns:
         return np.nan
-    low = _part_data.bound(frame, roles.truncation, "the truncation", -np.inf)
-    high = _part_data.bound(frame, roles.censoring, "the censoring", np.inf)
-    limits = _part_data.bound(claims, roles.censoring, "the censoring", np.inf)
+    low = read_bound(frame, roles.truncation, "the truncation", -np.inf)
+    high = read_bound(frame, roles.censoring, "the censoring", np.inf)
+    limits = read_bound(claims, roles.censoring, "the censoring", np.inf)
     observed = claims[WEIGHT].to_numpy() @ np.minimum(experience.amounts, limits)
     with np.errstate(all="ignore"):
         means = Incomplete(severity.family_).mean(

@@ -1,28 +1,35 @@
 """The estimator of total claims: a model of their number, and one of their amounts."""
 
-from collections.abc import Mapping
-from copy import copy
+from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import clone
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import Roles
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._estimator.base import Estimator, Observed
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import winsorise
-from cgbm_lgb._utils import checks, files
+from cgbm_lgb._model.explain import ShapValues
+from cgbm_lgb._model.file_format import ModelFile, storable
+from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import warn
-from cgbm_lgb.distributions import Family, get_family
-from cgbm_lgb.pricing import _experience, _fitting, _limit_tables, _part_data
-from cgbm_lgb.pricing._explaining import Explaining
-from cgbm_lgb.pricing._model import Pair
+from cgbm_lgb.distributions import get_family
+from cgbm_lgb.pricing import (
+    _experience,
+    _explaining,
+    _fitting,
+    _limit_tables,
+    _observed,
+    _part_data,
+)
+from cgbm_lgb.pricing._model import FrequencySeverityModel
 from cgbm_lgb.pricing._totals import Compound, Portfolio
 from cgbm_lgb.pricing._totals.policies import check_families
 
@@ -30,10 +37,9 @@ from cgbm_lgb.pricing._totals.policies import check_families
 Term = str | ArrayLike | None
 
 _SETTINGS = ("balance", "cap", "amount", "key")
-_FIGURES = ("large_loss_load", "balance_factor", "balance_ratio")
 
 
-class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class FrequencySeverity(Estimator[FrequencySeverityModel]):
     """Total claims as a number of claims, each with an independent amount.
 
     Parameters
@@ -50,7 +56,23 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     amount, key : column
         In the table ``claims``: the amount, and the column that links a claim to its row of X.
         They are needed only where the table leaves a doubt.
+
+    Notes
+    -----
+    The total is ``S = Y_1 + ... + Y_N``, so the pure premium is ``E[N] E[Y]``.
+
+    Examples
+    --------
+    >>> import cgbm_lgb as cg
+    >>> policies = cg.datasets.simulate_motor(2000).policies
+    >>> counts = cg.CGBMRegressor("poisson", exposure="Exposure", features=["BonusMalus"])
+    >>> model = cg.FrequencySeverity(counts, cg.CGBMRegressor("gamma", features=["VehPower"]))
+    >>> premiums = model.fit(policies, policies[["ClaimNb", "ClaimTotal"]]).predict(policies)
+    >>> print(round(premiums.sum() / policies["ClaimTotal"].sum(), 6))
+    1.0
     """
+
+    takes_claim_counts = True
 
     def __init__(
         self,
@@ -72,34 +94,77 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> Self:
         """Fit afresh. If this fails or is interrupted, an earlier fit stays as it was.
 
-        y has two columns, the number of claims and their total amount. Or it is the number alone,
-        and ``claims`` has a row for each claim: a table of the amount beside the policy's key or
-        its features, a Series of amounts under X's index labels, or a pair (features, amounts).
+        Parameters
+        ----------
+        X : table
+            A row for each policy.
+        y : array
+            Two columns, the number of claims and their total amount. With ``claims``, the number.
+        sample_weight : array
+            Each policy's weight, which its claims share.
+        claims : table
+            A row for each claim: a table of the amount beside the policy's key or its features, a
+            Series of amounts under X's index labels, or a pair (features, amounts).
+
+        Returns
+        -------
+        self
         """
-        self._check_arguments()
+        _check_arguments(self)
         frames.labels_of(frame := frames.as_frame(X))
         frequency, severity = clone(self.frequency), clone(self.severity)
         seen = self._read(frequency, severity, frame, y, sample_weight, claims, True)
-        self._pair = _fitting.fit(frequency, severity, seen, self.balance, self.cap)
-        self._fitted_with = {name: getattr(self, name) for name in _SETTINGS}
+        arguments = storable({name: getattr(self, name) for name in _SETTINGS})
+        self._model = _fitting.fit(frequency, severity, seen, arguments)
         return self
 
     def predict(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Array:
-        """The pure premium: each row's expected payments, exposure included."""
+        """The pure premium.
+
+        Parameters
+        ----------
+        X, deductible, limit
+            As for ``predict_dist``.
+
+        Returns
+        -------
+        array of shape (rows,)
+            Each row's expected payments, exposure included.
+        """
         return self.predict_dist(X, deductible=deductible, limit=limit).mean()
 
     def predict_dist(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Compound:
         """The distribution of each row's total payments.
 
-        Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid. Both are ground-up
-        amounts: the name of a column of X, one amount, or one for each row. NaN means none.
+        Of each claim Y, ``min(Y, limit) - min(Y, deductible)`` is paid.
+
+        Parameters
+        ----------
+        X : table
+            A row for each policy.
+        deductible, limit : column, float or array
+            Ground-up amounts: a column of X, one for all rows, or one for each. NaN means none.
+
+        Returns
+        -------
+        Compound
         """
         frame = self.model_.frame(X)
         terms = _term(frame, deductible, "deductible"), _term(frame, limit, "limit")
         return Compound(*self.model_.predict(frame), *terms)
 
     def predict_params(self, X: Any) -> pd.DataFrame:
-        """A column for each parameter, such as ``frequency__mean``, per year and per claim."""
+        """The parameters of both distributions.
+
+        Parameters
+        ----------
+        X : table
+
+        Returns
+        -------
+        DataFrame
+            A column for each, such as ``frequency__mean``, per year and per claim.
+        """
         frame = self.model_.frame(X)
         totals = Compound(*self.model_.predict(frame, per_unit=True))
         return pd.DataFrame(totals.parameters, frame.index)
@@ -109,8 +174,18 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     ) -> Portfolio:
         """The distribution of the total over all rows, or over each segment.
 
-        ``by`` is a column of X, a list of columns, or a label for each row. The policies are
-        taken as independent, and their parameters as known.
+        The policies are taken as independent, and their parameters as known.
+
+        Parameters
+        ----------
+        X, deductible, limit
+            As for ``predict_dist``.
+        by : column, list of columns, or array
+            Each row's segment.
+
+        Returns
+        -------
+        Portfolio
         """
         frame = self.model_.frame(X)
         policies = self.predict_dist(frame, deductible=deductible, limit=limit)
@@ -119,9 +194,19 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     def increased_limit_factors(
         self, X: Any, limits: ArrayLike, basic: float | None = None
     ) -> pd.DataFrame:
-        """For each limit on a claim: these policies' premium, and its ratio to that at ``basic``.
+        """What each limit on a claim does to the premium of some policies.
 
-        By default the basic limit is the first.
+        Parameters
+        ----------
+        X : table
+        limits : list of amounts
+        basic : float
+            The limit whose factor is 1. By default the first.
+
+        Returns
+        -------
+        DataFrame
+            By limit: the ``premium``, the expected payment ``per_claim``, and the ``factor``.
         """
         return _limit_tables.increased_limit_factors(
             *self.model_.predict(self.model_.frame(X)), limits, basic
@@ -130,58 +215,92 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
     def deductible_credits(
         self, X: Any, deductibles: ArrayLike, limit: float | None = None
     ) -> pd.DataFrame:
-        """For each deductible on a claim: these policies' premium, and the share that it saves."""
+        """What each deductible on a claim does to the premium of some policies.
+
+        Parameters
+        ----------
+        X : table
+        deductibles : list of amounts
+        limit : float
+            A ground-up limit on each claim.
+
+        Returns
+        -------
+        DataFrame
+            By deductible: the ``premium``, the share of ``claims_removed``, and the ``credit``,
+            which is the share of the premium that it saves.
+        """
         return _limit_tables.deductible_credits(
             *self.model_.predict(self.model_.frame(X)), deductibles, limit
         )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
-        """The weighted mean log-likelihood per policy, of its count and its amounts as observed."""
+        """The weighted mean log-likelihood per policy, of its count and its amounts as observed.
+
+        Parameters
+        ----------
+        X, y, sample_weight, claims
+            As for ``fit``.
+
+        Returns
+        -------
+        float
+            Higher is better.
+        """
         frame = self.model_.frame(X)
         # A search hands claims= to fit, but not to score.
         if claims is None and np.shape(y)[1:] in ((), (1,)):
-            weight = _weight(self.frequency_.model_.roles, frame, sample_weight, False)
+            weight = _weight(self.model_.roles, frame, sample_weight, False)
             seen = _experience.from_counts(frame, y, weight)
             warn(
                 "y has one column, so this score is of the number of claims alone, and says "
                 "nothing of the severity. Give their total as a second column, or claims=."
             )
         else:
-            seen = self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
+            seen = self._read_new(frame, y, sample_weight, claims)
         return _fitting.log_likelihood(self.model_, seen)
 
-    def hold(self, values: Mapping[Label, Any]) -> Self:
-        """A copy that scores all rows at one value of some features or offset columns."""
-        held = copy(self)
-        held._pair = self.model_.hold(values)
-        return held
+    def observe(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Observed:
+        rows, totals, note = _observed.observe(self.model_, frame, y, sample_weight)
+        return Observed(kept := rows.informative(), rows[kept], totals[kept], note)
 
-    def save(self, path: files.PathLike) -> None:
-        """Write the fitted model to one file, which ``cgbm_lgb.load`` reads."""
-        pair = self.model_
-        document = {role: part._to_document() for role, part in pair.parts.items()}
-        figures = {name: getattr(pair, name) for name in _FIGURES}
-        arguments = {name: np.asarray(value).item() for name, value in self._fitted_with.items()}
-        files.write(
-            path, {"kind": "FrequencySeverity", "arguments": arguments, **document, **figures}
-        )
+    def claim_totals(self, X: Any, y: Any, claims: Any) -> Array:
+        return _observed.claim_totals(self.model_, self._read_new(X, y, None, claims))
+
+    def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
+        experience = self._read_new(X, y, sample_weight, claims)
+        return self.with_model(_fitting.recalibrated(self.model_, experience))
 
     @classmethod
-    def _from_document(cls, document: Any, own: Family | tuple[Family, Family] | None) -> Self:
-        """``own`` is the family that is not built in, or both."""
-        parts = []
-        for k, saved in enumerate((document["frequency"], document["severity"])):
-            family = own[k] if isinstance(own, tuple) else own
-            parts.append(
-                CGBMRegressor._from_document(saved, None if saved["family"]["built_in"] else family)
-            )
-        arguments = {name: document["arguments"][name] for name in _SETTINGS}
-        frequency, severity = parts
-        model = cls(clone(frequency), clone(severity), **arguments)
-        model._check_arguments()
-        model._pair = Pair(frequency, severity, *(float(document[name]) for name in _FIGURES))
-        model._fitted_with = arguments
-        return model
+    def from_file(cls, content: ModelFile) -> Self:
+        """The estimator in a model file.
+
+        :meta private:
+        """
+        frequency, severity = (
+            CGBMRegressor.from_file(ModelFile("CGBMRegressor", [own])) for own in content.models
+        )
+        model = FrequencySeverityModel(frequency, severity, *content.values)
+        _check_arguments(estimator := cls(clone(frequency), clone(severity), **model.arguments))
+        return estimator.with_model(model)
+
+    def _to_file(self) -> ModelFile:
+        model = self.model_
+        values = model.arguments, model.large_loss_load, model.balance_factor, model.balance_ratio
+        return ModelFile("FrequencySeverity", [p.model_ for p in model.parts.values()], values)
+
+    def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues:
+        return _explaining.shap_values(self.model_, frame, parameter)
+
+    def _sweep(
+        self, frame: pd.DataFrame, label: Label, of: str | float | None, grid: Iterable[Any] | None
+    ) -> tuple[str | float, pd.Index, Iterator[Array]]:
+        of = "mean" if of is None else of
+        return of, *_explaining.sweep(self.model_, frame, label, of, grid)
+
+    @property
+    def parts_(self) -> dict[str, CGBMRegressor]:
+        return self.model_.parts
 
     @property
     def frequency_(self) -> CGBMRegressor:
@@ -203,47 +322,9 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
         """By how much the balance scaled the severity, beyond the large-loss load."""
         return self.model_.balance_factor
 
-    @property
-    def balance_ratio_(self) -> float:
-        """The observed over the expected total on the training rows, both weighted."""
-        return self.model_.balance_ratio
-
-    @property
-    def n_trees_(self) -> dict[str, int]:
-        """The number of trees kept for each parameter, such as ``frequency__mean``."""
-        return {key: part.n_trees_[name] for key, (part, name) in self.model_.parameters.items()}
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of columns of the training table, features or not."""
-        return self.frequency_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        """The names of those columns."""
-        return self.frequency_.feature_names_in_
-
-    @property
-    def model_(self) -> Pair:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        return self._pair
-
-    def _check_arguments(self) -> None:
-        for name in ("frequency", "severity"):
-            if not isinstance(part := getattr(self, name), CGBMRegressor):
-                raise TypeError(f"{name} must be a CGBMRegressor, not {part!r}.")
-        check_families(*(get_family(part.distribution) for part in (self.frequency, self.severity)))
-        checks.FLAG.check("balance", self.balance)
-        if self.cap is None:
-            return
-        if not (isinstance(self.cap, Real) and self.cap > 0):
-            raise ValueError(f"cap must be an amount above 0, not {self.cap!r}.")
-        if self.severity.truncation is not None or self.severity.censoring is not None:
-            raise ValueError(
-                "cap cannot go with truncation or censoring, which hide the total that its load "
-                "restores. To keep large claims from ruling the fit, lower the censoring."
-            )
+    def _read_new(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> _experience.Experience:
+        frame = self.model_.frame(X)
+        return self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
 
     def _read(
         self,
@@ -269,19 +350,33 @@ class FrequencySeverity(Explaining, RegressorMixin, BaseEstimator):  # type: ign
             frame, y, weight, claims, self.amount, self.key, other.labels
         )
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_pair")
-
     def __sklearn_tags__(self) -> Any:
         tags = CGBMRegressor().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
 
 
-def _weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, tamed: bool) -> pd.Series:
+def _check_arguments(model: FrequencySeverity) -> None:
+    for name in ("frequency", "severity"):
+        if not isinstance(part := getattr(model, name), CGBMRegressor):
+            raise TypeError(f"{name} must be a CGBMRegressor, not {part!r}.")
+    check_families(*(get_family(part.distribution) for part in (model.frequency, model.severity)))
+    checks.FLAG.check("balance", model.balance)
+    if model.cap is None:
+        return
+    if not (isinstance(model.cap, Real) and model.cap > 0):
+        raise ValueError(f"cap must be an amount above 0, not {model.cap!r}.")
+    if model.severity.truncation is not None or model.severity.censoring is not None:
+        raise ValueError(
+            "cap cannot go with truncation or censoring, which hide the total that its load "
+            "restores. To keep large claims from ruling the fit, lower the censoring."
+        )
+
+
+def _weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, to_learn: bool) -> pd.Series:
     given = roles.read_weight(frame, sample_weight)
-    if tamed and given is not None:
-        lowered = winsorise.tamed_weights(given, 1.0)
+    if to_learn and given is not None:
+        lowered = winsorise.winsorised_weights(given, 1.0)
         given = given if lowered is None else lowered
     return pd.Series(1.0 if given is None else given, frame.index, name=roles.weight)
 

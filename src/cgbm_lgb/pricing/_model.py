@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data.frames import Label, column
-from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._data.learn_schema import extend_feature
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._data.schema import Feature, Schema, translate_codes
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
@@ -19,25 +21,37 @@ from cgbm_lgb.distributions import PredictedDistribution
 
 
 @dataclass(frozen=True, eq=False)
-class Pair:
+class FrequencySeverityModel:
     """Both models read X through one schema, so that a fault in it is found and told once."""
 
     frequency: CGBMRegressor
     severity: CGBMRegressor
-    large_loss_load: float = 0.0
-    balance_factor: float = 1.0
-    balance_ratio: float = np.nan
+    #: The estimator's other arguments at the time of the fit.
+    arguments: Mapping[str, Any]
+    large_loss_load: float
+    balance_factor: float
+    balance_ratio: float
 
     @property
     def parts(self) -> dict[str, CGBMRegressor]:
-        return {"frequency": self.frequency, "severity": self.severity}
+        return {"frequency__": self.frequency, "severity__": self.severity}
+
+    @property
+    def roles(self) -> Roles:
+        return self.frequency.model_.roles
+
+    @property
+    def adjustments(self) -> dict[str, str]:
+        cap, load = self.arguments["cap"], self.large_loss_load
+        capped = {} if cap is None else {"cap, and its load": f"{cap:,.10g}, {load:.2%}"}
+        return capped | {"balance factor": f"{self.balance_factor:.4f}"}
 
     @cached_property
     def parameters(self) -> dict[str, tuple[CGBMRegressor, str]]:
         """Under names such as ``frequency__mean``: each parameter's model, and its name there."""
         return {
-            f"{role}__{name}": (part, name)
-            for role, part in self.parts.items()
+            prefix + name: (part, name)
+            for prefix, part in self.parts.items()
             for name in part.family_.parameters
         }
 
@@ -63,11 +77,11 @@ class Pair:
     ) -> tuple[PredictedDistribution, PredictedDistribution]:
         """Each row's number of claims, and one claim. ``matrix`` is the frame, encoded."""
         matrix = self.schema.encode(frame) if matrix is None else matrix
-        exposure = None if per_unit else self.frequency.model_.roles.read_exposure(frame)
+        exposure = None if per_unit else self.roles.read_exposure(frame)
         of_counts, of_amounts = self.split(matrix)
         return (
-            _distribution(self.frequency, frame, of_counts, exposure),
-            _distribution(self.severity, frame, of_amounts, None),
+            self.frequency.model_.distribution(frame, exposure, matrix=of_counts),
+            self.severity.model_.distribution(frame, None, matrix=of_amounts),
         )
 
     def split(self, matrix: Array) -> tuple[Array, Array]:
@@ -75,7 +89,7 @@ class Pair:
         count = len(self.frequency.model_.schema.features)
         return matrix[:, :count], _recode(matrix, self._for_severity)
 
-    def hold(self, values: Mapping[Label, Any]) -> Pair:
+    def hold(self, values: Mapping[Label, Any]) -> FrequencySeverityModel:
         held, unknown = {}, set(values)
         for role, part in self.parts.items():
             known = {*part.model_.schema.labels, *part.model_.roles.offsets.values()}
@@ -83,21 +97,11 @@ class Pair:
             unknown -= known
         for label in unknown:
             self.schema.position(label)
-        return replace(self, frequency=held["frequency"], severity=held["severity"])
+        return replace(self, frequency=held["frequency__"], severity=held["severity__"])
 
     @cached_property
     def _for_severity(self) -> list[tuple[int, Array | None]]:
         return _recoding(self.schema, self.severity.model_.schema)
-
-
-def _distribution(
-    part: CGBMRegressor, frame: pd.DataFrame, matrix: Array, exposure: Array | None
-) -> PredictedDistribution:
-    model = part.model_
-    offsets, links = model.roles.read_offsets(frame), model.family.links
-    scores = model.link_scale(matrix, offsets, list(links), None, part._n_jobs)
-    values = {name: links[name].inverse(eta) for name, eta in zip(links, scores, strict=True)}
-    return model.family.distribution(exposure=exposure, **values)
 
 
 def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribution:
@@ -106,12 +110,12 @@ def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribu
 
     def widened(own: Feature) -> Feature:
         if own.held is None and own.kind != "numeric":
-            return own.extended(column(frame, own.label, "a feature"))
+            return extend_feature(own, column(frame, own.label, "a feature"))
         return replace(own, had_missing=True)
 
     wider = replace(schema, features=tuple(map(widened, schema.features)))
     matrix = _recode(wider.encode(frame), _recoding(wider, schema))
-    return _distribution(severity, frame, matrix, None)
+    return severity.model_.distribution(frame, None, matrix=matrix)
 
 
 def _recoding(shared: Schema, schema: Schema) -> list[tuple[int, Array | None]]:
@@ -121,7 +125,7 @@ def _recoding(shared: Schema, schema: Schema) -> list[tuple[int, Array | None]]:
     for own in schema.features:
         position, codes = positions[own.label, own.kind], None
         if (levels := shared.features[position].levels) != own.levels:
-            found = pd.Index(own.levels).get_indexer([*levels, None])
+            found = pd.Index(own.levels).get_indexer(levels)
             codes = np.where(found < 0, np.nan, found)
         recoding.append((position, codes))
     return recoding
@@ -132,5 +136,5 @@ def _recode(matrix: Array, recoding: list[tuple[int, Array | None]]) -> Array:
     result = np.empty((len(matrix), len(recoding)), order="F")
     for (position, codes), out in zip(recoding, result.T, strict=True):
         shared = matrix[:, position]
-        out[:] = shared if codes is None else codes[np.nan_to_num(shared, nan=-1).astype(int)]
+        out[:] = shared if codes is None else translate_codes(shared, codes)
     return result

@@ -1,17 +1,15 @@
-"""How each of the two models sees the same experience: its rows, and their columns' roles."""
+"""From policies with their claims, to the rows of the frequency and those of the severity."""
 
-from copy import copy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import Roles
+from cgbm_lgb._data.roles import Roles, read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._model.model import Model
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.distributions.zero_inflated import ZeroInflated
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
@@ -24,24 +22,17 @@ _SEEN = "offset for hidden claims"
 _THINNED = (*MIXED_POISSON, ZeroInflated)
 
 
-class View(NamedTuple):
+class PartData(NamedTuple):
+    """The rows that one of the two models learns from."""
+
     frame: pd.DataFrame
     y: pd.Series
     roles: Roles
 
-    def seen_by(self, estimator: CGBMRegressor) -> CGBMRegressor:
-        """A copy of a fitted estimator that reads the frame in these roles."""
+    def reader(self, estimator: CGBMRegressor) -> Model:
+        """A fitted estimator's model, changed to read the frame in these roles."""
         schema = replace(estimator.model_.schema, columns=tuple(frames.labels_of(self.frame)))
-        return with_model(estimator, roles=self.roles, schema=schema)
-
-
-def with_model(estimator: CGBMRegressor, **changes: Any) -> CGBMRegressor:
-    """A copy of a fitted estimator with the same trees, and some other state replaced."""
-    result = copy(estimator)
-    result._model = replace(estimator.model_, **changes)
-    # Laying the trees out for scoring can take longer than the scoring.
-    vars(result._model)["_forest"] = estimator.model_._forest
-    return result
+        return replace(estimator.model_, roles=self.roles, schema=schema)
 
 
 def roles_of(estimator: CGBMRegressor, frame: pd.DataFrame) -> Roles:
@@ -51,7 +42,7 @@ def roles_of(estimator: CGBMRegressor, frame: pd.DataFrame) -> Roles:
     return Roles.from_arguments(family, frame.columns, vars(estimator), False)
 
 
-def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | None) -> View:
+def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | None) -> PartData:
     claims, amounts = experience.claims, experience.amounts
     roles, family = roles_of(severity, claims), get_family(severity.distribution)
     if not experience.single:
@@ -80,31 +71,26 @@ def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | Non
     if cap is not None:
         amounts = np.minimum(amounts, cap * claims[NUMBER].to_numpy())
     exposure = None if experience.single else NUMBER
-    return View(claims, amounts, replace(roles, exposure=exposure, weight=WEIGHT))
+    return PartData(claims, amounts, replace(roles, exposure=exposure, weight=WEIGHT))
 
 
-def of_counts(frequency: CGBMRegressor, severity: CGBMRegressor, experience: Experience) -> View:
+def of_counts(
+    frequency: CGBMRegressor, severity: CGBMRegressor, experience: Experience
+) -> PartData:
     """A deductible hides claims. An offset for that lets the counts be those from the ground up."""
     frame = experience.policies.assign(**{WEIGHT: experience.weight.to_numpy()})
     roles = replace(roles_of(frequency, frame), weight=WEIGHT)
     if (truncation := severity.model_.roles.truncation) is None:
-        return View(frame, experience.counts, roles)
+        return PartData(frame, experience.counts, roles)
     if not isinstance(family := get_family(frequency.distribution), _THINNED):
         raise ValueError(
             f"No offset in {family.name!r} stands for the claims that a deductible hides. Beside "
             "a truncated severity, use 'poisson', 'negative_binomial', 'poisson_inverse_gaussian' "
             "or a zero-inflated family."
         )
-    deductible = bound(frame, truncation, "each policy's deductible", 0.0)
+    deductible = read_bound(frame, truncation, "each policy's deductible", 0.0)
     seen = one_claim(severity, frame).sf(deductible).clip(1e-40)
     frame[_SEEN] = np.log(seen) + roles.read_offsets(frame).get("mean", 0.0)
-    return View(frame, experience.counts, replace(roles, offsets={**roles.offsets, "mean": _SEEN}))
-
-
-def bound(frame: pd.DataFrame, given: Label | float | None, role: str, none: float) -> Array:
-    """A truncation or a censoring for each row."""
-    if isinstance(given, Label):
-        values = frames.numbers(frames.column(frame, given, role), f"Column {given!r}")
-    else:
-        values = np.full(len(frame), np.nan if given is None else given)
-    return np.where(np.isnan(values), none, values)
+    return PartData(
+        frame, experience.counts, replace(roles, offsets={**roles.offsets, "mean": _SEEN})
+    )

@@ -38,7 +38,7 @@ class Tariff:
         for label, value in reference.items():
             feature = model.schema.features[model.schema.position(label)]
             if feature.held is not None and not np.array_equal(
-                feature.exactly([value]), [feature.held], equal_nan=True
+                feature.encode_values([value]), [feature.held], equal_nan=True
             ):
                 raise ValueError(
                     f"{label!r} is held at another value, so the base rate cannot be that of "
@@ -53,7 +53,7 @@ class Tariff:
                 continue
             centre = sum(np.average(t.leaf_value, weights=t.leaf_count) for t in trees)
             if feature.label in reference:
-                centre = _effect(trees, feature.exactly([reference[feature.label]]))[0]
+                centre = _effect(trees, feature.encode_values([reference[feature.label]]))[0]
             table, codes = _cells(feature, trees)
             tables[feature.label] = table.assign(relativity=np.exp(_effect(trees, codes) - centre))
             log_base += centre
@@ -72,7 +72,7 @@ class Tariff:
 def _by_feature(model: Model, name: str) -> dict[int, list[Tree]]:
     """Each feature's trees, renumbered so that it is their only one."""
     groups = defaultdict(list)
-    for tree in model.all_trees[name]:
+    for tree in model.terms.trees[name]:
         first, *others = np.unique(tree.split_feature).tolist()
         if others:
             labels = [model.schema.labels[position] for position in (first, *others)]

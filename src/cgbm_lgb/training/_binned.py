@@ -1,6 +1,5 @@
 """A Dataset that has only its bins, as it does once LightGBM has trained on it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,14 +7,15 @@ import lightgbm as lgb
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data.observations import finite
+from cgbm_lgb._data.roles import finite
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import lightgbm_params
-from cgbm_lgb._fit.loop.parameter_booster import can_split
-from cgbm_lgb._fit.pipeline import Task
-from cgbm_lgb._fit.settings import ParameterConfig
+from cgbm_lgb._fit.bins import can_split
+from cgbm_lgb._fit.config import FitConfig
+from cgbm_lgb._fit.steps.prepare import Inputs
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.terms import BoostedTrees, Terms
 from cgbm_lgb._model.trees import NAN_IS_MISSING, ZERO_IS_MISSING
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb.training._params import Request, by_main_name
@@ -64,12 +64,30 @@ def check_same_categories(dataset: lgb.Dataset, train_set: lgb.Dataset) -> None:
         )
 
 
+def has_continued_a_model(dataset: lgb.Dataset) -> bool:
+    """Whether ``lightgbm.train`` has overwritten its init_score with an init_model's scores.
+
+    The only public sign of that is that a new Booster on this Dataset starts with trees.
+    """
+    try:
+        return (
+            dataset.init_score is not None
+            and can_split(dataset)
+            and bool(_empty_booster(dataset).num_trees())
+        )
+    except lgb.basic.LightGBMError:
+        return False  # It has not been constructed, so nothing has been trained on it.
+
+
+def _empty_booster(dataset: lgb.Dataset) -> lgb.Booster:
+    return lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
+
+
 def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, dict[int, IntArray]]:
     """The features and their levels' codes, from the header of a model without trees."""
-    if dataset._predictor is not None or not can_split(dataset):
+    if not can_split(dataset) or has_continued_a_model(dataset):
         raise ValueError(f"This Dataset has gone on from a model, or has no feature. {AFRESH}")
-    probe = lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
-    header, root = lightgbm_format.parse(probe.model_to_string()), _root(dataset)
+    header, root = lightgbm_format.parse(_empty_booster(dataset).model_to_string()), _root(dataset)
     header = replace(header, categories=root.pandas_categorical or [])
     labels = lightgbm_features.labels(dataset.get_feature_name())
     if certain is None:
@@ -101,11 +119,7 @@ def blank_table(dataset: lgb.Dataset) -> pd.DataFrame:
 
 
 def check_bins_suffice(
-    dataset: lgb.Dataset,
-    request: Request,
-    task: Task,
-    plans: Mapping[str, ParameterConfig],
-    init: Any,
+    dataset: lgb.Dataset, request: Request, inputs: Inputs, config: FitConfig
 ) -> None:
     frozen = by_main_name(dataset.get_params())
     own = map(by_main_name, (request.arguments["per_parameter"] or {}).values())
@@ -115,12 +129,12 @@ def check_bins_suffice(
         for name, value in given.items()
         if name in lightgbm_params.BINNING - {"feature_pre_filter"} or name == "categorical_feature"
     }
-    widths = [len(plan.features) for plan in plans.values() if plan.rounds]
+    widths = [len(own.features) for own in config.parameters.values() if own.max_rounds]
     needs |= {
-        "init_model": init is not None,
+        "init_model": inputs.init_model is not None,
         "features": any(width < dataset.num_feature() for width in widths),
-        "update='line_search'": task.settings.method.update == "line_search",
-        "A column with a role": bool(task.roles.labels),
+        "update='line_search'": config.update == "line_search",
+        "A column with a role": bool(inputs.roles.labels),
     }
     for name in filter(needs.get, needs):
         raise ValueError(f"{name} needs a table, and this Dataset has only bins. {AFRESH}")
@@ -131,7 +145,7 @@ def with_missing_values_learnt(model: Model) -> Model:
     has_rule = NAN_IS_MISSING | ZERO_IS_MISSING
     complete = {
         position
-        for trees in model.trees.values()
+        for trees in model.terms.boosted.values()
         for tree in trees
         for position in tree.split_feature[tree.decision_type & has_rule == 0].tolist()
     }
@@ -140,7 +154,7 @@ def with_missing_values_learnt(model: Model) -> Model:
         for position, feature in enumerate(model.schema.features)
     )
     ruled = {
-        name: [tree.with_missing_to_larger_child(features) for tree in trees]
-        for name, trees in model.trees.items()
+        name: [BoostedTrees([tree.with_missing_to_larger_child(features) for tree in trees])]
+        for name, trees in model.terms.boosted.items()
     }
-    return replace(model, schema=replace(model.schema, features=features), trees=ruled)
+    return replace(model, schema=replace(model.schema, features=features), terms=Terms(ruled))

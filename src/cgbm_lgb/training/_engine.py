@@ -1,23 +1,27 @@
-"""What ``train`` and ``cv`` have in common: run the loop under the callbacks."""
+"""What ``train`` and ``cv`` have in common: the steps after ``prepare``, under the callbacks."""
 
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from cgbm_lgb._fit import pipeline
-from cgbm_lgb._fit.loop import early_stopping
+from cgbm_lgb._fit.loop.lockstep import Lockstep
+from cgbm_lgb._fit.steps.calibrate import calibrate
+from cgbm_lgb._fit.steps.initialise import initialise
+from cgbm_lgb._fit.steps.select import select
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils.progress import progress
 from cgbm_lgb.training._binned import with_missing_values_learnt
 from cgbm_lgb.training._callbacks import Callbacks, Reported, Score
-from cgbm_lgb.training._objectives import ObjectiveRun
+from cgbm_lgb.training._objectives import ObjectiveBooster
 from cgbm_lgb.training._params import Request
 from cgbm_lgb.training._prepare import Prepared
 
+#: Makes the model of one fold, by its number.
+ModelOf = Callable[[int], Model]
+
 
 class Finished(NamedTuple):
-    #: Makes the model of each run.
-    models: list[Callable[[], Model]]
+    model_of: ModelOf
     rounds: dict[str, int]
     #: LightGBM's ``best_iteration``, which is 0 without early stopping.
     best: int
@@ -25,53 +29,42 @@ class Finished(NamedTuple):
     log: list[list[Score]]
 
 
-def run(request: Request, data: Prepared, reported: Reported, feval: Any, folds: bool) -> Finished:
-    setup = data.setup
-    stops = any(plan.patience and plan.rounds for plan in setup.plans.values())
-    if stops and len(setup.runs[0]) == 1:
+def run(request: Request, prepared: Prepared, reported: Reported, feval: Any, cv: bool) -> Finished:
+    _, data, config, has_table, _ = prepared
+    if config.stops_early and len(data.folds[0]) == 1:
         raise ValueError("Early stopping needs valid_sets with other rows than those of train_set.")
     # LightGBM's train counts on from a starting model's trees, and its cv does not.
-    first = 0 if folds else sum(map(len, setup.start.fits.get(next(iter(setup.plans)), ())))
-    most = max(plan.rounds for plan in setup.plans.values())
-    callbacks = Callbacks(request, setup.runs, reported, feval, range(first, first + most), folds)
-    models, rounds = (_objective if request.objective else _distribution)(data, callbacks)
-    if not data.has_table and request.keywords.get("use_missing", True):
-        models = [partial(_then_learn_missing, make) for make in models]
+    first = 0 if cv else data.init_model.n_trees(data.family.parameters[0])
+    most = max(own.max_rounds for own in config.parameters.values())
+    callbacks = Callbacks(request, data.folds, reported, feval, range(first, first + most), cv)
+    boosted, rounds = (_objective if request.objective else _distribution)(prepared, callbacks)
+
+    def model_of(fold: int) -> Model:
+        if not has_table and request.keywords.get("use_missing", True):
+            return with_missing_values_learnt(boosted(fold))
+        return boosted(fold)
+
     kept = max(rounds.values())
-    best = first + kept if stops or callbacks.best else 0
-    return Finished(models, rounds, best, callbacks.log[: max(kept, 1)])
+    best = first + kept if config.stops_early or callbacks.best else 0
+    return Finished(model_of, rounds, best, callbacks.log[: max(kept, 1)])
 
 
-def _then_learn_missing(make: Callable[[], Model]) -> Model:
-    return with_missing_values_learnt(make())
+def _objective(prepared: Prepared, callbacks: Callbacks) -> tuple[ModelOf, dict[str, int]]:
+    _, data, config, _, unclear_weights = prepared
+    folds = [ObjectiveBooster(data, config, splits) for splits in data.folds]
+    loop = Lockstep(folds, {"mean": config.parameters["mean"].max_rounds}, {})
+    with progress("Boosting", config.verbose, loop.rounds["mean"]) as show:
+        loop.run(show, callbacks)
+    return lambda k: folds[k].model(loop.rounds["mean"], unclear_weights), loop.rounds
 
 
-def _objective(
-    data: Prepared, callbacks: Callbacks
-) -> tuple[list[Callable[[], Model]], dict[str, int]]:
-    setup = data.setup
-    runs = [ObjectiveRun(setup, samples) for samples in setup.runs]
-    rounds = {"mean": setup.plans["mean"].rounds if runs[0].learners else 0}
-    with progress("Boosting", setup.task.settings.verbose, rounds["mean"]) as show:
-        early_stopping.Lockstep(runs, rounds, {}).run(show, callbacks(runs))
-    if callbacks.best:
-        rounds["mean"] = callbacks.best
-        for run in runs:
-            run.rewind("mean", callbacks.best)
-    return [partial(run.finish, rounds["mean"], data.unclear) for run in runs], rounds
+def _distribution(prepared: Prepared, callbacks: Callbacks) -> tuple[ModelOf, dict[str, int]]:
+    _, data, config, *_ = prepared
+    initial = initialise(data, config)
+    selected = select(data, config, initial, callbacks)
 
+    def model_of(k: int) -> Model:
+        fold = replace(data, train=data.folds[k][0])
+        return calibrate(fold, config, initial, selected, selected.folds[k])
 
-def _distribution(
-    data: Prepared, callbacks: Callbacks
-) -> tuple[list[Callable[[], Model]], dict[str, int]]:
-    setup = data.setup
-    outcome = pipeline.choose(setup, pipeline.settle(setup), callbacks)
-    runs, rounds = outcome.runs, outcome.rounds
-    for name in rounds:
-        if callbacks.best and rounds[name] > callbacks.best:
-            rounds[name] = callbacks.best
-            for run in runs:
-                run.rewind(name, callbacks.best)
-    # In its own round, the last kept one still had trees that other parameters then took back.
-    callbacks.log[max(max(rounds.values()) - 1, 0) :] = [callbacks.scores()]
-    return [partial(pipeline.finish, setup, run, outcome) for run in runs], rounds
+    return model_of, dict(selected.rounds)

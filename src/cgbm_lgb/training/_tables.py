@@ -1,6 +1,5 @@
 """A Dataset that still has its table, read as LightGBM would read it."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import lightgbm as lgb
@@ -12,7 +11,7 @@ from cgbm_lgb._data import frames
 from cgbm_lgb._data.levels import level_text
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._model import lightgbm_features
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import IntArray
 
 
 def has_table(dataset: lgb.Dataset) -> bool:
@@ -58,11 +57,3 @@ def lightgbm_codes(schema: Schema, frame: pd.DataFrame) -> dict[int, IntArray]:
             if numbers.notna().all() and numbers.max() < 2**31:
                 codes[position] = numbers.clip(lower=-1).to_numpy().astype(np.int64)
     return {key: own for key, own in codes.items() if (own != np.arange(len(own))).any()}
-
-
-def recoded(matrix: Array, codes: Mapping[int, IntArray]) -> Array:
-    """Turn the schema's codes into LightGBM's, in place."""
-    for position, own in codes.items():
-        table = np.append(np.where(own < 0, np.nan, own), np.nan)
-        matrix[:, position] = table[np.nan_to_num(matrix[:, position], nan=-1).astype(np.intp)]
-    return matrix

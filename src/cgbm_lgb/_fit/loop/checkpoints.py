@@ -12,7 +12,9 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
+from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.results import InitialValues
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb._utils.arrays import Array
@@ -22,53 +24,69 @@ _SHARE = 0.1
 
 
 class Loop(Protocol):
-    """Runs on their way through the cycle."""
+    """Folds on their way through the cycle."""
 
-    runs: Sequence[CyclicBooster]
+    folds: Sequence[CyclicBooster]
 
     def state(self) -> tuple[Any, list[Array]]:
-        """What it knows beyond the runs: JSON, and arrays."""
+        """What it knows beyond the folds: JSON, and arrays."""
 
     def restore(self, known: Any, arrays: list[Array]) -> None:
-        """Take that back, once the runs have been restored."""
+        """Take that back, once the folds have been restored."""
 
 
-class Checkpoints:
-    """One fit's files in a folder, one for each time it goes through the cycle.
+def prefix_for(folder: files.PathLike, identity: Iterable[object]) -> Path:
+    """How a fit's files begin: a digest of its data and settings, so that no other takes them."""
+    Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+    return Path(folder).expanduser() / _digest(identity)
 
-    Their names hold a digest of the data and the settings, so no other fit takes them for its own.
-    """
 
-    def __init__(self, folder: files.PathLike, identity: Iterable[object]) -> None:
-        digest = hashlib.sha256()
-        for part in identity:
-            if isinstance(part, pd.DataFrame):
-                part = pd.util.hash_pandas_object(part, index=False).to_numpy()
-            digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
-        self._folder, self._name = Path(folder).expanduser(), digest.hexdigest()[:32]
-        self._folder.mkdir(parents=True, exist_ok=True)
-        self._pass, self._not_before = 0, 0.0
+def clear(prefix: Path | None) -> None:
+    for path in prefix.parent.glob(f"{prefix.name}-*.npz") if prefix else ():
+        path.unlink(missing_ok=True)
+
+
+def _digest(identity: Iterable[object]) -> str:
+    digest = hashlib.sha256()
+    for part in identity:
+        if isinstance(part, pd.DataFrame):
+            part = pd.util.hash_pandas_object(part, index=False).to_numpy()
+        digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()[:32]
+
+
+class Checkpoint:
+    """The file of one pass through the cycle. A fit may take several, to select and to refit."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._not_before = path, 0.0
+
+    @classmethod
+    def of(cls, step: str, config: FitConfig, initial: InitialValues) -> "Checkpoint | None":
+        if config.checkpoints is None:
+            return None
+        identity = step, initial.family, [own.schedule for own in config.parameters.values()]
+        return cls(Path(f"{config.checkpoints}-{_digest(identity)}.npz"))
 
     def resume(self, loop: Loop) -> int:
-        """Begin the next pass through the cycle, and return how many of its rounds are done."""
-        self._pass += 1
+        """Restore the loop if there is a file, and return how many of its rounds are done."""
         if not self._path.exists():
             return 0
         try:
             with self._path.open("rb") as file, np.load(file, allow_pickle=False) as saved:
                 text, *arrays = (saved[f"arr_{number}"] for number in range(len(saved)))
-            document, features = json.loads(text.tobytes()), loop.runs[0].schema.features
-            for run, learnt in zip(loop.runs, document["runs"], strict=True):
-                for part in run.parts:
+            document, features = json.loads(text.tobytes()), loop.folds[0].schema.features
+            for fold, learnt in zip(loop.folds, document["folds"], strict=True):
+                for part in fold.objectives:
                     for name in part.scores:
-                        part.move(name, arrays.pop(0).reshape(len(part.rows)))
-                past = {
+                        part.set_scores(name, arrays.pop(0).reshape(len(part.rows)))
+                grown = {
                     j: (grew, [*map(Tree.from_lists, own)]) for j, (grew, own) in learnt.items()
                 }
-                for tree in (tree for _, trees in past.values() for tree in trees):
+                for tree in (tree for _, trees in grown.values() for tree in trees):
                     tree.check(features)
-                run.stage = {j: int(document["stage"][j]) for j in run.stage}
-                run.restart(document["round"], past)
+                fold.phases = {j: int(document["phases"][j]) for j in fold.phases}
+                fold.restart(document["round"], grown)
             loop.restore(document["loop"], arrays)
         except (EOFError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise ValueError(
@@ -79,27 +97,21 @@ class Checkpoints:
     def save(self, loop: Loop, k: int, last: bool) -> None:
         if last or time.monotonic() >= self._not_before:
             begun = time.monotonic()
-            self._write(loop, k, [run.past() for run in loop.runs])
+            self._write(loop, k, [fold.grown() for fold in loop.folds])
             self._not_before = begun + (time.monotonic() - begun) / _SHARE
 
-    def clear(self) -> None:
-        for path in self._folder.glob(f"{self._name}-*.npz"):
-            path.unlink(missing_ok=True)
-
-    def _write(self, loop: Loop, k: int, past: Sequence[dict[str, Any]]) -> None:
+    def _write(self, loop: Loop, k: int, grown: Sequence[dict[str, Any]]) -> None:
         known, arrays = loop.state()
         learnt = [
             {j: (grew, [tree.to_lists() for tree in trees]) for j, (grew, trees) in own.items()}
-            for own in past
+            for own in grown
         ]
         text = json.dumps(
-            {"round": k, "stage": loop.runs[0].stage, "runs": learnt, "loop": known}
+            {"round": k, "phases": loop.folds[0].phases, "folds": learnt, "loop": known}
         ).encode()
-        scores = [own for run in loop.runs for part in run.parts for own in part.scores.values()]
+        scores = [
+            own for fold in loop.folds for part in fold.objectives for own in part.scores.values()
+        ]
         buffer = io.BytesIO()
         np.savez(buffer, np.frombuffer(text, np.uint8), *scores, *arrays)
         files.replace(self._path, buffer.getvalue())
-
-    @property
-    def _path(self) -> Path:
-        return self._folder / f"{self._name}-{self._pass}.npz"

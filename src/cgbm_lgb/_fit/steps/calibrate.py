@@ -1,123 +1,153 @@
-"""After the last round: keep the chosen trees, estimate the intercepts again, and check."""
+"""Step 5: estimate the intercepts again, so that predictions add up, and make the model."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from cgbm_lgb._fit import intercepts
+from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, Split, TrainingData
+from cgbm_lgb._fit.ties import SpreadFloor
+from cgbm_lgb._model.model import LossChange, Model, history_table
+from cgbm_lgb._model.terms import BoostedTrees, Terms
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.messages import warn
 from cgbm_lgb.distributions import IDENTITY
 
-#: The most rounds that are added to give enormous responses their due.
+#: The most rounds that are added on responses that are no longer winsorised.
 _EXTRA_ROUNDS = 200
 _ROUNDING = 1e-12
 
 
-def conclude(
-    run: CyclicBooster, rounds: Mapping[str, int], widening: Mapping[str, float], frozen_mean: bool
-) -> tuple[dict[str, list[Tree]], dict[str, float], float]:
-    """Each parameter's trees and intercept, and the observed over the expected total."""
-    recipe, balance = run.recipe, run.recipe.method.balance
-    trees = {j: run.learners[j].trees(rounds[j]) if rounds[j] else [] for j in recipe.plans}
-    free = [j for j in recipe.free if balance or not trees[j]]
-    clear, given = run.floor.clear_rows(), run.train.rows.given
-    boosted = run.train.loss()
-    final = intercepts.reestimate(run.train, run.start, free, balance, clear)
-    # The balance may cost likelihood. Nothing else may.
-    loss = min(boosted, run.train.loss()) if balance else run.train.loss()
-    if any(trees.values()) and not loss <= run.first_loss + _ROUNDING * max(abs(loss), 1):
-        return _without_trees(run, frozen_mean)
-    if given is not None and workers.anywhere((given.y != run.train.rows.y).any()):
-        run.train.rows = replace(run.train.rows, y=given.y)
-        final = intercepts.reestimate(run.train, final, recipe.free, balance, clear)
-    if not balance and given is not None and any(trees.values()):
-        constants = Objective(recipe.family, run.train.rows, run.start)
-        intercepts.maximise(constants, run.start, recipe.free)
-        trees, final = _with_outliers_served(run, rounds, final, constants)
-        if _as_given(run.train).loss() > _as_given(constants).loss():
-            return _without_trees(run, frozen_mean)
-    for name, shift in widening.items():
-        run.train.move(name, run.train.scores[name] + shift)
+def calibrate(
+    data: TrainingData,
+    config: FitConfig,
+    initial: InitialValues,
+    selected: CVResult,
+    boosted: Boosted,
+) -> Model:
+    config, rows = config.with_schedules(selected.schedules), data.train.rows
+    if not (found := _final_intercepts(data.train, config, initial, boosted)):
+        warn(
+            "The trees fit the training rows worse than constants do, so none is kept. Lower "
+            "learning_rate, or look for extreme values in y and the weights.",
+            ConvergenceWarning,
+        )
+        constants = Objective(initial.family, rows, boosted.intercepts).scores
+        bare = replace(boosted, scores=[constants], trees=dict.fromkeys(boosted.trees, ()))
+        return calibrate(data, config, initial, replace(selected, dispersion_correction={}), bare)
+    objective, trees, final = found
+    for name, shift in selected.dispersion_correction.items():
+        objective.set_scores(name, objective.scores[name] + shift)
         final[name] += shift
-    if not np.isfinite([*run.start.values(), *final.values()]).all():
+    if not np.isfinite([*boosted.intercepts.values(), *final.values()]).all():
         raise ValueError(
             "An intercept is not finite. Look for extreme values in the offsets or in init_model."
         )
-    ratio = balance_ratio(run.train)
-    if frozen_mean:
-        _warn_if_off_level(run.train, ratio)
-    if run.train.rows.bounds:
-        _warn_if_mostly_hidden(run.train)
-    return trees, final, ratio
+    history = sorted(chain.from_iterable(selected.history.values()), key=lambda row: row[0])
+    model = make_model(data, objective, trees, boosted.intercepts, final, history)
+    if "mean" in data.init_model.terms and "mean" not in initial.free:
+        _warn_if_off_level(objective, model.balance_ratio)
+    if rows.bounds:
+        _warn_if_mostly_hidden(objective)
+    return model
 
 
-def _without_trees(
-    run: CyclicBooster, frozen_mean: bool
-) -> tuple[dict[str, list[Tree]], dict[str, float], float]:
-    warn(
-        "The trees fit the training rows worse than constants do, so none is kept. Lower "
-        "learning_rate, or look for extreme values in y and the weights.",
-        ConvergenceWarning,
-    )
-    for name, start in run.start.items():
-        run.train.move(name, run.train.without_trees(name, start))
-    return conclude(run, dict.fromkeys(run.start, 0), {}, frozen_mean)
+def make_model(
+    data: TrainingData,
+    objective: Objective,
+    trees: Mapping[str, Sequence[Tree]],
+    initial: Mapping[str, float],
+    final: Mapping[str, float],
+    history: Sequence[LossChange] = (),
+) -> Model:
+    """``objective`` has the training rows at their final scores."""
+    terms = {j: [*data.init_model.terms.get(j, ()), BoostedTrees(trees[j])] for j in trees}
+    record = history_table(history), objective.balance_ratio(), objective.rows.count
+    return Model(objective.family, data.schema, data.roles, Terms(terms), initial, final, *record)
 
 
-def _with_outliers_served(
-    run: CyclicBooster, rounds: Mapping[str, int], final: dict[str, float], constants: Objective
-) -> tuple[dict[str, list[Tree]], dict[str, float]]:
-    """Give enormous responses and weights as much say as it takes to match the constants' loss.
+def _final_intercepts(
+    train: Split, config: FitConfig, initial: InitialValues, boosted: Boosted
+) -> tuple[Objective, Mapping[str, Sequence[Tree]], dict[str, float]] | None:
+    """The rows at their final scores, the trees and the intercepts. None if constants win."""
+    objective, trees = Objective.at(initial.family, train.rows, boosted.scores[0]), boosted.trees
+    balance, given, has_trees = config.balance, train.rows.given, any(trees.values())
+    free = [j for j in initial.free if balance or not trees[j]]
+    above_floor = SpreadFloor(objective, boosted.intercepts).rows_above()
+    before = objective.loss()
+    final = intercepts.reestimate(objective, boosted.intercepts, free, balance, above_floor)
+    # The balance may cost likelihood. Nothing else may.
+    loss = min(before, objective.loss()) if balance else objective.loss()
+    if has_trees and not loss <= boosted.constant_loss + _ROUNDING * max(abs(loss), 1):
+        return None
+    if given is not None and workers.anywhere((given.y != train.rows.y).any()):
+        objective.rows = replace(train.rows, y=given.y)
+        final = intercepts.reestimate(objective, final, initial.free, balance, above_floor)
+    if not balance and given is not None and has_trees:
+        constants = Objective(initial.family, objective.rows, boosted.intercepts)
+        intercepts.maximise(constants, boosted.intercepts, initial.free)
+        trees = _boost_uncapped(
+            CyclicBooster(config, initial, [train]), boosted, objective, constants
+        )
+        final = _towards_large_weights(objective, final, initial.free, constants)
+        if _as_given(objective).loss() > _as_given(constants).loss():
+            return None
+    return objective, trees, final
 
-    With ``balance=False`` the user has asked for the likelihood, and they rule that.
+
+def _boost_uncapped(
+    booster: CyclicBooster, boosted: Boosted, objective: Objective, constants: Objective
+) -> dict[str, Sequence[Tree]]:
+    """Boost on uncapped responses until the loss matches that of the intercept-only model.
+
+    With ``balance=False`` the user has asked for the likelihood, which those responses dominate.
     """
-    run.restart(0, {j: learner.past(rounds[j]) for j, learner in run.learners.items()})
-    cycle = run.cycle({j: _EXTRA_ROUNDS if k else 0 for j, k in rounds.items()})
-    while run.train.loss() > constants.loss() and next(cycle, None):
+    booster.resume(boosted, objective)
+    cycle = booster.cycle({j: _EXTRA_ROUNDS if own else 0 for j, own in boosted.trees.items()})
+    while objective.loss() > constants.loss() and next(cycle, None):
         pass
-    trees = {j: list(run.learners[j].past()[1]) if k else [] for j, k in rounds.items()}
+    return {j: booster.boosters[j].grown()[1] if own else [] for j, own in boosted.trees.items()}
 
-    # Trees cannot split beside an overwhelming weight, so the intercepts move towards it.
-    target, origin = _as_given(constants).loss(), dict(run.train.scores)
-    shifts = intercepts.maximise(_as_given(run.train), dict.fromkeys(final, 0.0), run.recipe.free)
+
+def _towards_large_weights(
+    objective: Objective, final: Mapping[str, float], free: Sequence[str], constants: Objective
+) -> dict[str, float]:
+    """Trees cannot split beside an overwhelming weight, so the intercepts move towards its row."""
+    target, origin = _as_given(constants).loss(), dict(objective.scores)
+    shifts = intercepts.maximise(_as_given(objective), dict.fromkeys(final, 0.0), free)
     for share in (0, *np.geomspace(1e-3, 1, 31)):
         for name, shift in shifts.items():
-            run.train.move(name, origin[name] + share * shift)
-        if _as_given(run.train).loss() <= target:
+            objective.set_scores(name, origin[name] + share * shift)
+        if _as_given(objective).loss() <= target:
             break
-    return trees, {name: final[name] + float(share) * shifts[name] for name in final}
+    return {name: final[name] + float(share) * shifts[name] for name in final}
 
 
-def _as_given(likelihood: Objective) -> Objective:
-    return likelihood.on(likelihood.rows.given or likelihood.rows, slice(None))
+def _as_given(objective: Objective) -> Objective:
+    """The same scores on the rows as they were before winsorising."""
+    return Objective.at(objective.family, objective.rows.given or objective.rows, objective.scores)
 
 
-def balance_ratio(likelihood: Objective) -> float:
-    with suppress(NotImplementedError), np.errstate(divide="ignore", invalid="ignore"):
-        return float(np.divide(*likelihood.totals()))
-    return np.nan
-
-
-def _warn_if_off_level(likelihood: Objective, ratio: float) -> None:
+def _warn_if_off_level(objective: Objective, ratio: float) -> None:
     """A model of totals that is taken as one per unit, or the reverse, shows only in its level."""
-    if likelihood.family.links["mean"] is not IDENTITY and not 0.8 < ratio < 1.25:
+    if objective.family.links["mean"] is not IDENTITY and not 0.8 < ratio < 1.25:
         warn(
             f"The responses add up to {ratio:.3g} times what the frozen mean predicts. init_model "
             "must predict for one unit of exposure, and its init_score must be an offset here."
         )
 
 
-def _warn_if_mostly_hidden(likelihood: Objective) -> None:
+def _warn_if_mostly_hidden(objective: Objective) -> None:
     """A family with too light a tail can explain the data as the far tail of tiny losses."""
-    ground_up = likelihood.distribution()
-    if (seen := workers.median(ground_up.sf(likelihood.rows.bounds["truncation"]))) < 0.01:
+    ground_up = objective.distribution()
+    if (seen := workers.median(ground_up.sf(objective.rows.bounds["truncation"]))) < 0.01:
         warn(
             f"By the fitted {ground_up.family.name!r}, only a share of {seen:.1g} of all losses "
             "exceeds the truncation. Use it for losses above the truncation only: its ground-up "

@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._data.observations import Roles
+from cgbm_lgb._data.folds import read_groups
+from cgbm_lgb._data.observations import read_observations
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._estimator.base import Estimator
+from cgbm_lgb._estimator.pipelines import final, layers, unwrap
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._fit import pipeline
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import count_rows
-from cgbm_lgb.diagnostics._evaluation import totals
 from cgbm_lgb.diagnostics._evaluation.scores import Evaluation
 from cgbm_lgb.distributions import PredictedDistribution
-from cgbm_lgb.pricing import FrequencySeverity
-from cgbm_lgb.pricing._pipelines import Fitted, final, layers, unwrap
 
 #: A given distribution brings its exposure, and has no other role.
 _GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
@@ -32,24 +32,13 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
     if isinstance(estimator, PredictedDistribution):
         return _evaluate_given(estimator, X, y, sample_weight)
     estimator, inner = unwrap(estimator, X)
-    models = [part.model_ for part in parts(estimator).values()]
-    model = models[0]
+    model = estimator.model_
     frame = model.frame(inner)
     given = frame if inner is X else frames.as_frame(X)
-    groups, note = model.roles.read_groups(frame), ""
-    if isinstance(estimator, FrequencySeverity):
-        rows, dist, note = totals.observe(estimator, frame, y, sample_weight)
-    else:
-        rows = model.roles.observe(model.family, frame, y, sample_weight)
-    kept = rows.informative()
-    frame, rows = pipeline.informative(frame, rows)
-    if isinstance(estimator, FrequencySeverity):
-        dist = dist[kept]
-    else:
-        # The exposure may have come as a weight, and so is not in the frame.
-        values = zip(model.names, model.parameters(frame, None, estimator._n_jobs), strict=True)
-        dist = model.family.distribution(exposure=rows.exposure, **dict(values))
-    features = [f.label for each in models for f in each.schema.features if f.held is None]
+    groups = read_groups(frame, model.roles.groups)
+    kept, rows, dist, note = estimator.observe(frame, y, sample_weight)
+    frame = frame if kept.all() else frame[kept]
+    features = [feature.label for feature in model.schema.features if feature.held is None]
     return Evaluation(
         given,
         kept,
@@ -66,7 +55,7 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
 def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
     given = _frame_beside(dist, X, y)
     exposure = pd.DataFrame({"exposure": dist.exposure}, given.index)
-    rows = _GIVEN.observe(dist.family, exposure, y, weight)
+    rows = read_observations(dist.family, _GIVEN, exposure, y, weight)
     kept, power = rows.informative(), getattr(dist.family, "power", None)
     return Evaluation(given, kept, rows[kept], dist[kept], given[kept], [], None, power)
 
@@ -93,8 +82,7 @@ def quote(
         dist, roles = estimator, _GIVEN
     else:
         model, inner = unwrap(estimator, X)
-        first = next(iter(parts(model).values())).model_
-        frame, roles = first.frame(inner), first.roles
+        frame, roles = model.model_.frame(inner), model.model_.roles
         given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
     weight = roles.read_weight(frame, sample_weight)
     if roles.averages and weight is not None:
@@ -104,16 +92,14 @@ def quote(
 
 def is_ours(model: Any) -> bool:
     """Whether something predicts whole distributions, and not only means."""
-    return isinstance(layers(model)[-1], Fitted | PredictedDistribution | Evaluation)
+    return isinstance(layers(model)[-1], Estimator | PredictedDistribution | Evaluation)
 
 
 def takes_counts(model: Any) -> bool:
     """Whether y may have the number of claims before their total."""
-    return isinstance(layers(model)[-1], FrequencySeverity)
+    return isinstance(own := layers(model)[-1], Estimator) and own.takes_claim_counts
 
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:
     """The boosted models within an estimator, by the prefix that their parameters take."""
-    if isinstance(model := final(estimator), FrequencySeverity):
-        return {"frequency__": model.frequency_, "severity__": model.severity_}
-    return {"": model}
+    return dict(final(estimator).parts_)

@@ -7,10 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._data.observations import Observations, finite
+from cgbm_lgb._data.observations import Observations, read_observations
+from cgbm_lgb._data.roles import finite, read_bound
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import NegativeBinomial, Poisson, PredictedDistribution
-from cgbm_lgb.pricing import Compound, FrequencySeverity, _part_data
+from cgbm_lgb.pricing._experience import Experience
+from cgbm_lgb.pricing._model import FrequencySeverityModel
+from cgbm_lgb.pricing._totals import Compound
 
 #: Whole numbers that are mostly this many times the expected number of claims are amounts.
 _MANY = 10
@@ -28,17 +31,17 @@ PAYMENTS = (
 
 
 def observe(
-    model: FrequencySeverity, frame: pd.DataFrame, y: Any, weight: Any
+    model: FrequencySeverityModel, frame: pd.DataFrame, y: Any, weight: Any
 ) -> tuple[Observations, PredictedDistribution, str]:
     """The rows, their distributions, and a note if the response is not the ground-up total."""
-    roles, totals = model.frequency_.model_.roles, model.predict_dist(frame)
+    roles, totals = model.roles, Compound(*model.predict(frame))
     low, high = _terms(model, frame)
     if np.shape(y)[1:] == (2,):
         counts, amounts = frames.beside(y, frame, "y", 2)
-        rows = roles.observe(NegativeBinomial(), frame, counts, weight)
+        rows = read_observations(NegativeBinomial(), roles, frame, counts, weight)
         rows = replace(rows, y=_payments(rows.y, amounts, low, high))
     else:
-        rows = roles.observe(Poisson(), frame, y, weight)
+        rows = read_observations(Poisson(), roles, frame, y, weight)
         if _are_counts(rows.y, totals.counts):
             return rows, _seen(totals, low), COUNTS_ALONE
         if low.any():
@@ -51,12 +54,9 @@ def observe(
     return rows, Compound(totals.counts, totals.amounts, low, high), PAYMENTS
 
 
-def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:
+def claim_totals(model: FrequencySeverityModel, seen: Experience) -> Array:
     """Each policy's number of claims and their total, each claim capped at its limit."""
-    if not isinstance(model, FrequencySeverity):
-        raise TypeError("claims= is for a FrequencySeverity. Give this model its rows as X and y.")
-    frame = model.model_.frame(X)
-    seen = model._read(model.frequency_, model.severity_, frame, y, None, claims)
+    frame = seen.policies
     if seen.owner is None:
         raise ValueError(
             "The claims do not say whose they are, so they cannot be added up by policy. Give "
@@ -66,10 +66,10 @@ def add_up(model: Any, X: Any, y: Any, claims: Any) -> Array:
     return np.column_stack([seen.counts, np.bincount(seen.owner, capped, len(frame))])
 
 
-def _terms(model: FrequencySeverity, frame: pd.DataFrame) -> tuple[Array, Array]:
-    roles = model.severity_.model_.roles
-    low = _part_data.bound(frame, roles.truncation, "each policy's deductible", 0.0)
-    return low.clip(0), _part_data.bound(frame, roles.censoring, "each policy's limit", np.inf)
+def _terms(model: FrequencySeverityModel, frame: pd.DataFrame) -> tuple[Array, Array]:
+    roles = model.severity.model_.roles
+    low = read_bound(frame, roles.truncation, "each policy's deductible", 0.0)
+    return low.clip(0), read_bound(frame, roles.censoring, "each policy's limit", np.inf)
 
 
 def _payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Array:

@@ -1,0 +1,106 @@
+"""The features in LightGBM's Datasets, which hold each value as the number of its bin."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+
+from cgbm_lgb._data.schema import Schema, translate_codes
+from cgbm_lgb._fit.config import FitConfig, ParameterConfig
+from cgbm_lgb._utils import workers
+from cgbm_lgb._utils.arrays import Array, IntArray
+
+
+@dataclass(frozen=True)
+class Bins:
+    """Some rows' features, binned. Parameters with the same features and binning share them."""
+
+    schema: Schema
+    datasets: Mapping[str, lgb.Dataset]
+    #: The raw features, which take eight times the memory, if a line search needs them.
+    matrix: Array | None = None
+    #: By feature, LightGBM's code for each level, where that is not the schema's.
+    codes: Mapping[int, IntArray] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls,
+        matrix: Array,
+        schema: Schema,
+        fit: FitConfig,
+        like: Bins | None = None,
+        codes: Mapping[int, IntArray] | None = None,
+    ) -> Bins:
+        """Bin a matrix, with the bins of other rows if those are given. ``codes`` overwrite it."""
+        codes = like.codes if like else codes or {}
+        for position, own in codes.items():
+            table = np.where(own < 0, np.nan, own)
+            matrix[:, position] = translate_codes(matrix[:, position], table)
+        datasets: dict[str, lgb.Dataset] = {}
+        built: dict[str, lgb.Dataset] = {}
+        for name, config in fit.parameters.items():
+            if config.max_rounds == 0 or (like is not None and name not in like.datasets):
+                continue
+            key = repr((config.features, config.binning))
+            if key not in built:
+                reference = None if like is None else like.datasets[name]
+                if reference is None and workers.member():
+                    reference = _dataset(_marginals(matrix, schema, config), schema, config, None)
+                built[key] = _dataset(padded(matrix), schema, config, reference)
+            if can_split(built[key]):
+                datasets[name] = built[key]
+        raw = np.asfortranarray(matrix) if fit.update == "line_search" else None
+        return cls(schema, datasets, raw, codes)
+
+    def subset(self, rows: IntArray) -> Bins:
+        """Some of the rows, given in ascending order, in Datasets of their own."""
+        parts = {own: own.subset([]) for own in set(self.datasets.values())}
+        for part in parts.values():
+            # Given to subset, the positions would be sorted again, as a list of Python's integers.
+            part.used_indices = padded(rows).astype(np.int32)
+            part.construct()
+        datasets = {name: parts[own] for name, own in self.datasets.items()}
+        matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
+        return replace(self, datasets=datasets, matrix=matrix)
+
+
+def can_split(dataset: lgb.Dataset) -> bool:
+    """LightGBM cannot start a booster on features that are all constant."""
+    return any(dataset.feature_num_bin(i) > 1 for i in range(dataset.num_feature()))
+
+
+def _dataset(
+    matrix: Array, schema: Schema, config: ParameterConfig, like: lgb.Dataset | None
+) -> lgb.Dataset:
+    kinds = [schema.features[position].kind for position in config.features]
+    binning = config.binning if like is None else like.get_params()
+    return lgb.Dataset(
+        matrix if len(kinds) == matrix.shape[1] else matrix[:, config.features],
+        reference=like,
+        categorical_feature=[i for i, kind in enumerate(kinds) if kind == "categorical"],
+        params={**binning, "num_threads": config.trees["num_threads"], "verbosity": -1},
+    ).construct()
+
+
+def _marginals(matrix: Array, schema: Schema, config: ParameterConfig) -> Array:
+    """A table whose columns are distributed as those of all workers together, to find bins in.
+
+    LightGBM would take each feature's bins from one worker, and lose the levels of the others.
+    """
+    most, n_rows = config.binning.get("bin_construct_sample_cnt", 200_000), len(matrix)
+    size = min(n_rows, -(-most * n_rows // workers.allreduce_sum(n_rows)))
+    sample = matrix[np.random.default_rng(0).choice(n_rows, size, replace=False)]
+    columns = []
+    for feature, column in zip(schema.features, sample.T, strict=True):
+        values, counts = workers.pooled(column, np.ones(size), exactly=bool(feature.levels))
+        columns.append(np.repeat(values, counts.astype(int)))
+    return np.column_stack(columns)
+
+
+def padded(values: Any) -> Any:
+    """LightGBM needs a row on every worker. A stand-in has a Hessian of 0, so it does not count."""
+    return values if len(values) else np.zeros((1, *values.shape[1:]), values.dtype)

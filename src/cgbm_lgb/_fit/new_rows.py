@@ -1,0 +1,33 @@
+"""A fitted model on new rows: its likelihood there, and the intercepts that they call for."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cgbm_lgb._data.observations import informative_rows, read_observations
+from cgbm_lgb._fit import intercepts
+from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._model.model import Model
+
+
+def objective_on(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Objective:
+    frame, names = model.frame(X), model.family.parameters
+    rows = read_observations(model.family, model.roles, frame, y, sample_weight)
+    frame, rows = informative_rows(frame, rows)
+    objective = Objective(model.family, rows, dict.fromkeys(names, 0.0))
+    sums = model.link_scale(model.schema.encode(frame), {}, names)
+    for name, total in zip(names, sums, strict=True):
+        objective.set_scores(name, objective.scores[name] + total)
+    return objective
+
+
+def recalibrated(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Model:
+    objective = objective_on(model, X, y, sample_weight)
+    fixed = {name: model.intercepts[name] for name in model.fixed_parameters}
+    # Rows that could not start a fit, such as counts without a claim, cannot set a level either.
+    intercepts.guess(model.family, objective.rows.uncensored(), fixed)
+    free = [name for name in model.family.parameters if name not in fixed]
+    balance, every_row = model.arguments.get("balance", True), np.full(len(objective.rows), True)
+    moved = intercepts.reestimate(objective, model.intercepts, free, balance, every_row)
+    return replace(model, intercepts=moved, balance_ratio=objective.balance_ratio())

@@ -1,0 +1,131 @@
+"""Step 1: from tables to binned arrays and folds. No later step sees a frame."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from cgbm_lgb._data import folds, frames
+from cgbm_lgb._data.learn_schema import learn_schema
+from cgbm_lgb._data.observations import Observations, Table, informative_rows
+from cgbm_lgb._data.roles import Roles
+from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._fit import init_model, row_order, winsorise
+from cgbm_lgb._fit.bins import Bins
+from cgbm_lgb._fit.config import FitConfig
+from cgbm_lgb._fit.init_model import InitModel
+from cgbm_lgb._fit.loop import checkpoints
+from cgbm_lgb._fit.results import Split, TrainingData
+from cgbm_lgb._fit.settings import Settings
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._utils import files, workers
+from cgbm_lgb._utils.arrays import IntArray, Mask
+from cgbm_lgb.distributions import Family
+
+
+class Inputs(NamedTuple):
+    """An estimator's arguments and those of its ``fit``, all checked."""
+
+    family: Family
+    roles: Roles
+    settings: Settings
+    frame: pd.DataFrame
+    rows: Observations
+    validation: Sequence[Table] = ()
+    #: One of our models, or the text of one of LightGBM's.
+    init_model: Model | str | None = None
+    cv: Any = None
+    checkpoint: files.PathLike | None = None
+
+
+class Layout(NamedTuple):
+    """The features, the settings in full, and the starting model on those features."""
+
+    schema: Schema
+    config: FitConfig
+    init_model: InitModel
+
+    @classmethod
+    def of(cls, inputs: Inputs, frame: pd.DataFrame) -> "Layout":
+        family, roles, settings, *_ = inputs
+        columns = frames.labels_of(frame)
+        features = settings.features(columns, roles.labels)
+        order = settings.order(columns, roles.labels)
+        start = init_model.read(inputs.init_model, family, roles, frame, order)
+        known = [feature for feature, _ in start.features.values()]
+        schema = learn_schema(frame, features, settings.categorical(columns), known)
+        return cls(schema, settings.config(schema, roles.labels), start.in_schema(schema))
+
+    def split(
+        self,
+        table: Table,
+        like: Bins | None = None,
+        codes: Mapping[int, IntArray] | None = None,
+        reorder: bool = False,
+    ) -> Split:
+        """Some rows, encoded and binned as by ``Bins.of``, with the starting model as an offset."""
+        frame, rows = table
+        matrix = self.schema.encode(frame)
+        order = row_order.gather_similar_rows(matrix) if reorder else slice(None)
+        rows = self.init_model.as_offsets(rows[order], matrix, self.config.n_jobs)
+        return Split(rows, Bins.of(matrix, self.schema, self.config, like, codes), order)
+
+
+def prepare(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
+    data, config = prepare_splits(inputs)
+    if config.stops_early and not inputs.validation:
+        data = with_folds(data, inputs, inputs.cv)
+    if inputs.checkpoint is not None:
+        prefix = checkpoints.prefix_for(inputs.checkpoint, _identity(inputs, data, config))
+        config = replace(config, checkpoints=prefix)
+    return data, config
+
+
+def prepare_splits(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
+    """The training rows and the user's validation rows, as the only fold."""
+    folds.read_groups(inputs.frame, inputs.roles.groups)
+    frame, rows = informative_rows(inputs.frame, inputs.rows)
+    family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
+    layout = Layout.of(inputs._replace(family=family), frame)
+    splits = [layout.split((frame, rows), reorder=True)]
+    with frames.located("X_val or valid_sets"):
+        splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
+    splits = winsorised(family, splits)
+    return TrainingData(family, inputs.roles, layout.init_model, splits[0], [splits]), layout.config
+
+
+def with_constants(family: Family, rows: Observations) -> Family:
+    """The family with those constants that follow from the responses, such as a threshold."""
+    exact = rows.uncensored()
+    y, weights = exact.y, exact.weights
+    if workers.member() and type(family).for_data is not Family.for_data and y.ndim == 1:
+        y, weights = workers.pooled(y, weights)
+    return family.for_data(y, weights)
+
+
+def winsorised(family: Family, splits: Sequence[Split]) -> list[Split]:
+    return [split._replace(rows=winsorise.winsorised(family, split.rows)) for split in splits]
+
+
+def with_folds(
+    data: TrainingData, inputs: Inputs, cv: Any, kept: Mask | None = None
+) -> TrainingData:
+    """With folds of the training rows, which keep their bins. ``kept`` are those rows in X."""
+    kept = inputs.rows.informative() if kept is None else kept
+    groups = folds.read_groups(inputs.frame, inputs.roles.groups)
+    sides = folds.split(cv, inputs.frame, inputs.rows.y, groups, kept, inputs.settings.seed)
+    return replace(data, folds=[[data.train.subset(side) for side in fold] for fold in sides])
+
+
+def _identity(inputs: Inputs, data: TrainingData, config: FitConfig) -> Iterator[object]:
+    """All that shapes the trees. A starting model is in the offsets."""
+    yield from (version("cgbm-lgb"), data.family, data.schema)
+    yield replace(config, parameters={}, n_jobs=None, verbose=None)
+    yield from (replace(p, trees={**p.trees, "num_threads": 0}) for p in config.parameters.values())
+    for frame, rows in [(inputs.frame, inputs.rows), *inputs.validation]:
+        yield from (frame[data.schema.labels], rows.informative())
+    for rows, _, order in (data.train, *(split for fold in data.folds for split in fold)):
+        yield from (order, rows.y, rows.exposure, rows.weight)
+        yield from (part for pair in {**rows.offsets, **rows.bounds}.items() for part in pair)
