@@ -226,6 +226,10 @@ class CGBMRegressor(SingleFamily):
 
     @property
     def model_(self) -> Model:
+        """With the threads that are asked for now.
+
+        :meta private:
+        """
         model, n_jobs = super().model_, self._n_jobs
         return model if model.n_jobs == n_jobs else replace(model, n_jobs=n_jobs)
 

@@ -17,10 +17,10 @@ from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics._backtest import Backtest, GivenAClaim, NotApplicable
 from cgbm_lgb.diagnostics._evaluation import is_ours, parts
-from cgbm_lgb.diagnostics._evaluation.totals import PAYMENTS
 from cgbm_lgb.diagnostics._findings import rating_factors
 from cgbm_lgb.diagnostics._models import premium_table, scores
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._observed import PAYMENTS
 
 #: The most rows for what takes an integral for each of them, and for the effects.
 _SAMPLE, _EFFECT_ROWS = 25_000, 2_000
@@ -66,10 +66,6 @@ class Page:
         self.rows_left_out = int((~self.data.kept).sum())
         if self.rows_left_out:
             self.data = self.data[np.arange(len(self.data.rows))]
-
-    @property
-    def study(self) -> Backtest:
-        return self.data
 
     @cached_property
     def facts(self) -> dict[str, str]:

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb.diagnostics._backtest import Backtest, Z
 from cgbm_lgb.diagnostics._evaluation import final, parts
 from cgbm_lgb.diagnostics._segments import text
-from cgbm_lgb.diagnostics._backtest import Backtest, Z
 
 _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
 

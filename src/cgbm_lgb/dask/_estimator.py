@@ -144,7 +144,9 @@ class DaskCGBMRegressor(CGBMRegressor):
     def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
         frame, model = _partitions.as_lazy_frame(X), self.to_local()
         # On no rows at all, this finds a missing column now, and not in the middle of a graph.
-        meta = function(model, frame._meta, n_trees=n_trees)
+        meta = function(
+            model, extra("dask.dataframe.utils", "dask").make_meta(frame), n_trees=n_trees
+        )
         sent = extra("dask", "dask").delayed(model, traverse=False)
         needed = _needed_columns(frame, self.model_)
         lazy = needed.map_partitions(_on_partition, function, sent, n_trees, meta=meta)

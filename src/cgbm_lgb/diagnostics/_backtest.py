@@ -17,10 +17,10 @@ from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics._evaluation import Evaluation, evaluate, is_ours, takes_counts
 from cgbm_lgb.diagnostics._evaluation.comparing import masses
-from cgbm_lgb.pricing._observed import COUNTS_ALONE
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing import Compound
+from cgbm_lgb.pricing._observed import COUNTS_ALONE
 
 #: Standard errors on either side of a 95% band.
 Z = float(special.ndtri(0.975))

@@ -22,7 +22,19 @@ _PILOT_POWER = 1.5
 class Tweedie(Family):
     """A Poisson number of gamma claims: mean ``w mean``, variance ``w mean^power dispersion``.
 
-    ``power`` is between 1 and 2, and the same for all rows. Without one, a fit estimates it.
+    The support is ``y >= 0``, with a mass at 0, and ``w`` is the exposure. ``mean`` and
+    ``dispersion`` have log links.
+
+    Parameters
+    ----------
+    power : float
+        Between 1 and 2, and the same for all rows. Without one, a fit estimates it.
+
+    Examples
+    --------
+    >>> from cgbm_lgb.distributions import Tweedie
+    >>> Tweedie(power=1.5).distribution(mean=4.0, dispersion=2.0).var()
+    array([16.])
     """
 
     name = "tweedie"

@@ -67,27 +67,24 @@ def check_same_categories(dataset: lgb.Dataset, train_set: lgb.Dataset) -> None:
 def has_continued_a_model(dataset: lgb.Dataset) -> bool:
     """Whether ``lightgbm.train`` has overwritten its init_score with an init_model's scores.
 
-    The only public sign of that is that a new Booster on this Dataset starts with trees.
+    LightGBM has no call that says so. But a validation set inherits that model, and a Dataset
+    without raw data refuses a reference that has one.
     """
+    heir = dataset.create_valid(np.zeros((1, 1)))
+    heir.reference = lgb.Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
     try:
-        return (
-            dataset.init_score is not None
-            and can_split(dataset)
-            and bool(_empty_booster(dataset).num_trees())
-        )
+        heir.reference.set_reference(heir)
     except lgb.basic.LightGBMError:
-        return False  # It has not been constructed, so nothing has been trained on it.
-
-
-def _empty_booster(dataset: lgb.Dataset) -> lgb.Booster:
-    return lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
+        return True
+    return False
 
 
 def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, dict[int, IntArray]]:
     """The features and their levels' codes, from the header of a model without trees."""
-    if not can_split(dataset) or has_continued_a_model(dataset):
+    if has_continued_a_model(dataset) or not can_split(dataset):
         raise ValueError(f"This Dataset has gone on from a model, or has no feature. {AFRESH}")
-    header, root = lightgbm_format.parse(_empty_booster(dataset).model_to_string()), _root(dataset)
+    probe = lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
+    header, root = lightgbm_format.parse(probe.model_to_string()), _root(dataset)
     header = replace(header, categories=root.pandas_categorical or [])
     labels = lightgbm_features.labels(dataset.get_feature_name())
     if certain is None:

@@ -68,7 +68,7 @@ class ParameterBooster:
             given = settings.get("feature_contri", 1.0)
             settings["feature_contri"] = (feature_weights[self._features] * given).tolist()
         if member := workers.member():
-            settings |= {"tree_booster": "data", "num_machines": member.n_workers}
+            settings |= {"tree_learner": "data", "num_machines": member.n_workers}
         self.lightgbm = _BoosterInTraining(settings, train)
         for dataset in validation:
             self.lightgbm.add_valid(dataset, "validation")
