@@ -183,7 +183,7 @@ def _ours(model: Model, family: Family, roles: Roles) -> InitModel:
         for feature in [model.schema.features[position]]
     }
     if held := [feature.label for feature, _ in features.values() if feature.held is not None]:
-        raise ValueError(f"init_model holds {held[0]!r} at one level. InitModel from its original.")
+        raise ValueError(f"init_model holds {held[0]!r} at one level. Start from its original.")
     terms = {
         name: [InheritedTrees(t.as_trees()) for t in model.terms.by_parameter[name] if t.as_trees()]
         for name in names

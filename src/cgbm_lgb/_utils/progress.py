@@ -14,7 +14,7 @@ _LONG_FIT = 2.0
 
 @contextmanager
 def progress(
-    stage: str, verbose: int | None, rounds: int | None = None
+    title: str, verbose: int | None, rounds: int | None = None
 ) -> Iterator[Callable[[int, str], None]]:
     """A bar of rounds. Unless asked for, it shows only on a long fit that somebody is watching."""
     if member := workers.member():
@@ -29,7 +29,7 @@ def progress(
         return
     reached: dict[str, int] = {}
     delay = 0 if verbose else _LONG_FIT
-    with tqdm(desc=stage, total=rounds, unit=" rounds", delay=delay, leave=bool(verbose)) as bar:
+    with tqdm(desc=title, total=rounds, unit=" rounds", delay=delay, leave=bool(verbose)) as bar:
 
         def show(k: int, j: str) -> None:
             reached[j] = k
