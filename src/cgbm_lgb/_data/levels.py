@@ -20,7 +20,7 @@ READ_AS_MISSING = frozenset(
 )
 
 #: The quotes and dashes that a spreadsheet puts in place of typed ones.
-_TYPEWRITER = str.maketrans("\u2018\u2019\u2013", "''-")
+_PLAIN_PUNCTUATION = str.maketrans("\u2018\u2019\u2013", "''-")
 _BAND = re.compile(r"([(\[])([^,]+), ([^,]+)([)\]])")
 _FRACTION = re.compile(r"-?(0|[1-9]\d{0,14})\.(0|\d*[1-9])")
 _MIDNIGHT = re.compile(r"[ T]00:00:00(\.0+)?$")
@@ -52,7 +52,7 @@ def levels_in(values: pd.Series) -> list[str]:
 
 
 def in_order(texts: Iterable[str]) -> list[str]:
-    """Numbers by their value, and then the rest by the alphabet."""
+    """Numbers in order of value, and then the other levels in alphabetical order."""
     return sorted(texts, key=lambda text: (float(text) if NUMBER.fullmatch(text) else np.inf, text))
 
 
@@ -68,20 +68,20 @@ def level_text(level: object) -> str:
 
 
 def untyped(text: str) -> str:
-    """A level without the marks of its type: ``True`` is 1, and ``(0.0, 5.0]`` is ``(0, 5]``."""
+    """One spelling for all dtypes: ``True`` becomes 1, and ``(0.0, 5.0]`` becomes ``(0, 5]``."""
     if band := _BAND.fullmatch(text):
         return f"{band[1]}{untyped(band[2])}, {untyped(band[3])}{band[4]}"
     if _FRACTION.fullmatch(text):
         if text.endswith(".0"):
             return text[:-2]
-        # So many digits are those of a float32 that was widened, or of a rounding error.
+        # This many digits come from a float32 that was cast to float64, or from a rounding error.
         return str(np.float32(text)) if len(text) > 15 else text
     return {"True": "1", "False": "0"}.get(text) or _MIDNIGHT.sub("", text)
 
 
 def loose(text: str) -> str:
-    """What is left of a level without its type, case, outer spaces or padding zeros."""
-    text = unicodedata.normalize("NFKC", text).translate(_TYPEWRITER).strip()
+    """A spelling that also ignores case, outer spaces and leading zeros."""
+    text = unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION).strip()
     text = level_text(float(text)) if NUMBER.fullmatch(text) else text
     return untyped(text.title()).casefold()
 

@@ -12,18 +12,18 @@ from cgbm_lgb._data.frames import UNNAMED, Label
 from cgbm_lgb._utils.messages import count_rows, listing, warn
 
 #: Up to this many amounts or dates may well be the levels of a rating factor.
-_FEW = 20
+_FEW_LEVELS = 20
 
 _TIME_KINDS = {"date", "datetime", "datetime64", "period", "time", "timedelta", "timedelta64"}
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_IN_FIGURES = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
-_IN_WORDS = rf"(\d\d?[-. ]+{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{2,4}}"
-_DATE = re.compile(rf"(?i)\s*({_IN_FIGURES}|{_IN_WORDS})([ T].*)?\s*")
+_NUMERIC_DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}"
+_WRITTEN_DATE = rf"(\d\d?[-. ]+{_MONTH}|{_MONTH} \d\d?,?)[- ]\d{{2,4}}"
+_DATE = re.compile(rf"(?i)\s*({_NUMERIC_DATE}|{_WRITTEN_DATE})([ T].*)?\s*")
 _SEPARATED = re.compile(r"(?i)\s*[+-]?([\d.\s]*,[\d.,]+(e[+-]?\d+)?|\d{1,3}([\s'\u2019]\d{3})+)\s*")
 _SIGN = r"[\s$€£¥%()+\-\u2212]"
 _AMOUNT = re.compile(rf"{_SIGN}*\d[\d.,]*{_SIGN}*")
 _NO_VALUE = re.compile(r"(?i)\s*([.?\-\u2013]*|n[./]?a\.?|nan|null|<na>|#[a-z/0]+[!?]?)\s*")
-_PADDED = re.compile(r"0\d")
+_LEADING_ZERO = re.compile(r"0\d")
 _CONFIRM = "If these are levels, confirm it with astype('category')."
 
 
@@ -36,7 +36,7 @@ def check_name(label: Label, values: pd.Series) -> None:
 
 
 def check_numbers(label: Label, values: pd.Series) -> None:
-    """Warn of whole numbers that never repeat, where those of a measurement would."""
+    """Warn of a likely identifier: whole numbers that are all different in a narrow range."""
     if values.dtype.kind not in "iu" or len(values) < 100 or not isinstance(label, str):
         return
     if values.iloc[:10_000].is_unique and values.is_unique:
@@ -52,7 +52,7 @@ def check_text(label: Label, values: pd.Series, texts: Sequence[str]) -> None:
     """Refuse a column that is surely not categories, and warn of one that is probably not."""
     kind = types.infer_dtype(values, skipna=True)
     filled = [text for text in texts if not _NO_VALUE.fullmatch(text)]
-    many = len(filled) > _FEW
+    many = len(filled) > _FEW_LEVELS
     dates = many and np.mean([bool(_DATE.fullmatch(text)) for text in filled]) >= 0.9
     if dates or kind in _TIME_KINDS or values.dtype.kind in "mM":
         raise ValueError(
@@ -81,15 +81,15 @@ def _misread_numbers(texts: Sequence[str], filled: Sequence[str]) -> str | None:
             f"with decimal commas or thousands separators, such as {separated[0]!r}. "
             "Read the file with decimal= or thousands="
         )
-    if len(others) > _FEW and all(map(_AMOUNT.fullmatch, others)):
+    if len(others) > _FEW_LEVELS and all(map(_AMOUNT.fullmatch, others)):
         return f"with units or signs, such as {others[0]!r}. Convert it to plain numbers"
-    # Padding zeros are the mark of codes, such as postcodes.
-    if any(map(_PADDED.match, filled)):
+    # Leading zeros suggest codes, such as postcodes.
+    if any(map(_LEADING_ZERO.match, filled)):
         return None
     if not others and 1 < len(filled) < len(texts):
         gaps = listing(sorted({*texts} - {*filled}))
         return f"with {gaps} for a missing value. Read the file with na_values="
-    if len(others) <= len(filled) / 10 and sum("." in text for text in filled) > _FEW:
+    if len(others) <= len(filled) / 10 and sum("." in text for text in filled) > _FEW_LEVELS:
         return f"with decimals, such as {(others or filled)[0]!r}. Convert it to numbers"
     return None
 
@@ -115,8 +115,10 @@ def check_unseen(label: Label, unseen: Collection[str], known: Sequence[str]) ->
     odd = [text for text in unseen if _SEPARATED.fullmatch(text)]
     advice = "Look for decimal commas or thousands separators."
     if all(map(_DATE.fullmatch, known)):
-        formats = set(map(_format, known))
-        odd = [text for text in unseen if re.search(r"\d", text) and _format(text) not in formats]
+        formats = set(map(_date_format, known))
+        odd = [
+            text for text in unseen if re.search(r"\d", text) and _date_format(text) not in formats
+        ]
         advice = "Convert the dates with pd.to_datetime(..., format=...), in training too."
     elif not (odd and all(map(levels.NUMBER.fullmatch, known))):
         return
@@ -128,9 +130,9 @@ def check_unseen(label: Label, unseen: Collection[str], known: Sequence[str]) ->
 
 
 def _has_many_levels(texts: Sequence[str], n_rows: int) -> bool:
-    return len(texts) > min(max(n_rows / 2, _FEW), 10_000)
+    return len(texts) > min(max(n_rows / 2, _FEW_LEVELS), 10_000)
 
 
-def _format(date: str) -> str:
+def _date_format(date: str) -> str:
     """A date's separators, and the place of its year."""
     return re.sub(r"[^\W\d]+|(\d{4})|\d\d?", lambda part: "Y" if part[1] else "_", date.strip())
