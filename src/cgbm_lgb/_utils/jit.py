@@ -1,16 +1,24 @@
 """Compiling with numba, which is imported only once something large needs it."""
 
 import gc
+import hashlib
 import sys
 from collections.abc import Callable
 from functools import cache, wraps
+from pathlib import Path
 from threading import Lock
 from typing import Any
 
 from cgbm_lgb._utils.arrays import Array
 
 #: On fewer values than this, NumPy is fast enough to spare the import.
-_MANY = 4096
+_MIN_VALUES = 4096
+
+#: Compiled code is reused while no file of the package has changed. They are read on import,
+#: since an upgrade may replace them under a running process, which still has the old code.
+_SOURCE_HASH = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("[a-z_]*.py")))
+).hexdigest()
 
 _FORMULAS: dict[Callable[..., Array], Callable[..., Array]] = {}
 _COMPILING = Lock()
@@ -24,7 +32,7 @@ def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callabl
 
 @cache
 def _start_numba() -> None:
-    """It makes so many lasting objects that looking for garbage would take much of the time."""
+    """Start numba with the garbage collector paused, which would scan its many new objects."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -41,18 +49,18 @@ def _nothing() -> None:
 def _compiled(function: Callable[..., Any], elementwise: bool) -> Callable[..., Any]:
     import numba
 
-    def build(**options: Any) -> Callable[..., Any]:
-        if elementwise:
-            # Without a signature it would compile when called, which threads cannot do together.
-            floats = [numba.float64] * function.__code__.co_argcount
-            return numba.vectorize([numba.float64(*floats)], **options)(function)
-        return numba.njit(function, nogil=True, error_model="numpy", **options)
+    from cgbm_lgb._utils import jit_cache
 
-    try:
-        return build(cache=True)
-    except RuntimeError:
-        # Neither the install nor the home folder can be written to.
-        return build()
+    if not elementwise:
+        dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+        jit_cache.enable(dispatcher, function, _SOURCE_HASH)
+        return dispatcher
+    ufunc = numba.vectorize(function)
+    jit_cache.enable(ufunc, function, _SOURCE_HASH)
+    # Otherwise it would compile when called, which threads cannot do together.
+    ufunc.add(numba.float64(*[numba.float64] * function.__code__.co_argcount))
+    ufunc.disable_compile()
+    return ufunc
 
 
 def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
@@ -69,7 +77,7 @@ def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
 
     @wraps(formula)
     def evaluate(*arrays: Array) -> Array:
-        if arrays[0].size < _MANY:
+        if arrays[0].size < _MIN_VALUES:
             return formula(*arrays)
         with _COMPILING:
             loop = one_pass()
@@ -80,7 +88,7 @@ def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def fused_if_at_hand(formula: Callable[..., Array]) -> Callable[..., Array]:
-    """For a formula so short that one pass is not worth numba's half a second and 100 MB."""
+    """As ``fused``, but only if numba is loaded: that costs more than a short formula gains."""
     one_pass = fused(formula)
     return lambda *arrays: (one_pass if "numba" in sys.modules else formula)(*arrays)
 
