@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import time
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 
 PathLike = str | os.PathLike[str]
@@ -21,6 +23,22 @@ def replace(path: PathLike, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _retry_while_locked(lambda: draft.replace(target))
     finally:
-        draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def remove(path: PathLike) -> None:
+    """Delete a file, if it exists."""
+    _retry_while_locked(lambda: Path(path).expanduser().unlink(missing_ok=True))
+
+
+def _retry_while_locked(action: Callable[[], object]) -> None:
+    """Windows refuses to replace or delete a file that a virus scanner or a backup has open."""
+    for seconds in (0.01, 0.04, 0.15, 0.3, 0.5, 1, 1):
+        try:
+            action()
+            return
+        except PermissionError:
+            time.sleep(seconds)
+    action()
