@@ -18,11 +18,13 @@ PORTS = 100
 
 
 @contextmanager
-def network(machines: Sequence[str], port: int) -> Iterator[None]:
+def network(machines: Sequence[str], port: int, rank: int) -> Iterator[None]:
     """Connect this thread to the other workers, for all the boosters that it makes."""
     quiet = {"verbosity": -1, "feature_pre_filter": False, "num_threads": 1}
     owner = lgb.Booster(quiet, lgb.Dataset(np.arange(10.0).reshape(-1, 1), params=quiet))
-    owner.set_network(list(machines), port, num_machines=len(machines))
+    # Without its rank, LightGBM looks for this worker among the addresses of the network
+    # interfaces. Those lack an address behind NAT, and on Windows even 127.0.0.1.
+    owner.set_network([f"rank={rank}", *machines], port, num_machines=len(machines))
     try:
         yield
     finally:
@@ -44,7 +46,7 @@ class Link:
                 [(socket.gethostbyname(host), self._reserve(reserved))]
             )
         self._addresses, self._rank = addresses, rank
-        with network([f"{ip}:{port}" for ip, port in addresses], addresses[rank][1]):
+        with network([f"{ip}:{port}" for ip, port in addresses], addresses[rank][1], rank):
             try:
                 yield
             except lgb.basic.LightGBMError as error:
