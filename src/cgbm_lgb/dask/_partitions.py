@@ -1,4 +1,4 @@
-"""From Dask's collections to futures, each of a partition of X with its part of y and weights."""
+"""From Dask collections to futures. Each holds a partition of X, with its y and weights."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._utils.messages import extra
+from cgbm_lgb.dask._object_columns import restore_numbers
 from cgbm_lgb.dask._waiting import wait
 
 #: Some rows of X, y and sample_weight, or of those for validation, by the argument's name.
@@ -28,11 +29,11 @@ def _is_array(values: Any) -> bool:
 
 
 def computed(client: Any, table: Table) -> list[Any]:
-    """The finished futures. A table in the client's memory is dealt out to the workers."""
+    """The finished futures. A table in the client's memory is split among the workers."""
     if not any(map(frames.is_dask, table.values())):
-        return _dealt_out(client, table)
+        return _scatter(client, table)
     graph, keys = _graph(table)
-    homes = _homes(client, graph, keys)
+    homes = _worker_restrictions(client, graph, keys)
     layered = extra("dask.highlevelgraph", "dask")
     layer = layered.MaterializedLayer(graph, annotations={"workers": homes.__getitem__})
     parts = client.get(layered.HighLevelGraph({"rows": layer}, {"rows": set()}), keys, sync=False)
@@ -40,22 +41,22 @@ def computed(client: Any, table: Table) -> list[Any]:
     return parts
 
 
-def _dealt_out(client: Any, table: Table) -> list[Any]:
+def _scatter(client: Any, table: Table) -> list[Any]:
     (name, X), *others = table.items()
     whole = {name: (frame := frames.as_frame(X))}
     for other, values in others:
         columns = frames.beside(values, frame, other, *np.shape(values)[1:])
         whole[other] = pd.concat(columns, axis=1).squeeze(axis=1)
-    team, parts = sorted(client.nthreads()), []
-    for k, worker in enumerate(team):
-        part = {name: values.iloc[k :: len(team)] for name, values in whole.items()}
+    addresses, parts = sorted(client.nthreads()), []
+    for k, worker in enumerate(addresses):
+        part = {name: values.iloc[k :: len(addresses)] for name, values in whole.items()}
         parts += client.scatter([part], [worker], hash=False)
     return parts
 
 
 def _graph(table: Table) -> tuple[dict[Any, Any], list[Any]]:
     """The tasks that make the partitions, and the key of each partition."""
-    (name, X), *others = ((k, as_lazy_frame(v)) for k, v in table.items())
+    (name, X), *others = ((k, restore_numbers(as_lazy_frame(v))) for k, v in table.items())
     for other, values in others:
         lazy = frames.is_dask(X) and frames.is_dask(values)
         alike = _is_array(table[name]) == _is_array(table[other])
@@ -82,8 +83,10 @@ def _bundle(*parts: Any, names: Sequence[str]) -> Table:
     return dict(zip(names, parts, strict=True))
 
 
-def _homes(client: Any, graph: dict[Any, Any], keys: Sequence[Any]) -> dict[Any, list[str]]:
-    """By task, the worker that holds its persisted rows. Otherwise an idle one would steal it."""
+def _worker_restrictions(
+    client: Any, graph: dict[Any, Any], keys: Sequence[Any]
+) -> dict[Any, list[str]]:
+    """Pin each task to the worker with its persisted rows, or an idle worker would steal it."""
     wait(client, extra("distributed", "dask").futures_of(graph), ())
     held = {key: own for key, own in client.who_has().items() if own}
     sizes = client.nbytes(summary=False)

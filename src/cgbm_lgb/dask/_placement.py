@@ -16,7 +16,7 @@ from cgbm_lgb.dask._waiting import wait
 
 
 class Share(NamedTuple):
-    #: A worker that is started again may keep its address, but not this.
+    #: A restarted worker may keep its address, but gets a new id.
     worker_id: str
     #: Futures of the training table, and of any for validation.
     tables: list[Any]
@@ -24,22 +24,26 @@ class Share(NamedTuple):
 
 def place(client: Any, train: Table, validation: Table) -> dict[str, Share]:
     """The share of each worker that has training rows."""
-    tables = _on_each(client, _stacked, _by_worker(client, _partitions.computed(client, train)))
-    found = client.gather(_on_each(client, _count, tables))
-    # Without any row, one worker gets to say so.
-    team = sorted(worker for worker, (n_rows, _) in found.items() if n_rows) or list(tables)[:1]
-    shares = {worker: Share(found[worker][1], [tables[worker]]) for worker in team}
+    tables = _run_on_each(
+        client, _concatenate, _by_worker(client, _partitions.computed(client, train))
+    )
+    found = client.gather(_run_on_each(client, _row_count_and_id, tables))
+    # If there are no rows at all, one worker runs the fit and raises the usual error.
+    active = sorted(worker for worker, (n_rows, _) in found.items() if n_rows) or [*tables][:1]
+    shares = {worker: Share(found[worker][1], [tables[worker]]) for worker in active}
     if validation:
-        parts = _by_worker(client, _partitions.computed(client, validation), team)
-        tables = _on_each(client, _stacked, parts)
-        (empty,) = _on_each(client, _emptied, dict([tables.copy().popitem()])).values()
+        parts = _by_worker(client, _partitions.computed(client, validation), active)
+        tables = _run_on_each(client, _concatenate, parts)
+        (empty,) = _run_on_each(client, _without_rows, dict([tables.copy().popitem()])).values()
         for worker, share in shares.items():
             share.tables.append(tables.get(worker, empty))
     return shares
 
 
-def _on_each(client: Any, function: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """By worker, the finished future of a function of what is given for it."""
+def _run_on_each(
+    client: Any, function: Callable[..., Any], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Call a function on each worker with that worker's argument, and wait for the futures."""
     tasks = {w: client.submit(function, own, workers=[w], pure=False) for w, own in given.items()}
     wait(client, list(tasks.values()), tasks)
     return tasks
@@ -48,7 +52,7 @@ def _on_each(client: Any, function: Callable[..., Any], given: Mapping[str, Any]
 def _by_worker(
     client: Any, parts: Sequence[Any], among: Sequence[str] = ()
 ) -> dict[str, list[Any]]:
-    """The partitions that each worker holds. Any that none of ``among`` holds are dealt to them."""
+    """The partitions that each worker holds. Those held outside ``among`` go to them in turn."""
     holders, turns = client.who_has(parts), cycle(among)
     shares = defaultdict(list)
     for part in parts:
@@ -59,15 +63,15 @@ def _by_worker(
     return dict(shares)
 
 
-def _count(table: Table) -> tuple[int, str]:
+def _row_count_and_id(table: Table) -> tuple[int, str]:
     return len(table["X"]), extra("distributed", "dask").get_worker().id
 
 
-def _emptied(table: Table) -> Table:
+def _without_rows(table: Table) -> Table:
     return {name: values.iloc[:0].copy() for name, values in table.items()}
 
 
-def _stacked(parts: Sequence[Table]) -> Table:
+def _concatenate(parts: Sequence[Table]) -> Table:
     """A worker's partitions, one below the other."""
     X, *others = parts[0]
     for part in parts:
