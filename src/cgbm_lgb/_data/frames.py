@@ -75,7 +75,7 @@ def _to_pandas(table: "nw.DataFrame[Any]") -> pd.DataFrame:
         if dtype == nw.Enum:
             # Polars 1 forgets on the way that the levels of an Enum have an order.
             frame[name] = frame[name].cat.as_ordered()
-        elif dtype.is_integer() and _may_be_rounded(frame[name]):
+        elif len(frame) > 1 and dtype.is_integer() and _may_be_rounded(frame[name]):
             frame[name] = _nullable_integers(table[name].to_arrow())
     return frame
 
