@@ -38,7 +38,7 @@ SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "ext
     [
         {},
         {"stopping": "shared", "cycle": "simultaneous"},
-        {"early_stopping_rounds": None, "n_estimators": 60, "update": "line_search"},
+        {"early_stopping_rounds": None, "n_estimators": 90, "update": "line_search"},
         {"distribution": "tweedie", "cv": 0.3},
         {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
         SAMPLING,
@@ -82,6 +82,18 @@ def test_other_data_or_settings_start_afresh_and_damage_is_named(quick, X, y, tr
     path.write_bytes(path.read_bytes()[:-100])
     with pytest.raises(ValueError, match="is damaged"):
         quick(n_estimators=60, checkpoint=tmp_path).fit(X, y)
+
+
+def test_a_checkpoint_that_cannot_be_written_does_not_end_the_fit(
+    quick, X, y, tmp_path, monkeypatch
+):
+    def disk_full(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", disk_full)
+    with pytest.warns(UserWarning, match="the fit goes on: No space"):
+        model = quick(checkpoint=tmp_path).fit(X, y)
+    assert_array_equal(model.predict(X), quick().fit(X, y).predict(X))
 
 
 KILLED = """

@@ -129,6 +129,11 @@ def test_a_failed_save_leaves_the_earlier_file(monkeypatch, path, quick, X, y):
     assert list(path.parent.iterdir()) == [path]
 
 
+def test_windows_line_ends_change_nothing(path, fitted, X):
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
+    assert_array_equal(cg.load(path).predict(X), fitted.predict(X))
+
+
 def test_saving_again_keeps_a_file_private(path, fitted):
     path.chmod(0o600)
     mode = path.stat().st_mode

@@ -88,7 +88,7 @@ def test_a_frequency_times_a_severity(quick, tmp_path, tables_only):
     text = words(cg.report(model, X, y, tmp_path / "report.html"))
     total = f"{y['ClaimTotal'].sum():,.0f}"
     assert f"Actual total {total} Expected total {total}" in text
-    assert f"cap, and its load 5000, {model.large_loss_load_:.2%}" in text
+    assert f"cap 5000 large loss load {model.large_loss_load_:.4g}" in text
     assert all(f"Parameter: {name} " in text for name in model.n_trees_)
 
 

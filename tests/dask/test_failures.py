@@ -185,9 +185,9 @@ def test_ports_are_taken_from_the_given_one_on(book, client, model, spread):
 
         original = _network.network
 
-        def network(machines, port):
+        def network(machines, port, rank):
             _network.network, _network.used = original, port
-            return original(machines, port)
+            return original(machines, port, rank)
 
         _network.network = network
 

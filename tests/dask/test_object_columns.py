@@ -44,6 +44,7 @@ def test_decimals_fit_predict_and_score_as_on_one_machine(table):
     local = cg.CGBMRegressor("gamma", **arguments).fit(table, table["y"])
     between = table.assign(value=table["value"] + Decimal("0.01"))
     assert_allclose(ours.predict(between), local.predict(between), rtol=2e-5)
+    assert_allclose(ours.predict(lazy).compute(), local.predict(table), rtol=2e-5)
     assert ours.score(lazy, lazy["y"]) == pytest.approx(local.score(table, table["y"]), rel=1e-5)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames, levels, screening
@@ -51,7 +52,7 @@ def _learn_feature(label: Label, values: pd.Series, categorical: bool) -> Featur
             return Feature(label, "ordinal", workers.agreed(order, what), had_missing)
         if not holds_levels(values):
             screening.check_numbers(label, values)
-            return Feature(label, "numeric", (), had_missing)
+            return Feature(label, "numeric", (), had_missing, span=_span(values))
     texts = levels_in(values)
     if not (declared or categorical):
         screening.check_text(label, values, texts)
@@ -63,13 +64,22 @@ def _learn_feature(label: Label, values: pd.Series, categorical: bool) -> Featur
 def extend_feature(feature: Feature, values: pd.Series) -> Feature:
     """A starting model's feature, with any further levels that these rows have."""
     had_missing = feature.had_missing or workers.anywhere(frames.has_missing(values))
-    if feature.kind != "categorical":
+    if feature.kind == "numeric":
+        return replace(feature, had_missing=had_missing, span=_span(values, *feature.span or ()))
+    if feature.kind == "ordinal":
         return replace(feature, had_missing=had_missing)
     new = [text for text in levels_in(values) if not feature.knows_any([text])]
     screening.check_unseen(feature.label, new, feature.levels)
     texts = levels.in_order([*feature.levels, *new])
     screening.check_spellings(feature.label, texts, had_missing)
     return replace(feature, levels=tuple(texts), had_missing=had_missing)
+
+
+def _span(values: pd.Series, *known: float) -> tuple[float, float] | None:
+    numbers = frames.numbers(values, f"Column {values.name!r}")
+    own = [np.fmin.reduce(numbers, initial=np.inf), np.fmax.reduce(numbers, initial=-np.inf)]
+    ends = workers.allreduce_sum([*own, *known] if own[0] <= own[1] else [*known])
+    return (float(min(ends)), float(max(ends))) if ends else None
 
 
 def holds_levels(values: pd.Series) -> bool:

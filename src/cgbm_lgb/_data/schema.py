@@ -42,6 +42,8 @@ class Feature:
     had_missing: bool
     #: The number or the code at which all rows are scored, if this is a control variable.
     held: float | None = None
+    #: A number's smallest and largest value in training, where those are known.
+    span: tuple[float, float] | None = None
 
     def knows_any(self, texts: Iterable[str]) -> bool:
         return any(levels.loose(text) in self._spellings for text in texts)

@@ -2,7 +2,7 @@
 
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
-from copy import copy
+from copy import copy, deepcopy
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -33,7 +33,7 @@ class FittedModel(Protocol):
     @property
     def balance_ratio(self) -> float: ...
     @property
-    def adjustments(self) -> dict[str, str]: ...
+    def fit_summary(self) -> Mapping[str, Any]: ...
     def frame(self, X: Any) -> pd.DataFrame: ...
     def hold(self, values: Mapping[Label, Any]) -> Self: ...
 
@@ -277,6 +277,11 @@ class Estimator(RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  
             for prefix, part in self.parts_.items()
             for name, trees in part.model_.terms.boosted.items()
         }
+
+    @property
+    def fit_summary_(self) -> dict[str, Any]:
+        """Every choice that the fit made on its own, such as folds, capped rows and corrections."""
+        return deepcopy(dict(self.model_.fit_summary))
 
     @property
     def balance_ratio_(self) -> float:

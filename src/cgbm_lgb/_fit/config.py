@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,8 @@ class FitConfig:
     verbose: int | None
     #: How the paths of this fit's checkpoints begin, if it keeps any.
     checkpoints: Path | None = None
+    #: What was decided on the way from the user's settings to these, for ``fit_summary_``.
+    choices: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def stops_early(self) -> bool:

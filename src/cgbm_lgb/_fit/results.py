@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class TrainingData:
     #: For each fold: its training rows, the rows that choose the stopping times, and any that are
     #: only reported on. Without cross-validation, the only fold trains on all rows.
     folds: Sequence[Sequence[Split]]
+    #: What this step has chosen on its own, for ``fit_summary_``.
+    choices: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def schema(self) -> Schema:

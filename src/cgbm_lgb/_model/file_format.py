@@ -28,12 +28,13 @@ from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
 
-FORMAT = 1
+FORMAT = 2
 LARGEST = 2**30
 
 _MAGIC = b"cgbm-lgb model "
 _VERSION = re.compile(rb"format=(\d{1,9}) ")
-_SEAL = re.compile(rb"bytes=(\d{1,20}) sha256=([0-9a-f]{64})\n")
+#: The only line end in a file follows the seal. git on Windows may have changed it.
+_SEAL = re.compile(rb"bytes=(\d{1,20}) sha256=([0-9a-f]{64})\r?\n")
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _HISTORY = ("round", "parameter", "train", "validation")
 
@@ -88,12 +89,12 @@ def opened(path: files.PathLike, own_families: Sequence[Family | None]) -> Itera
 
     A family that is not built in is taken from ``own_families``: one for all models, or one each.
     """
-    body = _checked_body(path)
+    version, body = _checked_body(path)
     try:
         document = json.loads(body)
         parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
         models = [
-            _model(document if key is None else document[key], own)
+            _model(_migrated(document if key is None else document[key], version), own)
             for key, own in zip(parts, cycle(own_families), strict=False)
         ]
         yield ModelFile(kind, models, [read(document[key]) for key, read in further.items()])
@@ -123,17 +124,17 @@ def is_model_file(path: files.PathLike) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def _checked_body(path: files.PathLike) -> bytes:
-    """The JSON in a model file whose length and checksum are right."""
+def _checked_body(path: files.PathLike) -> tuple[int, bytes]:
+    """The format and the JSON of a model file whose length and checksum are right."""
     with Path(path).expanduser().open("rb") as file:
         header = file.readline(200)
         version = header.startswith(_MAGIC) and _VERSION.match(header, len(_MAGIC))
         if not version:
             raise ValueError(f"{path} is not a cgbm-lgb model file.")
-        if int(version[1]) != FORMAT:
+        if not 1 <= int(version[1]) <= FORMAT:
             raise ValueError(
-                f"{path} has format version {int(version[1])}, and this release reads version "
-                f"{FORMAT}. If a newer release wrote it, upgrade cgbm-lgb."
+                f"{path} has format version {int(version[1])}, and this release reads "
+                f"versions up to {FORMAT}. If a newer release wrote it, upgrade cgbm-lgb."
             )
         seal = _SEAL.fullmatch(header, version.end())
         if not seal:
@@ -148,7 +149,16 @@ def _checked_body(path: files.PathLike) -> bytes:
         body = file.read(size)
     if hashlib.sha256(body).hexdigest() != seal[2].decode():
         raise ValueError(f"{path} is damaged: its checksum does not match.")
-    return body
+    return int(version[1]), body
+
+
+def _migrated(entry: dict[str, Any], version: int) -> dict[str, Any]:
+    """One model's entry, brought from an earlier format to the current one."""
+    if version == 1:
+        entry["fit_summary"] = {"items": []}
+        for feature in entry["schema"]["features"]:
+            feature["span"] = None
+    return entry
 
 
 def _model_entry(model: Model) -> dict[str, Any]:
@@ -185,6 +195,7 @@ def _model_entry(model: Model) -> dict[str, Any]:
         "history": {name: model.history[name].tolist() for name in _HISTORY},
         "balance_ratio": model.balance_ratio,
         "n_rows": model.n_rows,
+        "fit_summary": _plain(model.fit_summary),
     }
 
 
@@ -214,8 +225,12 @@ def _model(entry: Mapping[str, Any], own_family: Family | None) -> Model:
     terms = Terms({name: _terms(saved[name], features) for name in saved})
     changes = (_typed(entry["history"][name], str | int | float) for name in _HISTORY)
     history = history_table(zip(*changes, strict=True))
-    ratio, n_rows = float(entry["balance_ratio"]), int(entry["n_rows"])
-    return Model(family, schema, roles, terms, initial, final, history, ratio, n_rows, arguments)
+    record = (
+        float(entry["balance_ratio"]),
+        int(entry["n_rows"]),
+        dict(_restored(entry["fit_summary"])),
+    )
+    return Model(family, schema, roles, terms, initial, final, history, *record, arguments)
 
 
 def _terms_entry(terms: Sequence[Term]) -> dict[str, Any]:
@@ -265,6 +280,7 @@ def _feature_entry(feature: Feature) -> dict[str, Any]:
         "levels": feature.levels,
         "had_missing": feature.had_missing,
         "held": feature.held,
+        "span": feature.span,
     }
 
 
@@ -279,7 +295,8 @@ def _feature(entry: Mapping[str, Any]) -> Feature:
             raise ValueError(f"the number {label!r} has levels")
     elif not (held is None or np.isnan(held) or held in range(len(levels))):
         raise ValueError(f"{label!r} is held at none of its levels")
-    return Feature(label, entry["kind"], levels, bool(entry["had_missing"]), held)
+    span = None if entry["span"] is None else (float(entry["span"][0]), float(entry["span"][1]))
+    return Feature(label, entry["kind"], levels, bool(entry["had_missing"]), held, span)
 
 
 def _typed(values: Any, kind: Any) -> tuple[Any, ...]:

@@ -14,11 +14,11 @@ import pandas as pd
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import WEIGHT_IS, Roles
-from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model.terms import Terms
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import suggestion
+from cgbm_lgb._utils.messages import suggestion, warn
 from cgbm_lgb.distributions import Family, PredictedDistribution
 
 #: How many of the boosted trees to use, by parameter. None is the finished model.
@@ -48,6 +48,8 @@ class Model:
     history: pd.DataFrame
     balance_ratio: float
     n_rows: int
+    #: Every automatic choice of the fit, by name, as plain JSON values.
+    fit_summary: Mapping[str, Any]
     #: The estimator's arguments at the time of the fit, as they come back from a file.
     arguments: Mapping[str, Any] = field(default_factory=dict)
     #: Threads for scoring.
@@ -126,6 +128,7 @@ class Model:
             if label in self.schema.labels or not offset_of:
                 position = self.schema.position(label)
                 (code,) = features[position].encode_values([value]).tolist()
+                _warn_if_beyond_training(features[position], code)
                 features[position] = replace(features[position], held=code)
         offsets = {name: own for name, own in self.roles.offsets.items() if name not in shifts}
 
@@ -151,11 +154,6 @@ class Model:
         return table if kind == "gain" else table.astype(int)
 
     @property
-    def adjustments(self) -> dict[str, str]:
-        """In words, any loads and factors that were applied after the fit."""
-        return {}
-
-    @property
     def fixed_parameters(self) -> set[str]:
         """The parameters that the fit was told to hold at a value."""
         own = self.arguments.get("per_parameter") or {}
@@ -175,3 +173,15 @@ class Model:
             checks.whole(0, grown).check(f"n_trees for {name!r}", count)
             counts[name] -= grown - count
         return counts
+
+
+def _warn_if_beyond_training(feature: Feature, value: float) -> None:
+    if feature.span is None:
+        return
+    low, high = feature.span
+    if value < low or value > high:
+        warn(
+            f"{feature.label!r} ran from {low:.10g} to {high:.10g} in training, and the model does "
+            f"not extrapolate. So {value:.10g} is priced as {np.clip(value, low, high):.10g}. "
+            "Apply any trend beyond that yourself."
+        )

@@ -16,7 +16,7 @@ from cgbm_lgb._report import figures, tables
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics._backtest import Backtest, GivenAClaim, NotApplicable
-from cgbm_lgb.diagnostics._evaluation import is_ours, parts
+from cgbm_lgb.diagnostics._evaluation import final, is_ours, parts
 from cgbm_lgb.diagnostics._findings import rating_factors
 from cgbm_lgb.diagnostics._models import premium_table, scores
 from cgbm_lgb.distributions import PredictedDistribution
@@ -107,6 +107,9 @@ class Page:
 
     def settings(self) -> dict[str, str]:
         return tables.settings(self.model)
+
+    def choices(self) -> list[tuple[str, str]]:
+        return list(tables.choices(final(self.model).fit_summary_))
 
     def parameters(self) -> list[list[str]]:
         return tables.parameters(self.model)

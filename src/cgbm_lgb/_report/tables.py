@@ -1,6 +1,7 @@
 """The page's tables, as plain text."""
 
 import inspect
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb.diagnostics._backtest import Backtest, Z
-from cgbm_lgb.diagnostics._evaluation import final, parts
+from cgbm_lgb.diagnostics._evaluation import parts
 from cgbm_lgb.diagnostics._segments import text
 
 _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
@@ -59,7 +60,25 @@ def settings(model: Any) -> dict[str, str]:
                 listed = isinstance(value, list | tuple)
                 found[prefix + name] = ", ".join(map(str, value)) if listed else str(value)
         found[f"{prefix}training rows"] = f"{part.model_.n_rows:,}"
-    return found | final(model).model_.adjustments
+    return found
+
+
+def choices(summary: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """The entries of ``fit_summary_``, with one row for each dict of plain values."""
+    for key, value in summary.items():
+        name = prefix + str(key).replace("_", " ")
+        if isinstance(value, dict) and any(isinstance(own, dict) for own in value.values()):
+            yield from choices(value, f"{name}: ")
+        elif value not in (None, [], {}):
+            yield name, _in_words(value)
+
+
+def _in_words(value: Any) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{key} {_in_words(own)}" for key, own in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_in_words, value))
+    return text(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
 
 
 def parameters(model: Any) -> list[list[str]]:

@@ -14,7 +14,7 @@ from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.messages import extra
-from cgbm_lgb.dask import _client_job, _network, _partitions
+from cgbm_lgb.dask import _client_job, _network, _object_columns, _partitions
 from cgbm_lgb.distributions import Family, get_family
 
 #: The arguments that an ordinary estimator does not have.
@@ -143,6 +143,7 @@ class DaskCGBMRegressor(CGBMRegressor):
 
     def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
         frame, model = _partitions.as_lazy_frame(X), self.to_local()
+        is_array, frame = frame is not X, _object_columns.restore_numbers(frame)
         # On no rows at all, this finds a missing column now, and not in the middle of a graph.
         meta = function(
             model, extra("dask.dataframe.utils", "dask").make_meta(frame), n_trees=n_trees
@@ -150,7 +151,7 @@ class DaskCGBMRegressor(CGBMRegressor):
         sent = extra("dask", "dask").delayed(model, traverse=False)
         needed = _needed_columns(frame, self.model_)
         lazy = needed.map_partitions(_on_partition, function, sent, n_trees, meta=meta)
-        return lazy if frame is X else lazy.to_dask_array(X.chunks[0])
+        return lazy.to_dask_array(X.chunks[0]) if is_array else lazy
 
     def __sklearn_clone__(self) -> Self:
         own = {name: getattr(self, name) for name in CLUSTER_ARGUMENTS}

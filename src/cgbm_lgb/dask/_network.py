@@ -57,10 +57,10 @@ class Link:
                 self._addresses = []
 
     def sever(self) -> None:
-        """Make LightGBM give up waiting, which it has no call for.
+        """Make LightGBM stop waiting for the other workers. It has no function for that.
 
-        It takes a closed connection for an empty message, and asks again for ever. But it raises
-        an error if the descriptor is no socket at all.
+        It reads a closed connection as an empty message, and retries for ever. But it raises an
+        error if the file descriptor is not a socket, so we put a file in each socket's place.
         """
         import psutil
 
@@ -70,12 +70,12 @@ class Link:
         for own in psutil.Process().net_connections("tcp4"):
             with suppress(OSError):
                 if own.status == psutil.CONN_LISTEN and own.laddr.port == port:
-                    self._answer_for_the_absent(port)
+                    self._connect_as_missing_peers(port)
                 elif own.laddr.port == port or own.raddr in addresses:
                     _replace_by_a_file(own.fd)
 
-    def _answer_for_the_absent(self, port: int) -> None:
-        """While it connects, LightGBM waits for each lower rank, and an error would abort it."""
+    def _connect_as_missing_peers(self, port: int) -> None:
+        """LightGBM waits for each lower rank to connect. An error there would abort the process."""
         for _ in range(self._rank):
             with socket.create_connection(("127.0.0.1", port), timeout=1) as own:
                 own.sendall(bytes(4))

@@ -29,7 +29,8 @@ def restore_numbers(values: Any) -> Any:
     labels = sorted(text.intersection(_were_numbers(values)), key=str)
     if not labels:
         return values
-    return values.map_partitions(_parse_columns, labels, meta=_parse_columns(values._meta, labels))
+    empty = extra("dask.dataframe.utils", "dask").make_meta(values)
+    return values.map_partitions(_parse_columns, labels, meta=_parse_columns(empty, labels))
 
 
 def _were_numbers(values: Any) -> Iterator[Hashable]:

@@ -41,10 +41,14 @@ class FrequencySeverityModel:
         return self.frequency.model_.roles
 
     @property
-    def adjustments(self) -> dict[str, str]:
-        cap, load = self.arguments["cap"], self.large_loss_load
-        capped = {} if cap is None else {"cap, and its load": f"{cap:,.10g}, {load:.2%}"}
-        return capped | {"balance factor": f"{self.balance_factor:.4f}"}
+    def fit_summary(self) -> dict[str, Any]:
+        return {
+            "frequency": self.frequency.fit_summary_,
+            "severity": self.severity.fit_summary_,
+            "cap": self.arguments["cap"],
+            "large_loss_load": self.large_loss_load,
+            "balance_factor": self.balance_factor,
+        }
 
     @cached_property
     def parameters(self) -> dict[str, tuple[CGBMRegressor, str]]:

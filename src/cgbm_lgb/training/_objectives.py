@@ -10,6 +10,7 @@ import numpy as np
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import intercepts
+from cgbm_lgb._fit.balance import Calibrated
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.parameter_booster import ParameterBooster
@@ -90,4 +91,6 @@ class ObjectiveBooster(CyclicBooster):
             start |= dict.fromkeys(others, np.nan)
         else:
             start = intercepts.maximise(objective, start, others)
-        return make_model(self._data, objective, trees, start, start)
+        return make_model(
+            self._data, Calibrated(objective, trees, start, {}), start, [], self._data.choices
+        )

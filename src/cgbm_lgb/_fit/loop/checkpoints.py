@@ -5,7 +5,8 @@ import io
 import json
 import time
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,6 +19,7 @@ from cgbm_lgb._fit.results import InitialValues
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import warn
 
 #: A checkpoint is skipped if writing it would take more than this share of the time.
 _SHARE = 0.1
@@ -43,7 +45,17 @@ def prefix_for(folder: files.PathLike, identity: Iterable[object]) -> Path:
 
 def clear(prefix: Path | None) -> None:
     for path in prefix.parent.glob(f"{prefix.name}-*.npz") if prefix else ():
-        path.unlink(missing_ok=True)
+        with _only_warning():
+            files.remove(path)
+
+
+@contextmanager
+def _only_warning() -> Iterator[None]:
+    """A checkpoint is there to save a fit, so a locked file or a full disk must not end it."""
+    try:
+        yield
+    except OSError as error:
+        warn(f"A checkpoint could not be written or removed, and the fit goes on: {error}")
 
 
 def _digest(identity: Iterable[object]) -> str:
@@ -114,4 +126,5 @@ class Checkpoint:
         ]
         buffer = io.BytesIO()
         np.savez(buffer, np.frombuffer(text, np.uint8), *scores, *arrays)
-        files.replace(self._path, buffer.getvalue())
+        with _only_warning():
+            files.replace(self._path, buffer.getvalue())
