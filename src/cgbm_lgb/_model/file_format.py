@@ -57,6 +57,7 @@ _KINDS: dict[str, tuple[Sequence[str | None], dict[str, Callable[[Any], Any]]]] 
         {
             "arguments": lambda own: {k: own[k] for k in ("balance", "cap", "amount", "key")},
             **dict.fromkeys(["large_loss_load", "balance_factor", "balance_ratio"], float),
+            "large_claims": lambda own: own,
         },
     ),
 }
@@ -92,6 +93,8 @@ def opened(path: files.PathLike, own_families: Sequence[Family | None]) -> Itera
     version, body = _checked_body(path)
     try:
         document = json.loads(body)
+        if version == 1:
+            document["large_claims"] = None
         parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
         models = [
             _model(_migrated(document if key is None else document[key], version), own)

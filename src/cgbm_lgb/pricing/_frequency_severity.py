@@ -287,7 +287,11 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
     def _to_file(self) -> ModelFile:
         model = self.model_
         values = model.arguments, model.large_loss_load, model.balance_factor, model.balance_ratio
-        return ModelFile("FrequencySeverity", [p.model_ for p in model.parts.values()], values)
+        return ModelFile(
+            "FrequencySeverity",
+            [p.model_ for p in model.parts.values()],
+            (*values, model.large_claims),
+        )
 
     def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues:
         return _explaining.shap_values(self.model_, frame, parameter)

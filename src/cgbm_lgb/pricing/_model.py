@@ -31,6 +31,7 @@ class FrequencySeverityModel:
     large_loss_load: float
     balance_factor: float
     balance_ratio: float
+    large_claims: Any = None
 
     @property
     def parts(self) -> dict[str, CGBMRegressor]:
