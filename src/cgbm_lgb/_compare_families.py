@@ -1,6 +1,7 @@
 """Which family suits the data: several, cross-validated on the same folds."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -74,7 +75,8 @@ def _compare(
     _refuse_mass_against_density({label: (c.family, c.rows) for label, c in checked.items()})
     _, roles, settings, _, rows, *_ = next(iter(checked.values()))
     kept, groups = rows.informative(), folds.read_groups(frame, roles.groups)
-    splits = folds.split(cv, frame, rows.y, groups, kept, settings.seed)
+    features = settings.features(frames.labels_of(frame), roles.labels)
+    splits = folds.split(cv, frame, replace(rows, groups=groups), features, kept, settings.seed)
     frame, rows = frame[kept], rows[kept]
 
     def part(chosen: IntArray) -> tuple[pd.DataFrame, Array, Array | None]:

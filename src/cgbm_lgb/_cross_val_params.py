@@ -8,10 +8,13 @@ import pandas as pd
 from sklearn.base import clone
 
 from cgbm_lgb._data import folds, frames
-from cgbm_lgb._data.roles import read_sample_weight
+from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._data.roles import Roles, finite, read_sample_weight
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._model.terms import InheritedTrees
 from cgbm_lgb._utils import messages
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions import get_family
 
 
 def cross_val_params(
@@ -60,9 +63,7 @@ def cross_val_params(
     width = np.shape(y)[1] if np.ndim(y) == 2 else 1
     responses = pd.concat(frames.beside(y, frame, "y", width), axis=1).squeeze(axis=1)
     weight = read_sample_weight(frame, sample_weight)
-    groups, every = folds.read_groups(frame, estimator.groups), np.ones(len(frame), dtype=bool)
-    seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
-    splits = folds.split(cv, frame, responses.to_numpy(), groups, every, seed)
+    splits = _splits(estimator, cv, frame, responses, weight)
     scored = np.concatenate([held_out for _, held_out in splits])
     if not np.array_equal(np.sort(scored), np.arange(len(frame))):
         raise ValueError("cv must hold out every row exactly once, as a number of folds does.")
@@ -76,3 +77,27 @@ def cross_val_params(
         with messages.without(folds.UNSEEN):
             parts.append(model.predict_params(frame.iloc[held_out]))
     return pd.concat(parts).iloc[np.argsort(scored)]
+
+
+def _splits(
+    estimator: CGBMRegressor,
+    cv: Any,
+    frame: pd.DataFrame,
+    responses: pd.Series | pd.DataFrame,
+    weight: Array | None,
+) -> list[folds.Fold]:
+    family, arguments = get_family(estimator.distribution), estimator.get_params(deep=False)
+    roles = Roles.from_arguments(family, frame.columns, arguments, averages=False)
+    y = np.column_stack([finite(own, "y") for _, own in pd.DataFrame(responses).items()])
+    rows = Observations(
+        y.reshape(responses.shape),
+        roles.read_exposure(frame),
+        roles.read_offsets(frame),
+        weight,
+        bounds={},
+        groups=folds.read_groups(frame, roles.groups),
+    )
+    columns = [label for label in frames.labels_of(frame) if label not in roles.labels]
+    features = [c for c in columns if estimator.features is None or c in list(estimator.features)]
+    seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
+    return folds.split(cv, frame, rows, features, np.ones(len(frame), dtype=bool), seed)

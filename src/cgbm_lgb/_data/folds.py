@@ -1,16 +1,17 @@
 """Which rows choose the stopping times."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 
-from cgbm_lgb._data import frames, levels
+from cgbm_lgb._data import fingerprints, frames, levels
+from cgbm_lgb._data.fingerprints import Hashes
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 
@@ -37,13 +38,44 @@ def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
     return pd.factorize(plain, sort=True)[0]
 
 
+def is_random(cv: Any) -> bool:
+    """Whether the folds are ours to draw."""
+    return cv is None or isinstance(cv, Real)
+
+
 def split(
-    cv: Any, frame: pd.DataFrame, y: Array, groups: IntArray | None, kept: Mask, seed: int
+    cv: Any,
+    frame: pd.DataFrame,
+    rows: Observations,
+    features: Collection[Label],
+    kept: Mask,
+    seed: int,
+    n_splits: int | None = None,
 ) -> list[Fold]:
-    """Training and validation rows for each fold, as positions among the ``kept`` rows."""
-    n_rows = int(kept.sum())
-    if cv is None or isinstance(cv, Real):
-        return _random_splits(cv, n_rows, None if groups is None else groups[kept], seed)
+    """Training and validation rows for each fold, as positions among the ``kept`` rows.
+
+    Random folds follow from what the rows hold, and not from their order. With ``n_splits``,
+    independent partitions or holdouts are drawn until there are exactly that many splits.
+    """
+    if not is_random(cv):
+        return _given_splits(cv, frame, rows.y, rows.groups, kept)
+    columns = (frames.column(frame, label, "a feature") for label in features)
+    if not kept.all():
+        rows, columns = rows[kept], (values[kept] for values in columns)
+    others = [
+        rows.groups,
+        rows.weight,
+        *rows.offsets.values(),
+        *rows.bounds.values(),
+        rows.exposure,
+    ]
+    hashes = fingerprints.of_rows(columns, rows.y, [own for own in others if own is not None])
+    return _random_splits(cv, hashes, rows.groups, seed, n_splits)
+
+
+def _given_splits(
+    cv: Any, frame: pd.DataFrame, y: Array, groups: IntArray | None, kept: Mask
+) -> list[Fold]:
     if workers.member():
         raise TypeError(
             "On a cluster, cv must be a number of folds or a fraction to hold out, since rows "
@@ -72,40 +104,54 @@ def split(
     return splits
 
 
-def _random_splits(cv: Any, n_rows: int, groups: IntArray | None, seed: int) -> list[Fold]:
-    all_rows = workers.allreduce_sum(n_rows)
-    n_units = all_rows
+def _random_splits(
+    cv: Any, hashes: Hashes, groups: IntArray | None, seed: int, n_splits: int | None
+) -> list[Fold]:
+    """Put the units, which are groups or else rows, in a seeded order, and cut that evenly."""
+    n_units = all_rows = workers.allreduce_sum(len(hashes))
     if groups is not None:
         # From here on, the groups of all workers are numbered without gaps.
         known = np.flatnonzero(workers.bincount(groups))
         n_units, groups = len(known), np.searchsorted(known, groups)
+        if workers.member():
+            # No worker sees all rows of a group, but they all know its number.
+            hashes = fingerprints.mixed(known)
+        else:
+            hashes = fingerprints.of_groups(hashes, groups, n_units)
     if cv is None:
         cv = HOLDOUT if all_rows >= LARGE else max(min(FOLDS, n_units), 2)
+    _check_units(cv, n_units, "rows" if groups is None else "groups")
+    member, n_own = workers.member(), len(hashes)
+    rng = np.random.default_rng([seed, member.rank if member and groups is None else 0])
+    edges = -(-np.arange(cv + 1) * n_own // cv) if cv > 1 else [0, np.ceil(cv * n_own)]
+    n_splits = n_splits or len(edges) - 1
+    held_out: list[Mask] = []
+    while len(held_out) < n_splits:
+        places = np.empty(n_own, dtype=np.intp)
+        keys = fingerprints.mixed(hashes + rng.integers(2**64, dtype=np.uint64))
+        places[np.argsort(keys)] = np.arange(n_own)
+        places = places if groups is None else places[groups]
+        held_out += [(low <= places) & (places < high) for low, high in pairwise(edges)]
+    if not all(workers.anywhere(own.any()) and workers.anywhere(not own.all()) for own in held_out):
+        raise ValueError(f"The workers hold too few rows for cv={cv}.")
+    return [(np.flatnonzero(~own), np.flatnonzero(own)) for own in held_out[:n_splits]]
+
+
+def _check_units(cv: Any, n_units: int, units: str) -> None:
     if isinstance(cv, Integral) and int(cv) >= 2:
         needed = int(cv)
-        splitter = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
     elif 0 < cv < 1:
         needed = int(np.ceil(1 / (1 - cv)))
-        kind = ShuffleSplit if groups is None else GroupShuffleSplit
-        splitter = kind(n_splits=1, test_size=cv, random_state=seed)
     else:
         raise ValueError(f"cv must be 2 or more folds, or a fraction between 0 and 1, not {cv!r}.")
     if n_units < needed:
-        units = "rows" if groups is None else "groups"
         raise ValueError(f"cv={cv} needs at least {needed} {units}, but got n_samples={n_units}.")
-    if member := workers.member():
-        rng = np.random.default_rng([seed, member.rank if groups is None else 0])
-        if groups is None:
-            return _own_share(cv, rng.permutation(n_rows) / n_rows)
-        # The same draw on all workers puts a group on the same side everywhere.
-        return _own_share(cv, (rng.permutation(n_units) / n_units)[groups])
-    return list(splitter.split(np.empty((n_rows, 0)), groups=groups))
 
 
-def _own_share(cv: float, places: Array) -> list[Fold]:
-    """One worker's part of each split, from its rows' places between 0 and 1."""
-    edges = np.arange(cv + 1) / cv if cv > 1 else [0, cv]
-    held_out = [(low <= places) & (places < high) for low, high in pairwise(edges)]
-    if not all(workers.anywhere(own.any()) and workers.anywhere(not own.all()) for own in held_out):
-        raise ValueError(f"The workers hold too few rows for cv={cv}.")
-    return [(np.flatnonzero(~own), np.flatnonzero(own)) for own in held_out]
+def described(cv: Any, splits: Sequence[Fold]) -> dict[str, Any]:
+    """The kind of validation, for ``fit_summary_``."""
+    kind = "given splits"
+    if is_random(cv):
+        large = workers.allreduce_sum(sum(map(len, splits[0]))) >= LARGE
+        kind = "random holdout" if (large if cv is None else cv < 1) else "random folds"
+    return {"validation": kind, "folds": len(splits)}

@@ -29,6 +29,9 @@ class Observations:
     bounds: Mapping[str, Array]
     #: The rows as they were given, if their responses or weights have been winsorised.
     given: Observations | None = None
+    #: Rows with the same number belong together, as one policy's years do. The numbers are from 0,
+    #: may have gaps, and mean the same on all workers. None if every row stands alone.
+    groups: IntArray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -41,6 +44,7 @@ class Observations:
             None if self.weight is None else self.weight[rows],
             {name: bound[rows] for name, bound in self.bounds.items()},
             None if self.given is None else self.given[rows],
+            None if self.groups is None else self.groups[rows],
         )
 
     def informative(self) -> Mask:

@@ -85,15 +85,19 @@ def prepare(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
 
 def prepare_splits(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
     """The training rows and the user's validation rows, as the only fold."""
-    folds.read_groups(inputs.frame, inputs.roles.groups)
-    frame, rows = informative_rows(inputs.frame, inputs.rows)
+    rows = replace(inputs.rows, groups=folds.read_groups(inputs.frame, inputs.roles.groups))
+    frame, rows = informative_rows(inputs.frame, rows)
     family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
     layout = Layout.of(inputs._replace(family=family), frame)
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
     splits = winsorised(family, splits)
-    return TrainingData(family, inputs.roles, layout.init_model, splits[0], [splits]), layout.config
+    choices = {"validation": "given rows" if inputs.validation else None, "groups": None}
+    if rows.groups is not None:
+        choices["groups"] = f"column {inputs.roles.groups!r}"
+    data = TrainingData(family, inputs.roles, layout.init_model, splits[0], [splits], choices)
+    return data, layout.config
 
 
 def with_constants(family: Family, rows: Observations) -> Family:
@@ -110,13 +114,22 @@ def winsorised(family: Family, splits: Sequence[Split]) -> list[Split]:
 
 
 def with_folds(
-    data: TrainingData, inputs: Inputs, cv: Any, kept: Mask | None = None
+    data: TrainingData,
+    inputs: Inputs,
+    cv: Any,
+    kept: Mask | None = None,
+    n_splits: int | None = None,
 ) -> TrainingData:
     """With folds of the training rows, which keep their bins. ``kept`` are those rows in X."""
     kept = inputs.rows.informative() if kept is None else kept
     groups = folds.read_groups(inputs.frame, inputs.roles.groups)
-    sides = folds.split(cv, inputs.frame, inputs.rows.y, groups, kept, inputs.settings.seed)
-    return replace(data, folds=[[data.train.subset(side) for side in fold] for fold in sides])
+    rows, seed = replace(inputs.rows, groups=groups), inputs.settings.seed
+    sides = folds.split(cv, inputs.frame, rows, data.schema.labels, kept, seed, n_splits)
+    return replace(
+        data,
+        folds=[[data.train.subset(side) for side in fold] for fold in sides],
+        choices={**data.choices, **folds.described(cv, sides)},
+    )
 
 
 def _identity(inputs: Inputs, data: TrainingData, config: FitConfig) -> Iterator[object]:
