@@ -11,7 +11,7 @@ from cgbm_lgb._utils.arrays import Array, IntArray
 
 Hashes = NDArray[np.uint64]
 
-#: A column with up to this many values is told from other such columns by its responses.
+#: Among more values than this, a few may merge when they are stored as float32.
 _FEW_VALUES = 256
 
 
@@ -34,8 +34,9 @@ def of_rows(features: Iterable[pd.Series], y: Array, others: Sequence[Array | In
         if (n_values := np.count_nonzero(counts)) > 1:
             below = np.cumsum(counts) - counts
             # Without a salt, the cells (1, 2) and (2, 1) of two similar factors would be alike.
-            salt = below @ np.bincount(codes, side) if n_values <= _FEW_VALUES else 0
-            hashes += mixed(mixed(below / len(y)) + mixed(salt / len(y) ** 2))[codes]
+            salt = below @ np.bincount(codes, side) / len(y) ** 2
+            salt = salt if n_values <= _FEW_VALUES else round(salt, 3)
+            hashes += mixed(mixed(below / len(y)) + mixed(salt))[codes]
     # Rows with the same features are numbered in the order of their other values.
     tied = np.flatnonzero(pd.Index(hashes).duplicated(keep=False))
     tied = tied[np.lexsort([key[tied] for key in (*others, *responses, hashes)])]
