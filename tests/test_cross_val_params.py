@@ -1,6 +1,5 @@
 import numpy as np
 from numpy.testing import assert_allclose
-from sklearn.model_selection import KFold
 
 import cgbm_lgb as cg
 

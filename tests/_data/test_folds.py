@@ -67,8 +67,9 @@ def test_further_holdouts_keep_groups_whole(table):
 
 
 @pytest.mark.parametrize(("cv", "kind", "count"), [(2, "folds", 2), (0.3, "holdout", 1)])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_the_model_records_its_validation(quick, X, y, cv, kind, count):
-    model = quick("gamma", exposure=None, cv=cv, groups="id", early_stopping_rounds=2, n_estimators=3)
+    model = quick("gamma", exposure=None, cv=cv, groups="id", early_stopping_rounds=2)
     summary = model.fit(X.assign(id=np.arange(len(X)) // 2), y).fit_summary_
     assert (summary["validation"], summary["folds"]) == (f"random {kind}", count)
     assert summary["groups"] == "column 'id'"

@@ -35,7 +35,7 @@ def of_rows(features: Iterable[pd.Series], y: Array, others: Sequence[Array | In
             below = np.cumsum(counts) - counts
             # Without a salt, the cells (1, 2) and (2, 1) of two similar factors would be alike.
             salt = below @ np.bincount(codes, side) / len(y) ** 2
-            salt = salt if n_values <= _FEW_VALUES else round(salt, 3)
+            salt = salt if n_values <= _FEW_VALUES else np.round(salt, 3)
             hashes += mixed(mixed(below / len(y)) + mixed(salt))[codes]
     # Rows with the same features are numbered in the order of their other values.
     tied = np.flatnonzero(pd.Index(hashes).duplicated(keep=False))
