@@ -110,10 +110,7 @@ def test_a_setting_takes_effect_and_the_model_still_balances(quick, fitted, X, y
         ({}, {"max_cat_to_onehot": 50}),
         ({}, {"max_cat_threshold": 1}),
         ({}, {"min_data_per_group": 2000}),
-        (
-            {"monotone_constraints": {"BonusMalus": 1, "DrivAge": 1, "Density": 1}},
-            {"monotone_penalty": 3},
-        ),
+        ({}, {"monotone_constraints": {"BonusMalus": 1, "DrivAge": 1}, "monotone_penalty": 3}),
     ],
 )
 def test_a_setting_for_one_parameter_leaves_the_others_trees_alone(quick, X, y, common, setting):

@@ -4,6 +4,7 @@ LightGBM ignores a name that it does not know and has no public list of names, s
 ours. A test holds it against the installed LightGBM.
 """
 
+import difflib
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any
@@ -63,8 +64,10 @@ _FOR_TREES = {
     "min_sum_hessian_in_leaf min_child_weight min_hessian min_sum_hessian "
     "min_sum_hessian_per_leaf": NON_NEGATIVE,
     "monotone_constraints monotone_constraint monotonic_cst mc": _BY_FEATURE,
-    "monotone_constraints_method monotone_constraining_method mc_method": one_of(
-        "basic", "intermediate", "advanced"
+    "monotone_constraints_method monotone_constraining_method mc_method": Rule(
+        "'basic' or 'intermediate' (under 'advanced', LightGBM grows curves that go against the "
+        "constraint, and can crash Python)",
+        one_of("basic", "intermediate").accepts,
     ),
     "monotone_penalty monotone_splits_penalty mc_penalty ms_penalty": NON_NEGATIVE,
     "num_grad_quant_bins": whole(2, 127),
@@ -167,6 +170,11 @@ _OFF: dict[str, Any] = {
     "task": "train",
     "tree_learner": "serial",
 }
+#: The aliases of LightGBM's scikit-learn estimators and of its train().
+_USUAL_ALIASES = """
+    boosting_type colsample_bytree min_child_samples min_child_weight min_split_gain num_boost_round
+    num_iterations num_threads reg_alpha reg_lambda seed subsample subsample_for_bin subsample_freq
+    verbosity""".split()  # noqa: SIM905
 _AUTOMATIC = {"categorical_feature", "early_stopping_rounds"}
 _ALL = _FOR_TREES | _FOR_BINS | _FOR_A_PARAMETER | _FOR_THE_FIT
 MAIN_NAMES = {alias: names.split()[0] for names in _ALL for alias in names.split()}
@@ -198,9 +206,17 @@ def main_name(name: str, also_valid: tuple[str, ...] = ()) -> str:
             f"Here write per_parameter={{{parameter!r}: {{{setting!r}: ...}}}}."
         )
     if name not in MAIN_NAMES:
-        valid = [*also_valid, *MAIN_NAMES]
-        raise ValueError(f"There is no setting {name!r}. {suggestion(name, valid)}")
+        raise ValueError(f"There is no setting {name!r}. {_meant(name, also_valid)}")
     return MAIN_NAMES[name]
+
+
+def _meant(name: str, also_valid: tuple[str, ...]) -> str:
+    """A sentence with the nearest setting, under a name that people know it by."""
+    usual = [*also_valid, *RULES, *_USUAL_ALIASES]
+    nearest = difflib.get_close_matches(name.lower(), [*usual, *MAIN_NAMES], n=1)
+    if not nearest:
+        return suggestion(name, usual)
+    return f"Did you mean {nearest[0] if nearest[0] in usual else MAIN_NAMES[nearest[0]]!r}?"
 
 
 def _settled(value: Any) -> Any:

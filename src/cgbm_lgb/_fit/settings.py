@@ -11,7 +11,7 @@ import numpy as np
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import ROLES
 from cgbm_lgb._data.schema import Feature, Schema
-from cgbm_lgb._fit import lightgbm_params
+from cgbm_lgb._fit import lightgbm_params, monotone
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.schedules import ROUNDS_FOR_A_SCHEDULE
 from cgbm_lgb._utils import checks, workers
@@ -62,6 +62,7 @@ class Settings:
         if "fixed" in self._shared:
             raise ValueError("fixed is for one parameter: per_parameter={name: {'fixed': value}}.")
         own = _resolve_per_parameter(family, {} if per_parameter is None else per_parameter)
+        self._own = {name: own.get(name, {}) for name in family.parameters}
         self._given = {name: self._shared | own.get(name, {}) for name in family.parameters}
         patiences = {given.get("early_stopping_rounds", PATIENCE) for given in self._given.values()}
         if arguments["stopping"] == "shared" and len(patiences - {None}) > 1:
@@ -102,11 +103,19 @@ class Settings:
     def config(self, schema: Schema, roles: Sequence[Label]) -> FitConfig:
         n_jobs, verbose = self._shared.get("n_jobs"), self._shared.get("verbose")
         free = [c for c in schema.columns if c not in roles]
+        constraints = self._monotone(schema, free)
         parameters = {}
         for name, given in self._given.items():
-            own = given.get("features", free)
-            used = {i: f for i, f in enumerate(schema.features) if f.label in own}
+            signs = constraints.signs[name]
+            used = {i: f for i, f in enumerate(schema.features) if f.label in signs}
             lightgbm = self._for_lightgbm(name, free, [feature.label for feature in used.values()])
+            if any(signs.values()):
+                lightgbm["monotone_constraints"] = list(signs.values())
+            elif constraints.choices:
+                # Shared options of the constraints are meant for the parameters that have any.
+                for setting in ("monotone_penalty", "monotone_constraints_method"):
+                    if setting not in self._own[name]:
+                        lightgbm.pop(setting, None)
             _check_monotone(lightgbm, used.values(), self._method["update"])
             _check_sampling(lightgbm)
             lightgbm["num_threads"] = thread_count(n_jobs)
@@ -122,7 +131,33 @@ class Settings:
                 chooses_schedule=self._chooses_schedule(given),
             )
         _warn_of_idle_settings(parameters)
-        return FitConfig(parameters, **self._method, seed=self.seed, n_jobs=n_jobs, verbose=verbose)
+        return FitConfig(
+            parameters,
+            **self._method,
+            seed=self.seed,
+            n_jobs=n_jobs,
+            verbose=verbose,
+            choices=constraints.choices,
+        )
+
+    def _monotone(self, schema: Schema, free: list[Label]) -> monotone.Constraints:
+        def signs(settings: Mapping[str, Any], beside: Mapping[str, Any]) -> dict[Label, int]:
+            value, order = settings.get("monotone_constraints", {}), beside.get("features", free)
+            return _by_label("monotone_constraints", value, order, free)
+
+        given = self._given
+        return monotone.for_parameters(
+            self._family,
+            shared=signs(self._shared, self._shared),
+            own={name: signs(self._own[name], given[name]) for name in given},
+            features={
+                name: [label for label in schema.labels if label in own.get("features", free)]
+                for name, own in given.items()
+            },
+            constant=[
+                n for n, own in given.items() if "fixed" in own or own.get("n_estimators") == 0
+            ],
+        )
 
     def _chooses_schedule(self, given: Mapping[str, Any]) -> bool:
         usual = self._method["update"] == "fisher" and self._method["stopping"] == "individual"
@@ -152,6 +187,8 @@ class Settings:
         given = self._given[name]
         settings = _layout(given) | self._defaults(name)
         for setting, value in given.items():
+            if setting == "monotone_constraints":
+                continue
             # A list follows the order of the features that were named beside it.
             beside = self._shared if value is self._shared.get(setting) else given
             order = list(beside.get("features", free))
@@ -222,7 +259,13 @@ def _by_position(names: Iterable[Any], labels: Sequence[Label]) -> list[Any]:
 def _per_feature(
     setting: str, value: Any, order: list[Label], free: list[Label], max_bin: int
 ) -> dict[Label, Any]:
-    rule, neutral = lightgbm_params.PER_FEATURE[setting]
+    _, neutral = lightgbm_params.PER_FEATURE[setting]
+    named = _by_label(setting, value, order, free)
+    return dict.fromkeys(free, max_bin if neutral is None else neutral) | named
+
+
+def _by_label(setting: str, value: Any, order: list[Label], free: list[Label]) -> dict[Label, Any]:
+    rule, _ = lightgbm_params.PER_FEATURE[setting]
     if not isinstance(value, dict):
         if len(value) != len(order):
             raise ValueError(
@@ -232,7 +275,7 @@ def _per_feature(
         value = dict(zip(order, value, strict=True))
     for label in _known(value, free, setting, "feature"):
         rule.check(f"{setting} for {label!r}", value[label])
-    return dict.fromkeys(free, max_bin if neutral is None else neutral) | value
+    return dict(value)
 
 
 def _interactions(

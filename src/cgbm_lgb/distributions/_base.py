@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cgbm_lgb._utils.arrays import Array, Mask
-from cgbm_lgb.distributions import _numerics
+from cgbm_lgb.distributions import _directions, _numerics
 from cgbm_lgb.distributions._links import Link
 from cgbm_lgb.distributions._predicted import PredictedDistribution
 from cgbm_lgb.distributions._support import REAL, Support
@@ -69,6 +69,8 @@ class Family(ABC):
     spreads: Mapping[str, float] = {}
     #: Whether its last parameter sets a power tail. Without one, enormous responses are capped.
     heavy_tailed: bool = False
+    #: The parameters that decide which moments exist.
+    tail_parameters: tuple[str, ...] = ()
     #: Whether a fit ends by shifting ``mean`` until its total is the observed one.
     balances: bool = False
 
@@ -315,6 +317,20 @@ class Family(ABC):
             Those to multiply by the factor.
         """
         return self, self.parameters[:1]
+
+    def mean_directions(self) -> dict[str, int | None]:
+        """Say how each parameter moves the mean, so that monotone constraints hold for it.
+
+        The default tries 600 points all over the parameters' ranges, and gives a direction only
+        where none contradicts it.
+
+        Returns
+        -------
+        dict
+            For each parameter: 1 if the mean never falls as it rises, -1 if the mean never rises,
+            0 if the mean stays the same, and None if that depends on the parameters' values.
+        """
+        return _directions.by_probing(self.links, lambda *at: self.mean(**self.totals(*at)))
 
     # For predictions. Arguments lie within the range of the support.
 

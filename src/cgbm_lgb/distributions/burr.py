@@ -35,6 +35,7 @@ class Burr(Family):
     spreads = {"shape": -1}
     heavy_tailed = True
     support = POSITIVE
+    tail_parameters = ("shape", "tail")
 
     def logpdf(self, y: Array, scale: Array, shape: Array, tail: Array) -> Array:
         logit = shape * np.log(y / scale)
@@ -54,6 +55,9 @@ class Burr(Family):
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         mean, variance = unit_moments(np.log(y), exposure, weight)
         return {"scale": np.exp(mean), "shape": np.pi / np.sqrt(3 * variance), "tail": 1.0}
+
+    def mean_directions(self) -> dict[str, int | None]:
+        return {"scale": 1, "shape": None, "tail": -1}
 
     def mean(self, scale: Array, shape: Array, tail: Array) -> Array:
         return scale * np.exp(_log_moment(1 / shape, tail))

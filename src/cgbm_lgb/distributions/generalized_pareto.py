@@ -34,6 +34,7 @@ class GeneralizedPareto(Family):
     spreads = {"scale": 1}
     heavy_tailed = True
     support = NON_NEGATIVE
+    tail_parameters = ("shape",)
 
     def logpdf(self, y: Array, scale: Array, shape: Array) -> Array:
         return (1 + shape) * self.logsf(y, scale, shape) - np.log(scale)
@@ -49,6 +50,9 @@ class GeneralizedPareto(Family):
 
     def scipy(self, scale: Array, shape: Array) -> Any:
         return stats.genpareto(shape, scale=scale)
+
+    def mean_directions(self) -> dict[str, int | None]:
+        return {"scale": 1, "shape": 1}
 
     def mean(self, scale: Array, shape: Array) -> Array:
         return np.where(shape < 1, scale / (1 - shape), np.inf)

@@ -69,6 +69,9 @@ class InflatedBeta(Family):
         shares = share(y == 0, weight), share(y == 1, weight * (y > 0))
         return dict(zip(self.links, (*beta.values(), *shares), strict=True))
 
+    def mean_directions(self) -> dict[str, int | None]:
+        return dict(zip(self.links, (1, 0, -1, 1), strict=True))
+
     def mean(self, **values: Array) -> Array:
         _, partial, one, beta = _parts(**values)
         return partial * beta["mean"] + one

@@ -51,6 +51,9 @@ class LogNormal(Family):
     def scipy(self, median: Array, sigma: Array) -> Any:
         return stats.lognorm(sigma, scale=median)
 
+    def mean_directions(self) -> dict[str, int | None]:
+        return {"median": 1, "sigma": 1}
+
     def mean(self, median: Array, sigma: Array) -> Array:
         return median * np.exp(sigma**2 / 2)
 

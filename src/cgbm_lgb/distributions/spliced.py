@@ -51,6 +51,7 @@ class Spliced(Family):
     name = "spliced"
     support = POSITIVE
     heavy_tailed = True
+    tail_parameters = ("tail_shape",)
 
     def __init__(self, body: str = "lognormal", threshold: float | None = None) -> None:
         if body not in _BODIES:
@@ -109,6 +110,10 @@ class Spliced(Family):
 
     def rescaled(self, factor: float) -> tuple[Family, tuple[str, ...]]:
         return Spliced(self.body, factor * self._cut), (self.parameters[0], "tail_scale")
+
+    def mean_directions(self) -> dict[str, int | None]:
+        # A wider body has more small amounts, but also more just below the threshold.
+        return {name: None if name in self.spreads else 1 for name in self.links}
 
     def mean(self, **values: Array) -> Array:
         cut, p, body, tail = self._parts(values)

@@ -34,6 +34,7 @@ class StudentT(Family):
     links = {"location": IDENTITY, "scale": LOG, "df": LOG}
     spreads = {"scale": 1}
     heavy_tailed = True
+    tail_parameters = ("df",)
 
     def logpdf(self, y: Array, location: Array, scale: Array, df: Array) -> Array:
         square = ((y - location) / scale) ** 2

@@ -54,6 +54,10 @@ class Weibull(Family):
     def scipy(self, scale: Array, shape: Array) -> Any:
         return stats.weibull_min(shape, scale=scale)
 
+    def mean_directions(self) -> dict[str, int | None]:
+        # The mean is smallest at a shape of 2.17.
+        return {"scale": 1, "shape": None}
+
     def mean(self, scale: Array, shape: Array) -> Array:
         return scale * special.gamma(1 + 1 / shape)
 
