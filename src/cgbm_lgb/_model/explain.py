@@ -45,25 +45,23 @@ class ShapValues(NamedTuple):
         return with_base(pd.DataFrame(self.values, index, labels, copy=False), self.base)
 
     def for_shap(self) -> Any:
-        # shap colours by data. Levels without an order have no high and no low. It also visits
-        # every cell of an array of objects, so there is a second one only where the two differ.
-        ordinal = any(feature.kind == "ordinal" for feature in self.features)
+        # shap computes with data, so that must be numbers, and takes labels from display_data.
+        with_levels = [k for k, feature in enumerate(self.features) if feature.kind != "numeric"]
+        data = self.matrix.copy()
+        shown: Any = self.matrix.astype(object) if with_levels else None
+        for k in with_levels:
+            names = np.array([*map(_as_text, self.features[k].levels)], dtype=object)
+            shown[:, k] = translate_codes(self.matrix[:, k], names, "(missing)")
+            if self.features[k].kind == "categorical":
+                # shap's colour bar needs codes without gaps, and a missing level is one more.
+                data[:, k] = np.unique(data[:, k], return_inverse=True)[1]
         return extra("shap", "shap").Explanation(
             self.values,
             base_values=np.full(len(self.values), self.base),
-            data=self._with_names("categorical"),
-            display_data=self._with_names("categorical", "ordinal") if ordinal else None,
+            data=data,
+            display_data=shown,
             feature_names=[_as_text(str(feature.label)) for feature in self.features],
         )
-
-    def _with_names(self, *kinds: str) -> Any:
-        """The matrix, with names for the codes of these kinds of feature."""
-        named = [k for k, feature in enumerate(self.features) if feature.kind in kinds]
-        result = self.matrix.astype(object) if named else self.matrix
-        for k in named:
-            names = np.array([*map(_as_text, self.features[k].levels)], dtype=object)
-            result[:, k] = translate_codes(self.matrix[:, k], names, "(missing)")
-        return result
 
 
 def with_base(table: pd.DataFrame, base: Array | float) -> pd.DataFrame:

@@ -14,9 +14,12 @@ from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import extra
 
 #: The objective under which LightGBM, and the tools that read its files, undo a link.
 _OBJECTIVES = {"log": "poisson", "logit": "binary sigmoid:1"}
+#: The ONNX operator that does the same.
+_OPERATORS = {"log": "Exp", "logit": "Sigmoid"}
 #: A split takes a bit for every code up to the largest.
 _LARGEST_CODE = 9999
 
@@ -25,6 +28,24 @@ def to_lightgbm(model: Model, parameter: str | None) -> Booster:
     name = model.parameter(parameter)
     objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
     return _booster(model.terms.trees[name], model.schema, model.intercept(name), objective)
+
+
+def to_onnx(model: Model, parameter: str | None) -> Any:
+    """An ONNX model whose only output is the plain prediction of ``to_lightgbm``.
+
+    onnxmltools makes a classifier of a Booster with a logit link, and its first output is then
+    0 or 1. So it converts the raw score, and we undo the link.
+    """
+    tools, onnx = extra("onnxmltools", "onnx"), extra("onnx", "onnx")
+    name = model.parameter(parameter)
+    raw = _booster(model.terms.trees[name], model.schema, model.intercept(name), "regression")
+    shape = tools.convert.common.data_types.FloatTensorType([None, raw.num_feature()])
+    result = tools.convert_lightgbm(raw, initial_types=[("features", shape)])
+    (output,) = result.graph.output
+    operator = _OPERATORS.get(model.family.links[name].name, "Identity")
+    result.graph.node.append(onnx.helper.make_node(operator, [output.name], ["prediction"]))
+    output.name = "prediction"
+    return result
 
 
 def boosters(model: Model) -> dict[str, list[Booster]]:
