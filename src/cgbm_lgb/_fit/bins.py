@@ -11,6 +11,7 @@ import numpy as np
 
 from cgbm_lgb._data.schema import Schema, translate_codes
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
+from cgbm_lgb._fit.rare_values import ValueCounts
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray
 
@@ -25,6 +26,8 @@ class Bins:
     matrix: Array | None = None
     #: By feature, LightGBM's code for each level, where that is not the schema's.
     codes: Mapping[int, IntArray] = field(default_factory=dict)
+    #: Of all the rows in which the bins were found, if their table was at hand.
+    counts: ValueCounts | None = None
 
     @classmethod
     def of(
@@ -36,6 +39,7 @@ class Bins:
         codes: Mapping[int, IntArray] | None = None,
     ) -> Bins:
         """Bin a matrix, with the bins of other rows if those are given. ``codes`` overwrite it."""
+        counts = like.counts if like else ValueCounts.of(matrix, schema)
         codes = like.codes if like else codes or {}
         for position, own in codes.items():
             table = np.where(own < 0, np.nan, own)
@@ -54,7 +58,7 @@ class Bins:
             if can_split(built[key]):
                 datasets[name] = built[key]
         raw = np.asfortranarray(matrix) if fit.update == "line_search" else None
-        return cls(schema, datasets, raw, codes)
+        return cls(schema, datasets, raw, codes, counts)
 
     def subset(self, rows: IntArray) -> Bins:
         """Some of the rows, given in ascending order, in Datasets of their own."""

@@ -121,13 +121,10 @@ def _owners(
 
 def codes_in_use(model: LightGBMModel) -> dict[int, set[int]]:
     """The codes of each feature that LightGBM took as categorical."""
-    infos = enumerate(model.header.get("feature_infos", "").split())
     coded = {
-        position: {int(code) for code in info.split(":")} - {-1}
-        for position, info in infos
-        if info != "none" and not info.startswith("[")
+        position: set(model.binned.get(position, ()))
+        for position in (*model.categorical, *model.binned)
     }
-    coded = {position: set() for position in model.categorical} | coded
     for tree in model.trees:
         for split in np.flatnonzero(tree.decision_type & CATEGORICAL).tolist():
             left = np.flatnonzero(tree.left_levels(split)).tolist()

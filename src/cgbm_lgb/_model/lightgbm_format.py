@@ -27,12 +27,24 @@ class LightGBMModel:
     categorical: list[int]
     #: The categories of each ``category`` column of the training frame, in column order.
     categories: list[list[Any]]
+    #: By categorical feature, the codes that had a bin.
+    binned: Mapping[int, set[int]]
 
 
 def parse_trees(text: str) -> list[Tree]:
     """The trees in text that LightGBM has just written, less any placeholder without a split."""
     blocks = map(_entries, _sections(text)[1:])
     return [_tree(block) for block in blocks if block["num_leaves"] != "1"]
+
+
+def binned_levels(text: str) -> dict[int, set[int]]:
+    """By categorical feature, the codes that had a bin, from a model text or its header."""
+    infos = _entries(text.partition(_TREE)[0]).get("feature_infos", "")
+    return {
+        position: {int(code) for code in info.split(":")} - {-1}
+        for position, info in enumerate(infos.split())
+        if info != "none" and not info.startswith("[")
+    }
 
 
 def parse(text: str) -> LightGBMModel:
@@ -59,7 +71,8 @@ def parse(text: str) -> LightGBMModel:
         raise ValueError(f"it is damaged: {error!r}") from None
     declared = re.search(r"\n\[categorical_feature: ([\d,]*)]", text)
     categorical = [int(number) for number in re.findall(r"\d+", declared[1] if declared else "")]
-    return LightGBMModel(header, trees, constant, len(blocks), categorical, levels)
+    binned = binned_levels(head)
+    return LightGBMModel(header, trees, constant, len(blocks), categorical, levels, binned)
 
 
 def _check_header(header: Mapping[str, str], texts: Sequence[str]) -> None:

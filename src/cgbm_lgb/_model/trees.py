@@ -18,6 +18,8 @@ DEFAULT_LEFT = 2
 ZERO_IS_MISSING = 4
 NAN_IS_MISSING = 8
 
+#: Among the codes of a feature's levels, this stands for a missing value.
+MISSING = -1
 #: LightGBM reads anything this small as 0.
 ZERO = float(np.float32(1e-35))
 
@@ -87,26 +89,33 @@ class Tree:
                 left[split] = known[old.clip(-1, len(known) - 1)]
         return replace(self, split_feature=features, **self._with_left_levels(left))
 
-    def with_missing_to_larger_child(self, features: Sequence[Feature]) -> Tree:
+    def with_missing_to_larger_child(
+        self, features: Sequence[Feature], rare: Mapping[int, Sequence[int]] | None = None
+    ) -> Tree:
         """Decide where missing values go at splits on features that had none in training.
 
-        LightGBM would read a missing number as 0, and send a missing level right.
+        LightGBM would read a missing number as 0, and send a missing level right. ``rare`` has,
+        by feature, further codes to treat in that way. They may include ``MISSING``.
         """
         decisions = self.decision_type.tolist()
         left, right = self.left_child.tolist(), self.right_child.tolist()
         rows, levels = self.rows(), {}
         for split, position in enumerate(self.split_feature.tolist()):
-            feature = features[position]
-            if feature.had_missing or decisions[split] & ZERO_IS_MISSING:
-                continue
+            feature, codes = features[position], (rare or {}).get(position, ())
+            unplaced = not feature.had_missing or MISSING in codes
+            moves_missing = unplaced and not decisions[split] & ZERO_IS_MISSING
             left_is_larger = rows[left[split]] > rows[right[split]]
             if not decisions[split] & CATEGORICAL:
-                decisions[split] = NAN_IS_MISSING | (DEFAULT_LEFT if left_is_larger else 0)
-            elif left_is_larger:
-                # A missing level can only go right, so the children change places.
-                left[split], right[split] = right[split], left[split]
-                levels[split] = np.ones(len(feature.levels), dtype=bool)
-                levels[split][np.flatnonzero(self.left_levels(split))] = False
+                if moves_missing:
+                    decisions[split] = NAN_IS_MISSING | (DEFAULT_LEFT if left_is_larger else 0)
+            elif left_is_larger and (moves_missing or codes):
+                goes_left = np.zeros(len(feature.levels), dtype=bool)
+                goes_left[np.flatnonzero(self.left_levels(split))] = True
+                goes_left[[code for code in codes if code != MISSING]] = True
+                if moves_missing:
+                    # A missing level can only go right, so the children change places.
+                    left[split], right[split] = right[split], left[split]
+                levels[split] = ~goes_left if moves_missing else goes_left
         return replace(
             self,
             decision_type=np.array(decisions),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import lightgbm as lgb
@@ -12,7 +13,7 @@ import numpy as np
 from cgbm_lgb._fit.bins import Bins, padded
 from cgbm_lgb._fit.config import ParameterConfig
 from cgbm_lgb._model import lightgbm_format
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trees import CATEGORICAL, MISSING, NAN_IS_MISSING, Tree
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, Float32Array
 
@@ -20,6 +21,8 @@ from cgbm_lgb._utils.arrays import Array, Float32Array
 Derivatives = tuple[Float32Array, Float32Array]
 #: Whether each round so far grew a tree, and those trees.
 GrownTrees = tuple[Sequence[bool], Sequence[Tree]]
+
+_RESET_SEEDS = ("bagging_seed", "extra_seed")
 
 
 class _BoosterInTraining(lgb.Booster):
@@ -32,6 +35,14 @@ class _BoosterInTraining(lgb.Booster):
         )
 
     predict = save_model = model_to_string = dump_model = _refuse
+
+    def reset_parameter(self, params: dict[str, Any]) -> lgb.Booster:
+        """Any reset seeds GOSS and extra_trees anew, so each round would draw the same."""
+        if self.params["objective"] == "none" and (done := self.current_iteration()):
+            given = [self.params.get(name, 0) % 2**32 for name in ("seed", *_RESET_SEEDS)]
+            seeds = np.random.default_rng([done, *given]).integers(2**30, size=len(_RESET_SEEDS))
+            params = dict(zip(_RESET_SEEDS, seeds.tolist(), strict=True)) | params
+        return super().reset_parameter(params)
 
     def text(self, first_tree: int = 0) -> str:
         return lgb.Booster.model_to_string(self, start_iteration=first_tree)
@@ -58,7 +69,7 @@ class ParameterBooster:
         if config.trees.get("bagging_freq") and share * n_rows < 1:
             raise ValueError(f"subsample={share} draws less than one of {n_rows:,} rows.")
         self._features = np.array(config.features)
-        self._bins = splits[0][0]
+        self._bins, self._config = splits[0][0], config
         # A booster copies init_score, so the next parameter can put its own on the same Dataset.
         train, *validation = (b.datasets[name].set_init_score(padded(at)) for b, at in splits)
         self._sizes = [len(at) for _, at in splits]
@@ -140,4 +151,24 @@ class ParameterBooster:
             # Importance is about the gain itself.
             gain = recoded.split_gain / self._feature_weights[recoded.split_feature]
             recoded = replace(recoded, split_gain=gain)
-        return recoded.with_missing_to_larger_child(self._bins.schema.features)
+        rare = dict(self._rare_values)
+        if self._bins.counts and self._config.binning.get("use_missing", True):
+            # A split has no rule for NaN if LightGBM's sample of the rows held none.
+            without_rule = recoded.decision_type & (CATEGORICAL | NAN_IS_MISSING) == 0
+            rare |= {position: [MISSING] for position in recoded.split_feature[without_rule]}
+        return recoded.with_missing_to_larger_child(self._bins.schema.features, rare)
+
+    @cached_property
+    def _rare_values(self) -> dict[int, list[int]]:
+        """By feature, the codes that follow the larger child. LightGBM's objectives have none."""
+        counts, config = self._bins.counts, self._config
+        if counts is None or "objective" in config.trees:
+            return {}
+        smallest_leaf = config.trees.get("min_data_in_leaf", 20)
+        binned = lightgbm_format.binned_levels(self.lightgbm.text(self.lightgbm.num_trees()))
+        return {
+            position: counts.rare(position, smallest_leaf, binned.get(number, ()))
+            for number, position in enumerate(config.features)
+            if position in counts.by_feature
+            and (number in binned or config.binning.get("use_missing", True))
+        }
