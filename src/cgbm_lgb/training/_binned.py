@@ -1,6 +1,7 @@
 """A Dataset that has only its bins, as it does once LightGBM has trained on it."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import lightgbm as lgb
@@ -22,6 +23,39 @@ from cgbm_lgb.training._params import Request, by_main_name
 
 AFRESH = "Make the Dataset afresh from its table, or with free_raw_data=False."
 _DEFAULTS = {"max_bin": 255, "min_data_in_bin": 3, "bin_construct_sample_cnt": 200_000}
+_ALONE = {"verbosity": -1, "num_threads": 1}
+#: How a file from ``save_binary`` begins.
+_BINARY = b"______LightGBM_Binary_File_Token"
+_LEVELS_ARE_LOST = (
+    "This Dataset is from save_binary, which keeps the codes of a categorical feature but not the "
+    "levels that they stand for. Make it from its table, or first set its pandas_categorical: to "
+    "that of the Dataset that was saved, or to [] if no column had the dtype 'category'."
+)
+
+
+def give_threads(dataset: lgb.Dataset, request: Request) -> None:
+    """As ``lightgbm.train`` does, before LightGBM constructs a Dataset or subsets of it."""
+    for own in dataset.get_ref_chain():
+        own.params = {**(own.params or {}), **request.threads}
+
+
+def check_declared_levels(dataset: lgb.Dataset) -> None:
+    """Refuse a binary file with declared categorical features, while it still has its path."""
+    root = _root(dataset)
+    if root.pandas_categorical is None and _declares_levels(root) and _is_binary(root.data):
+        raise ValueError(_LEVELS_ARE_LOST)
+
+
+def _declares_levels(dataset: lgb.Dataset) -> bool:
+    in_params = by_main_name(dataset.get_params()).get("categorical_feature", "auto")
+    return any(own != "auto" and own != [] for own in (dataset.categorical_feature, in_params))
+
+
+def _is_binary(data: object) -> bool:
+    if not (isinstance(data, str | Path) and Path(data).is_file()):
+        return False
+    with Path(data).open("rb") as file:
+        return file.read(len(_BINARY)) == _BINARY
 
 
 def constructed(dataset: lgb.Dataset) -> list[int] | None:
@@ -71,7 +105,7 @@ def has_continued_a_model(dataset: lgb.Dataset) -> bool:
     without raw data refuses a reference that has one.
     """
     heir = dataset.create_valid(np.zeros((1, 1)))
-    heir.reference = lgb.Dataset(np.zeros((1, 1)), params={"verbosity": -1}).construct()
+    heir.reference = lgb.Dataset(np.zeros((1, 1)), params=_ALONE).construct()
     try:
         heir.reference.set_reference(heir)
     except lgb.basic.LightGBMError:
@@ -83,8 +117,11 @@ def describe(dataset: lgb.Dataset, certain: list[int] | None) -> tuple[Schema, d
     """The features and their levels' codes, from the header of a model without trees."""
     if has_continued_a_model(dataset) or not can_split(dataset):
         raise ValueError(f"This Dataset has gone on from a model, or has no feature. {AFRESH}")
-    probe = lgb.Booster({"verbosity": -1, "force_col_wise": True}, dataset)
+    probe = lgb.Booster({**_ALONE, "force_col_wise": True}, dataset)
     header, root = lightgbm_format.parse(probe.model_to_string()), _root(dataset)
+    # Only a binary file can have categorical features that nothing has declared.
+    if header.binned and root.pandas_categorical is None and not _declares_levels(root):
+        raise ValueError(_LEVELS_ARE_LOST)
     header = replace(header, categories=root.pandas_categorical or [])
     labels = lightgbm_features.labels(dataset.get_feature_name())
     if certain is None:

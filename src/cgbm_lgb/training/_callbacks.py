@@ -118,6 +118,7 @@ class _Metrics:
     ) -> None:
         self._request, self._feval = request, feval
         self._fold, self._split, self._part = fold, split, part
+        self._quietly = {"verbosity": -1, **request.threads}
 
     def read(self) -> list[Score]:
         if self._request.objective:
@@ -134,7 +135,7 @@ class _Metrics:
         """LightGBM's metrics, from a Booster without trees that starts at our predictions."""
         mean = self._as_labels(objective.distribution().mean())
         settings = {"metric": "none", **self._request.native, "force_col_wise": True}
-        booster = lgb.Booster(settings | {"verbosity": -1}, self._labels.set_init_score(mean))
+        booster = lgb.Booster(settings | self._quietly, self._labels.set_init_score(mean))
         return [tuple(score)[1:] for score in booster.eval_train(self._feval)]
 
     @cached_property
@@ -145,7 +146,7 @@ class _Metrics:
             np.arange(len(rows))[:, None] % 2.0,
             self._as_labels(rows.y),
             weight=None if weight is None else weight[self._original],
-            params={"min_data_in_bin": 1, "feature_pre_filter": False, "verbosity": -1},
+            params={"min_data_in_bin": 1, "feature_pre_filter": False, **self._quietly},
         ).construct()
 
     @cached_property

@@ -11,6 +11,7 @@ from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor
 from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.messages import listing, suggestion, warn
+from cgbm_lgb._utils.threads import thread_count
 from cgbm_lgb.distributions import Family, Tweedie
 
 #: Each objective's family, and its other names.
@@ -63,6 +64,12 @@ class Request:
     @property
     def objective(self) -> str | None:
         return self.native.get("objective")
+
+    @property
+    def threads(self) -> dict[str, int]:
+        """For every Dataset and Booster: one without it resets the count of the whole process."""
+        given = lightgbm_params.resolve({"n_jobs": self.arguments["n_jobs"]})
+        return {"num_threads": thread_count(given.get("n_jobs"))}
 
 
 def by_main_name(params: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,12 +42,15 @@ class Prepared(NamedTuple):
 def prepare(
     request: Request, train_set: lgb.Dataset, valid_sets: Sequence[lgb.Dataset], init: Any
 ) -> Prepared:
+    for dataset in (train_set, *valid_sets):
+        _binned.give_threads(dataset, request)
     has_table = train_set.reference is None and all(
         map(_tables.has_table, [train_set, *valid_sets])
     )
     if has_table:
         frame, categorical = _tables.training_table(train_set)
     else:
+        _binned.check_declared_levels(train_set)
         categories = _binned.constructed(train_set)
         frame, categorical = _binned.blank_table(train_set), []
     if init is None and any(map(_binned.has_continued_a_model, (train_set, *valid_sets))):
