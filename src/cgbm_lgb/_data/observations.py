@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, rounding
 from cgbm_lgb._data.roles import Roles, finite, read_bound
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
@@ -111,7 +111,9 @@ def read_observations(
     if roles.averages and weight is not None:
         responses = [_totals(response, weight, family.discrete) for response in responses]
         exposure, weight = weight, None
-    values = np.column_stack([finite(response, "y") for response in responses])
+    given = [finite(response, "y") for response in responses]
+    amounts = family.support.lower == 0
+    values = np.column_stack([rounding.without_residues(own) if amounts else own for own in given])
     rows = Observations(
         values.reshape(len(frame), *family.response_shape),
         exposure,
@@ -120,7 +122,7 @@ def read_observations(
         _read_bounds(roles, frame, family.support.lower),
     )
     informative = rows.informative()
-    for response, own in zip(responses, values.T, strict=True):
+    for response, before, own in zip(responses, given, values.T, strict=True):
         frames.refuse_rows(
             (rows.units == 0) & (own != 0),
             response,
@@ -131,7 +133,7 @@ def read_observations(
             informative & ~family.support.contains(own),
             response,
             f"For {family.name!r}, y must be {family.support.description}, but is not",
-            family.support.advice,
+            family.support.advice if (own == before).all() else _residue_advice(family),
         )
     impossible, rule = family.impossible(rows.y, rows.units)
     frames.refuse_rows(informative & impossible, responses[0], f"{rule}. That fails")
@@ -141,6 +143,10 @@ def read_observations(
     if not workers.anywhere(informative.any()):
         raise ValueError("X has no row with both a weight and an exposure above zero.")
     return rows
+
+
+def _residue_advice(family: Family) -> str:
+    return f"{rounding.ADVICE} {family.support.advice}"
 
 
 def _read_bounds(roles: Roles, frame: pd.DataFrame, least: float) -> dict[str, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, leaks, mistakes
 from cgbm_lgb._data.observations import read_observations
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._estimator.init_model import read_init_model
@@ -40,6 +40,7 @@ def check_inputs(
         with frames.located("X_val, y_val or sample_weight_val"):
             own = frames.align(frames.as_frame(X_val), frames.labels_of(frame))
             rows = read_observations(inputs.family, inputs.roles, own, y_val, sample_weight_val)
+            mistakes.check_rows_for_totals(own, rows)
         inputs = inputs._replace(validation=[(own, rows)])
     start = read_init_model(init_model, inputs.family)
     return inputs._replace(init_model=start, cv=arguments["cv"], checkpoint=arguments["checkpoint"])
@@ -63,4 +64,9 @@ def check_training_rows(
     roles = Roles.from_arguments(family, frame.columns, arguments, averages)
     settings = make_settings(family, arguments)
     rows = read_observations(family, roles, frame, y, sample_weight)
+    mistakes.check_rows_for_totals(frame, rows)
+    features = settings.features(frames.labels_of(frame), roles.labels)
+    leaks.check_features(family, frame, rows, features, arguments["per_parameter"])
+    mistakes.check_offsets(family, roles, rows)
+    mistakes.check_averages(family, roles, rows)
     return Inputs(family, roles, settings, frame, rows)
