@@ -1,6 +1,6 @@
 """Policies with their claims, from totals or from a table of single claims, checked together."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, mistakes, rounding
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._utils.arrays import IntArray
+from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import count_rows, listing
 
 #: Columns of our own: how many claims a row of amounts adds up, and the weight of that row.
 NUMBER, WEIGHT = "number of claims", "weight of the policy"
+
+#: The column that links a claim to its policy, or several that do so together.
+Key = Label | Sequence[Label] | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class Experience:
     #: The position of each amount's policy, if the tables tell.
     owner: IntArray | None
 
+    def average_claims(self) -> tuple[Array, Array]:
+        """For each amount: the average of its claims, and their weighted number."""
+        number = self.claims[NUMBER].to_numpy()
+        return self.amounts.to_numpy() / number, number * self.claims[WEIGHT].to_numpy()
+
 
 def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
     if y is not None and np.shape(y)[1:] != (2,):
@@ -43,6 +51,9 @@ def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience
         )
     counts, totals = frames.beside(y, policies, "y", 2)
     counts, totals = _counts(counts), _amounts(totals, "The total amount, y's second column,")
+    check_order(counts.to_numpy(), totals.to_numpy())
+    columns = {"the number of claims": counts.to_numpy(), "their amount": totals.to_numpy()}
+    mistakes.check_totals_row(policies.index, columns)
     frames.refuse_rows(
         ((counts == 0) & (totals > 0)).to_numpy(),
         totals,
@@ -57,6 +68,22 @@ def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience
     return Experience(policies, counts, weight, claims, totals[some], False, _names(y), owner)
 
 
+def check_order(counts: Array, totals: Array) -> None:
+    """Refuse y's columns in the wrong order, which whole amounts would let pass."""
+    some = (counts > 0) & (totals > 0)
+    if some.sum() < 5 or (totals % 1).any():
+        return
+    ratio = np.median(counts[some] / totals[some])
+    # A low ratio may come from rating cells with their amounts in whole thousands.
+    like_policies = (totals <= 1).mean() > 0.7
+    if ratio >= (2 if like_policies else 20):
+        raise ValueError(
+            f"y's columns seem to be swapped: the first is typically {ratio:,.0f} times the "
+            "second, which holds whole numbers. The number of claims comes first, and then their "
+            "total amount. If the order is right, give the amounts in a smaller unit."
+        )
+
+
 def from_counts(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
     """Without any amounts."""
     counts = _counts(frames.beside(y, policies, "y")[0])
@@ -69,13 +96,17 @@ def from_claims(
     weight: pd.Series,
     claims: Any,
     amount: Label | None,
-    key: Label | None,
+    key: Key,
     roles: list[Label],
 ) -> Experience:
     """``roles`` are the severity's own columns, which a table of claims may bring along."""
     width = 2 if np.shape(y)[1:] == (2,) else 1
     counts = _counts(frames.beside(y, policies, "y", width)[0])
+    mistakes.check_totals_row(policies.index, {"the number of claims": counts.to_numpy()})
     table, amounts = _split(claims, policies, amount, roles)
+    with frames.located("claims"):
+        given = np.nan_to_num(frames.numbers(amounts, "The amount of a claim"))
+        mistakes.check_totals_row(table.index, {"the amount": np.abs(given)})
     shared = [c for c in table.columns if c in policies.columns and c not in roles]
     key = _likely_key(table, policies, shared) if key is None else key
     if has_features := key is None and bool(shared):
@@ -104,7 +135,7 @@ def from_claims(
         own_weight = weight.to_numpy()[owner]
     table = table.assign(**{NUMBER: 1.0, WEIGHT: own_weight})
     amounts = _amounts(amounts, "The amount of a claim")
-    reserved = (*_names(y), key, amount)
+    reserved = (*_names(y), *_key_columns(key), amount)
     return Experience(policies, counts, weight, table, amounts, True, reserved, owner)
 
 
@@ -133,7 +164,7 @@ def _split(
         )
     table = frames.as_frame(claims)
     if amount is None:
-        known = {*policies.columns, policies.index.name, *roles}
+        known = {*policies.columns, *policies.index.names, *roles}
         others = [c for c in table.columns if c not in known]
         if len(others) != 1:
             raise ValueError(
@@ -155,22 +186,35 @@ def _likely_key(table: pd.DataFrame, policies: pd.DataFrame, shared: list[Label]
     return None
 
 
-def _labels(frame: pd.DataFrame, key: Label | None, role: str) -> pd.Index:
-    if key is None or (key == frame.index.name and key not in frame.columns):
-        return frame.index
-    return pd.Index(frames.column(frame, key, role))
+def _key_columns(key: Key) -> list[Label]:
+    return [] if key is None else [key] if isinstance(key, Label | np.integer) else list(key)
 
 
-def _owners(table: pd.DataFrame, policies: pd.DataFrame, key: Label | None) -> IntArray:
+def _labels(frame: pd.DataFrame, key: Key, role: str) -> pd.Index:
+    """Each row's key. Any of its columns may be a level of the index."""
+    parts = [
+        frame.index.get_level_values(label)
+        if label in frame.index.names and label not in frame.columns
+        else pd.Index(frames.column(frame, label, role))
+        for label in _key_columns(key)
+    ]
+    if len(parts) > 1:
+        return pd.MultiIndex.from_arrays(parts)
+    return parts[0] if parts else frame.index
+
+
+def _owners(table: pd.DataFrame, policies: pd.DataFrame, key: Key) -> IntArray:
     """Each claim's policy, or -1 for one that is not in X."""
     labels = _labels(policies, key, "the key")
     what = "X's index" if key is None else f"The key {key!r}"
-    frames.refuse_rows(
-        labels.duplicated(),
-        labels.to_series(index=policies.index),
-        f"{what} links claims to policies, but repeats a label",
-        "Give each row of X a key of its own, or put the features into claims.",
-    )
+    if not labels.is_unique:
+        frames.refuse_rows(
+            labels.duplicated(),
+            labels.to_series(index=policies.index),
+            f"{what} links claims to policies, but repeats a label",
+            "Give each row of X a key of its own, which may be a list of columns, or put the "
+            "features into claims.",
+        )
     return labels.get_indexer(_labels(table, key, "the key, looked for in claims"))
 
 
@@ -216,6 +260,7 @@ def _counts(values: pd.Series) -> pd.Series:
 def _amounts(values: pd.Series, name: str) -> pd.Series:
     numbers = frames.numbers(values, name)
     frames.refuse_rows(~np.isfinite(numbers), values, f"{name} is NaN or infinite")
+    numbers = rounding.without_residues(numbers)
     frames.refuse_rows(numbers < 0, values, f"{name} is negative")
     return pd.Series(numbers, values.index)
 

@@ -8,18 +8,18 @@ import numpy as np
 from scipy import optimize
 from sklearn.base import clone
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, leaks
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.observations import read_observations
+from cgbm_lgb._data.observations import Observations, read_observations
 from cgbm_lgb._data.roles import read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import new_rows
 from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn
-from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution
+from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family
 from cgbm_lgb.distributions._incomplete import Incomplete
-from cgbm_lgb.pricing import _part_data
+from cgbm_lgb.pricing import _large_claims, _part_data
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
 from cgbm_lgb.pricing._part_data import PartData
@@ -62,6 +62,9 @@ def fit(
         severity.groups = frequency.groups
     if experience.single:
         severity.exposure = None
+    if arguments["cap"] is not None and claims[WEIGHT].any():
+        _large_claims.check_cap(arguments["cap"], *experience.average_claims())
+    _check_severity_features(frequency, severity, experience)
 
     def step(estimator: CGBMRegressor, part: PartData) -> CGBMRegressor:
         roles = {"exposure": part.roles.exposure, "offset": part.roles.offsets, "weight": WEIGHT}
@@ -76,6 +79,28 @@ def fit(
         )
 
     return _estimate(frequency, severity, experience, arguments, step)
+
+
+def _check_severity_features(
+    frequency: CGBMRegressor, severity: CGBMRegressor, experience: Experience
+) -> None:
+    """The severity's own fit sees only capped claims, and no policy without one."""
+    if experience.owner is None or severity.features is None:
+        return
+    policies = experience.policies
+    totals = np.bincount(experience.owner, experience.amounts, len(policies)).astype(float)
+    exposure = _part_data.roles_of(frequency, policies).read_exposure(policies)
+    rows = Observations(totals, exposure, {}, experience.weight.to_numpy(), {})
+    features = [label for label in frames.labels_of(policies) if label in severity.features]
+    with frames.located("the severity"):
+        leaks.check_features(
+            get_family(severity.distribution),
+            policies,
+            rows,
+            features,
+            severity.per_parameter,
+            True,
+        )
 
 
 def recalibrated(model: FrequencySeverityModel, experience: Experience) -> FrequencySeverityModel:
@@ -131,7 +156,10 @@ def _estimate(
     shifts = {name: value - unbalanced[name] for name, value in severity.intercepts_.items()}
     claim = _shifted(severity.family_, claim, shifts)
     ratio = _observed_over_expected(severity, claim, seen, replace(experience, policies=frame))
-    return FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio)
+    large = None
+    if cap is not None and load > 0 and np.isfinite(claim.mean()).all():
+        large = _large_claims.fit(cap, *experience.average_claims())
+    return FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio, large)
 
 
 def log_likelihood(model: FrequencySeverityModel, experience: Experience) -> float:

@@ -29,6 +29,7 @@ from cgbm_lgb.pricing import (
     _observed,
     _part_data,
 )
+from cgbm_lgb.pricing._large_claims import LargeClaims
 from cgbm_lgb.pricing._model import FrequencySeverityModel
 from cgbm_lgb.pricing._totals import Compound, Portfolio
 from cgbm_lgb.pricing._totals.policies import check_families
@@ -51,11 +52,12 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         End by scaling the severity, so that the premiums add up to the training claims. That is
         never done under truncation or censoring, or to a fixed parameter.
     cap : float
-        Fit the severity to claims capped at this amount, and spread what was cut off back over
-        all claims in proportion. On totals, it caps each policy's average claim.
+        Fit the severity to claims capped at this amount, and load every premium in proportion for
+        what was cut off. The load lies above the cap, so a limit at the cap leaves it out. On
+        totals, each policy's average claim is capped.
     amount, key : column
-        In the table ``claims``: the amount, and the column that links a claim to its row of X.
-        They are needed only where the table leaves a doubt.
+        In the table ``claims``: the amount, and the column, or list of columns, that links a claim
+        to its row of X. They are needed only where the table leaves a doubt.
 
     Notes
     -----
@@ -82,7 +84,7 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         balance: bool = True,
         cap: float | None = None,
         amount: Label | None = None,
-        key: Label | None = None,
+        key: _experience.Key = None,
     ) -> None:
         self.frequency = frequency
         self.severity = severity
@@ -280,17 +282,20 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         frequency, severity = (
             CGBMRegressor.from_file(ModelFile("CGBMRegressor", [own])) for own in content.models
         )
-        model = FrequencySeverityModel(frequency, severity, *content.values)
+        arguments, load, factor, ratio, entry = content.values
+        large = None if entry is None else LargeClaims.from_entry(entry)
+        model = FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio, large)
         _check_arguments(estimator := cls(clone(frequency), clone(severity), **model.arguments))
         return estimator.with_model(model)
 
     def _to_file(self) -> ModelFile:
         model = self.model_
-        values = model.arguments, model.large_loss_load, model.balance_factor, model.balance_ratio
+        figures = model.large_loss_load, model.balance_factor, model.balance_ratio
+        values = model.arguments, *figures, model.large_claims and model.large_claims.to_entry()
         return ModelFile(
             "FrequencySeverity",
             [p.model_ for p in model.parts.values()],
-            (*values, model.large_claims),
+            values,
         )
 
     def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues:
@@ -313,7 +318,7 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
 
     @property
     def severity_(self) -> CGBMRegressor:
-        """The fitted model of one ground-up claim, with the load and the balance in it."""
+        """The fitted model of one ground-up claim, with the load and the balance in its mean."""
         return self.model_.severity
 
     @property
@@ -366,6 +371,9 @@ def _check_arguments(model: FrequencySeverity) -> None:
             raise TypeError(f"{name} must be a CGBMRegressor, not {part!r}.")
     check_families(*(get_family(part.distribution) for part in (model.frequency, model.severity)))
     checks.FLAG.check("balance", model.balance)
+    columns = model.key if isinstance(model.key, list | tuple) and model.key else [model.key]
+    if model.key is not None and not all(isinstance(c, Label | np.integer) for c in columns):
+        raise TypeError(f"key must name a column, or be a list of columns, not {model.key!r}.")
     if model.cap is None:
         return
     if not (isinstance(model.cap, Real) and model.cap > 0):

@@ -18,6 +18,7 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._large_claims import LargeClaims
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,8 @@ class FrequencySeverityModel:
     large_loss_load: float
     balance_factor: float
     balance_ratio: float
-    large_claims: Any = None
+    #: None if no claim was above a cap, and in a file of format 1.
+    large_claims: LargeClaims | None
 
     @property
     def parts(self) -> dict[str, CGBMRegressor]:
@@ -48,6 +50,7 @@ class FrequencySeverityModel:
             "severity": self.severity.fit_summary_,
             "cap": self.arguments["cap"],
             "large_loss_load": self.large_loss_load,
+            "large_claims": self.large_claims and self.large_claims.to_entry(),
             "balance_factor": self.balance_factor,
         }
 
@@ -84,10 +87,11 @@ class FrequencySeverityModel:
         matrix = self.schema.encode(frame) if matrix is None else matrix
         exposure = None if per_unit else self.roles.read_exposure(frame)
         of_counts, of_amounts = self.split(matrix)
-        return (
-            self.frequency.model_.distribution(frame, exposure, matrix=of_counts),
-            self.severity.model_.distribution(frame, None, matrix=of_amounts),
-        )
+        counts = self.frequency.model_.distribution(frame, exposure, matrix=of_counts)
+        claim = self.severity.model_.distribution(frame, None, matrix=of_amounts)
+        if self.large_claims is not None:
+            claim = self.large_claims.spliced(claim, self.arguments["cap"], self.large_loss_load)
+        return counts, claim
 
     def split(self, matrix: Array) -> tuple[Array, Array]:
         """From all features, encoded, to those of the frequency and those of the severity."""

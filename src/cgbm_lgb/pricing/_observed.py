@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, rounding
 from cgbm_lgb._data.observations import Observations, read_observations
 from cgbm_lgb._data.roles import finite, read_bound
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import NegativeBinomial, Poisson, PredictedDistribution
-from cgbm_lgb.pricing._experience import Experience
+from cgbm_lgb.pricing._experience import Experience, check_order
 from cgbm_lgb.pricing._model import FrequencySeverityModel
 from cgbm_lgb.pricing._totals import Compound
 
@@ -73,7 +73,8 @@ def _terms(model: FrequencySeverityModel, frame: pd.DataFrame) -> tuple[Array, A
 
 
 def _payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Array:
-    amounts = finite(totals, "The total amount")
+    amounts = rounding.without_residues(finite(totals, "The total amount"))
+    check_order(counts, amounts)
     bad = (amounts < 0) | ((amounts > 0) & (counts == 0))
     frames.refuse_rows(bad, totals, "The total amount is negative, or has no claim,")
     average = amounts / np.maximum(counts, 1)

@@ -66,7 +66,8 @@ def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | Non
         ~family.support.contains(amounts.to_numpy()) & (claims[WEIGHT].to_numpy() > 0),
         amounts,
         f"For {family.name!r}, a claim's amount must be {family.support.description}, but is not",
-        "Do not count claims that were closed without a cost, or use 'tweedie'.",
+        "Do not count claims that were closed without a cost, or use 'tweedie'. What rounding "
+        "leaves of a subtraction, such as 1e-13, counts as 0.",
     )
     if cap is not None:
         amounts = np.minimum(amounts, cap * claims[NUMBER].to_numpy())

@@ -120,7 +120,8 @@ class Policies:
     def payment_mean(self) -> Array:
         if self.ground_up.all():
             return self.severity.mean(**self.amounts)
-        claim = self.severity.distribution(exposure=None, **self.amounts)
+        parameters = {name: self.amounts[name] for name in self.severity.parameters}
+        claim = self.severity.distribution(exposure=None, **parameters)
         return claim.layer(self.deductible, np.maximum(self.width, 0))
 
     @cached_property
