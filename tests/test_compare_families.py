@@ -28,7 +28,9 @@ def test_the_table_against_constant_fits_by_hand(amounts):
     for train, test in KFold(4).split(X):
         normal[test] = stats.norm(*stats.norm.fit(y[train])).logpdf(y[test])
         lognormal[test] = stats.lognorm(*stats.lognorm.fit(y[train], floc=0)).logpdf(y[test])
-    table = cg.compare_families(["normal", "lognormal"], X, y, cv=KFold(4), n_estimators=0)
+    table = cg.compare_families(
+        ["normal", "lognormal"], X, y, cv=KFold(4), n_estimators=0, balance=False
+    )
     gap = normal - lognormal
     expected = [
         [lognormal.mean(), stats.sem(lognormal), 0, 0],

@@ -138,7 +138,8 @@ def test_another_unit_and_another_scale_of_weights(fit, X, unit):
 def test_one_enormous_claim(fit, X, family):
     y = draw(family, X)
     y[0] = 1e9
-    predicted = fit(family, X, y, None)
+    with pytest.warns(UserWarning, match="at index 0, which is .* of the total"):
+        predicted = fit(family, X, y, None)
     assert is_learnt(predicted, X)
     assert predicted.sum() == pytest.approx(y.sum(), rel=0.05 if fit in (cv, priced) else 1e-6)
 
@@ -150,6 +151,7 @@ def test_one_enormous_claim(fit, X, family):
         pytest.param(0, {}, marks=pytest.mark.default_fit),
     ],
 )
+@pytest.mark.filterwarnings("ignore:y is .* of the total")
 def test_without_balance_an_enormous_claim_costs_no_likelihood(X, seed, settings):
     y = draw("gamma", X)
     y[seed] = 1e9

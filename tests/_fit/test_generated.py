@@ -11,6 +11,11 @@ from sklearn.base import clone
 import cgbm_lgb as cg
 from cgbm_lgb.distributions import FAMILIES, Spliced, Tweedie
 
+# The generated tails are heavy on purpose.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:y is .* of the total", "ignore:The fitted .* no finite mean"
+)
+
 SETTLED = {"tweedie": Tweedie(1.5), "spliced": Spliced("lognormal", 3.0)}
 AMOUNTS = [
     name
@@ -139,6 +144,8 @@ def test_whole_weights_are_repeated_rows(name, rng):
     repeats = rng.integers(0, 4, len(X))
     rows = np.repeat(np.arange(len(X)), repeats)
     uncounted = {"features": ["a", "b"], "min_data_in_leaf": 1, "lambda_l2": 0, **FIXED}
+    # The noise of a total takes a row with a weight for one claim, and its repeats for several.
+    uncounted["balance"] = FAMILIES[name].balances or name not in AMOUNTS
     weighted = estimator(name, **uncounted).fit(X, y, repeats)
     repeated = estimator(name, **uncounted).fit(X.iloc[rows], y[rows])
     assert_allclose(weighted.predict_params(X), repeated.predict_params(X), rtol=1e-3, atol=1e-5)

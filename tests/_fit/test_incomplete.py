@@ -25,6 +25,7 @@ def observed(dist, rng):
 
 
 @pytest.mark.parametrize("family", CONTINUOUS, ids=lambda family: family.name)
+@pytest.mark.filterwarnings("ignore:y is .* of the total", "ignore:The fitted .* no finite mean")
 def test_every_continuous_family_finds_its_ground_up_distribution(tmp_path, family):
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=20_000)

@@ -427,7 +427,6 @@ def test_a_fit_recovers_each_parameters_function(tmp_path, family, dist):
         assert np.abs(family.links[name](estimate) - scores[name]).mean() < 0.2, name
     assert model.score(X, y) == pytest.approx(truth.logpdf(y).mean(), abs=3e-3)
     assert model.score(X, y) == pytest.approx(model.predict_dist(X).logpdf(y).mean())
-    if family.balances:
-        assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-9)
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=1e-9)
     model.save(tmp_path / "model")
     assert cg.load(tmp_path / "model").score(X, y) == model.score(X, y)

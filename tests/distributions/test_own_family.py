@@ -99,6 +99,7 @@ def test_prices_follow_from_a_scipy_distribution_or_from_masses(own, built_in):
     assert_allclose(own.crps(x), built_in.crps(x), rtol=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:The family .* poorly")
 def test_saving_needs_the_family_to_load(tmp_path, quick, data):
     X, y = data[0], np.exp(data[1] / 10)
     model = quick(Lomax(3.0), exposure=None).fit(X, y)

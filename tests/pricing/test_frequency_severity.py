@@ -116,6 +116,7 @@ class TestSingleClaims:
         assert score == pytest.approx(search.best_estimator_.frequency_.score(X, y))
 
     @pytest.mark.parametrize("family", ["gamma", "burr", "spliced", "beta_prime"])
+    @pytest.mark.filterwarnings("ignore:The family .* poorly")
     def test_any_family_balances_and_is_saved(self, pair, X, y, claims, family, tmp_path):
         model = pair(family, amounts=CONSTANT).fit(X, y, claims=claims)
         assert model.predict(X).sum() == pytest.approx(claims.sum())
@@ -129,6 +130,9 @@ class TestSingleClaims:
         expected = model.score(X[few], y[few], claims=claims)
         assert model.score(X[few], totals.loc[X.index[few]]) == pytest.approx(expected)
 
+    @pytest.mark.filterwarnings(
+        "ignore:y is .* of the total", "ignore:The fitted .* no finite mean"
+    )
     def test_too_heavy_a_tail_is_balanced_without_scaling_ordinary_claims(self, pair, X, y, claims):
         heavy = pair("generalized_pareto", amounts=CONSTANT, balance=False)
         fitted = heavy.fit(X, y, claims=claims**4).predict_params(X)
@@ -139,12 +143,13 @@ class TestSingleClaims:
         assert heavy.predict(X).sum() == pytest.approx((claims**4).sum())
         assert_allclose(heavy.predict_params(X)["severity__scale"], fitted["severity__scale"])
 
+    @pytest.mark.filterwarnings("ignore:The fitted .* no finite mean")
     def test_a_fixed_tail_stays_as_it_is(self, pair, X, y, claims):
         def fit(shape):
             fixed = CONSTANT | {"per_parameter": {"shape": {"fixed": shape}}}
             return pair("generalized_pareto", amounts=fixed).fit(X, y, claims=claims)
 
-        with pytest.warns(UserWarning, match="scales all claims"):
+        with pytest.warns(UserWarning, match="their total was multiplied by"):
             assert fit(0.95).predict(X).sum() == pytest.approx(claims.sum())
         with pytest.warns(UserWarning, match="mean is infinite"):
             assert np.isinf(fit(1.2).predict(X)).all()

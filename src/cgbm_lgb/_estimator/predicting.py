@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data.frames import Label
@@ -13,6 +14,7 @@ from cgbm_lgb._model import export
 from cgbm_lgb._model.explain import ShapValues, sweep
 from cgbm_lgb._model.model import Model, TreeCounts
 from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import no_mean, warn
 from cgbm_lgb.distributions import Family, PredictedDistribution
 from cgbm_lgb.tariff import Tariff
 
@@ -31,9 +33,14 @@ class SingleFamily(Estimator[Model]):
         Returns
         -------
         array of shape (rows,)
-            Exposure is included.
+            Exposure is included. Where a tail is too heavy to have a mean, it is ``inf`` or NaN,
+            with a warning.
         """
-        return self.predict_dist(X, n_trees=n_trees).mean()
+        means = self.predict_dist(X, n_trees=n_trees).mean()
+        if not (finite := np.isfinite(means)).all():
+            missing = int((~finite).reshape(len(means), -1).any(axis=1).sum())
+            warn(no_mean(self.family_.name, missing, len(means)))
+        return means
 
     def predict_params(self, X: Any, *, n_trees: TreeCounts = None) -> pd.DataFrame:
         """The parameters of each row's distribution.

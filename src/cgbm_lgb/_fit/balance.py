@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from cgbm_lgb._fit import intercepts
+from cgbm_lgb._fit import add_up, intercepts, winsorise
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.objective import Objective
@@ -24,7 +24,7 @@ _ROUNDING = 1e-12
 
 
 class Calibrated(NamedTuple):
-    #: The training rows at their final scores.
+    #: The training rows as they were given, at their final scores.
     objective: Objective
     trees: Mapping[str, Sequence[Tree]]
     intercepts: dict[str, float]
@@ -57,13 +57,14 @@ def final_intercepts(
         raise ValueError(
             "An intercept is not finite. Look for extreme values in the offsets or in init_model."
         )
+    final, choices = add_up.balanced(objective, final, initial.free, config.balance)
+    choices |= {"dispersion_correction": dict(dispersion_correction)} | winsorise.choices(rows)
+    objective = _as_given(objective)
     if "mean" in data.init_model.terms and "mean" not in initial.free:
         _warn_if_off_level(objective, objective.balance_ratio())
     if rows.bounds:
         _warn_if_mostly_hidden(objective)
-    return Calibrated(
-        objective, trees, final, {"dispersion_correction": dict(dispersion_correction)}
-    )
+    return Calibrated(objective, trees, final, choices)
 
 
 def _reestimated(

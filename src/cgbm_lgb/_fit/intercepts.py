@@ -18,6 +18,8 @@ from cgbm_lgb.distributions._links import IDENTITY, LOG
 _TOLERANCE = 1e-12
 #: The longest step of the search on a log scale.
 _LONGEST_STEP = 2.0
+#: With fewer rows than this outside a spike, the tail stays as it was guessed.
+_LEAST_ROWS = 10
 
 
 def guess(family: Family, rows: Observations, known: Mapping[str, float]) -> dict[str, float]:
@@ -57,6 +59,25 @@ def maximise(
 ) -> dict[str, float]:
     """Move the free intercepts, and the scores with them, to their joint maximum likelihood.
 
+    The tail's are those of the rows outside any spike of equal responses.
+    """
+    tail = [name for name in free if name in objective.family.tail_parameters]
+    if not tail or not workers.anywhere((spike := ties.spike_rows(objective)).any()):
+        return _peak(objective, intercepts, free)
+    result = dict(intercepts)
+    if workers.allreduce_sum(int((~spike).sum())) >= _LEAST_ROWS:
+        without = _peak(objective.subset(~spike), intercepts, free)
+        for name in free:
+            objective.set_scores(name, objective.scores[name] + (without[name] - result[name]))
+        result = without
+    return _peak(objective, result, [name for name in free if name not in tail])
+
+
+def _peak(
+    objective: Objective, intercepts: Mapping[str, float], free: Sequence[str]
+) -> dict[str, float]:
+    """The search for that maximum.
+
     This is BFGS that starts from the information, so it is indifferent to the response's unit.
     Where the peak is at infinity, as for counts without overdispersion, it ends once the
     likelihood is flat. Where it is a spike, the spread stays as it was.
@@ -85,7 +106,7 @@ def maximise(
         shift, loss = shift + step, new_loss
         if collapsed := _collapsed(objective, free, shift):
             loss_at(np.zeros(len(free)))
-            return maximise(objective, intercepts, [name for name in free if name != collapsed])
+            return _peak(objective, intercepts, [name for name in free if name != collapsed])
         if not -gradient @ step > _TOLERANCE:
             break
         new_gradient, information = objective.intercept_derivatives(free)

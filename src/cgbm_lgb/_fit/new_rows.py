@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._data.observations import informative_rows, read_observations
-from cgbm_lgb._fit import intercepts
+from cgbm_lgb._fit import add_up, intercepts
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model.model import Model
 
@@ -30,4 +30,7 @@ def recalibrated(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Mod
     free = [name for name in model.family.parameters if name not in fixed]
     balance, every_row = model.arguments.get("balance", True), np.full(len(objective.rows), True)
     moved = intercepts.reestimate(objective, model.intercepts, free, balance, every_row)
-    return replace(model, intercepts=moved, balance_ratio=objective.balance_ratio())
+    moved, choices = add_up.balanced(objective, moved, free, balance)
+    summary = {key: own for key, own in model.fit_summary.items() if key not in add_up.CHOICES}
+    ratio = objective.balance_ratio()
+    return replace(model, intercepts=moved, balance_ratio=ratio, fit_summary=summary | choices)

@@ -18,6 +18,8 @@ NARROWEST = 30.0
 _HEAVIEST = 10.0
 #: A response is tied if at least this many rows have it, on one worker.
 _LEAST_TIES = 5
+#: A spike has this share of the rows, and this many times as many as either value next to it.
+_SPIKE_SHARE, _SPIKE_HEIGHT = 0.05, 10
 
 
 def tied_rows(objective: Objective) -> IntArray:
@@ -32,6 +34,23 @@ def tied_rows(objective: Objective) -> IntArray:
     return np.flatnonzero(np.atleast_2d(np.isin(rates, common)).any(axis=0))
 
 
+def spike_rows(objective: Objective) -> Mask:
+    """The rows at a fixed amount that stands out, if the family would take them for a heavy tail.
+
+    Beside a spike, every other response looks like an outlier. Rounding makes ties, but no spike.
+    """
+    family, rows = objective.family, objective.rows
+    if not (family.tail_parameters and family.spreads) or family.response_shape:
+        return np.zeros(len(rows), dtype=bool)
+    rates, exact = rows.y / rows.units, rows.y < rows.bounds.get("censoring", np.inf)
+    values, counts = np.unique(rates[exact], return_counts=True)
+    beside = np.pad(counts, 1, constant_values=1)
+    least = np.maximum(
+        _SPIKE_HEIGHT * np.maximum(beside[:-2], beside[2:]), _SPIKE_SHARE * len(rows)
+    )
+    return exact & np.isin(rates, np.setdiff1d(values[counts >= least], family.atoms))
+
+
 class SpreadFloor:
     """Watches the spread of the tied training rows."""
 
@@ -40,9 +59,16 @@ class SpreadFloor:
         self._tied = tied_rows(objective)
         names = objective.family.spreads if workers.anywhere(self._tied.size) else ()
         self._starts = {name: objective.constant_scores(name, start[name]) for name in names}
+        has_spike = bool(names) and workers.anywhere(spike_rows(objective).any())
+        self._held = objective.family.tail_parameters if has_spike else ()
 
     def stop_narrowing(self, name: str, gradient: Float32Array | Array) -> None:
-        """Zero the gradient of the rows that would take the spread below its floor."""
+        """Zero the gradient of the rows that would take the spread below its floor.
+
+        Beside a spike, that is every row for a parameter of the tail.
+        """
+        if name in self._held:
+            gradient[:] = 0
         if name in self._starts:
             rows = self._below(name, NARROWEST)
             narrowing = gradient[rows] * self._objective.family.spreads[name] > 0

@@ -26,6 +26,17 @@ def count_rows(count: int) -> str:
     return f"{count:,} row" if count == 1 else f"{count:,} rows"
 
 
+def no_mean(family: str, missing: int, rows: int) -> str:
+    """Why some expected values are infinite or NaN, and what can be priced instead."""
+    return (
+        f"The fitted {family!r} has so heavy a tail that {missing:,} of {count_rows(rows)} have no "
+        "finite mean, so predict() gives inf or NaN for them. Price "
+        "claims up to a limit, with predict_dist(X).limited_mean(limit) or .layer(attachment, "
+        "limit). If the largest claims are smaller than this tail suggests, choose a lighter one "
+        "with compare_families."
+    )
+
+
 def suggestion(name: object, valid: Iterable[object]) -> str:
     """A sentence with the valid name nearest to a wrong one, or else the choices."""
     names = {str(choice).lower(): choice for choice in valid}

@@ -69,14 +69,18 @@ class Family(ABC):
     spreads: Mapping[str, float] = {}
     #: Whether its last parameter sets a power tail. Without one, enormous responses are capped.
     heavy_tailed: bool = False
-    #: The parameters that decide which moments exist.
+    #: The parameters that decide whether the mean and the variance exist. For a heavy tail, by
+    #: default the last.
     tail_parameters: tuple[str, ...] = ()
-    #: Whether a fit ends by shifting ``mean`` until its total is the observed one.
+    #: Whether the balance is exact, however noisy the observed total is. It suits a light tail.
     balances: bool = False
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
+        links = getattr(cls, "links", None)
+        if cls.heavy_tailed and not cls.tail_parameters and isinstance(links, Mapping):
+            cls.tail_parameters = tuple(links)[-1:]
 
     @property
     def parameters(self) -> tuple[str, ...]:

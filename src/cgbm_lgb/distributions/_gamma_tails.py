@@ -106,6 +106,9 @@ def _series(a: Array, x: Array) -> tuple[Array, Array]:
 
 
 def _by_scipy(x: Array, a: Array, upper: bool) -> Array:
+    # Under one deductible, the search for the intercepts asks the same of every row.
+    if len(a) > 1 and (a == a[0]).all() and (x == x[0]).all():
+        return np.repeat(_by_scipy(x[:1], a[:1], upper), len(a))
     tail = special.gammaincc(a, x) if upper else special.gammainc(a, x)
     result = np.log(np.maximum(tail, 1e-300))
     far = np.flatnonzero(result < -600)

@@ -35,7 +35,6 @@ class BetaPrime(Family):
     links = {"mean": LOG, "precision": LOG}
     spreads = {"precision": -0.5}
     support = POSITIVE
-    tail_parameters = ("precision",)
 
     def logpdf(self, y: Array, mean: Array, precision: Array) -> Array:
         return log_beta_kernel(*_shapes(mean, precision), y / (1 + y), 1 / (1 + y)) - np.log(y)

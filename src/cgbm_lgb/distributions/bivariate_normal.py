@@ -43,6 +43,7 @@ class BivariateNormal(Family):
         "correlation": ATANH,
     }
     spreads = {"sigma_1": 1, "sigma_2": 1}
+    balances = True
     response_shape = (2,)
     exposure_powers = {"mean_1": 1, "mean_2": 1, "sigma_1": 0.5, "sigma_2": 0.5}
 

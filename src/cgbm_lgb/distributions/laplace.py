@@ -31,6 +31,7 @@ class Laplace(Family):
     name = "laplace"
     links = {"location": IDENTITY, "scale": LOG}
     spreads = {"scale": 1}
+    balances = True
 
     def logpdf(self, y: Array, location: Array, scale: Array) -> Array:
         return -np.abs(y - location) / scale - np.log(2 * scale)
