@@ -89,6 +89,7 @@ def prepare_splits(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
     frame, rows = informative_rows(inputs.frame, rows)
     family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
     layout = Layout.of(inputs._replace(family=family), frame)
+    winsorise.warn_of_enormous_claim(family, frame, rows)
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
