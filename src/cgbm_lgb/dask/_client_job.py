@@ -35,7 +35,8 @@ def run(client: Any, job: Job) -> Any:
     hub = client.submit(Hub, len(team), actor=True, workers=[min(team)], pure=False)
     try:
         wait(client, [hub], team)
-        results = _together(client, job, hub.result(), team)
+        with client.as_current():  # An actor looks for its client, which need not be the default.
+            results = _together(client, job, hub.result(), team)
     finally:
         # A traceback in a notebook would keep these futures, and with them the rows, alive.
         client.cancel([hub, *(table for share in team.values() for table in share.tables)])

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import copy
 from functools import partial
 from typing import Any, Self
 
@@ -154,8 +155,12 @@ class DaskCGBMRegressor(CGBMRegressor):
         return lazy.to_dask_array(X.chunks[0]) if is_array else lazy
 
     def __sklearn_clone__(self) -> Self:
-        own = {name: getattr(self, name) for name in CLUSTER_ARGUMENTS}
-        return type(self)(**clone(self._local()).get_params(deep=False), **own)
+        """scikit-learn's clone, which keeps metadata requests, but with the very same client."""
+        without_client = copy(self)
+        without_client.client = None
+        result = super(DaskCGBMRegressor, without_client).__sklearn_clone__()
+        result.client = self.client
+        return result
 
     def __getstate__(self) -> dict[str, Any]:
         """A client cannot be pickled."""

@@ -6,7 +6,6 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
-from cgbm_lgb._utils.messages import extra
 from cgbm_lgb.dask._allreduce import BrokenError
 
 #: Seconds between two looks at the workers.
@@ -24,8 +23,7 @@ def wait(
     """Return once all tasks have finished. Raise if one fails, or if a needed worker is lost."""
     looks = 0
     while True:
-        with suppress(TimeoutError, CancelledError):
-            extra("distributed", "dask").wait(tasks, timeout=POLL)
+        _wait_briefly(tasks)
         if lost := set(needed).difference(present := client.nthreads()):
             raise RuntimeError(
                 f"The worker {min(lost)} was lost during the fit, perhaps for lack of memory. "
@@ -43,3 +41,12 @@ def wait(
                 failed[0].result()
             time.sleep(POLL)
         meanwhile()
+
+
+def _wait_briefly(tasks: Sequence[Any]) -> None:
+    """Not ``distributed.wait``, which works only with the default client."""
+    deadline = time.monotonic() + POLL
+    with suppress(TimeoutError, CancelledError):
+        for task in tasks:
+            if not task.done():
+                task.exception(timeout=max(deadline - time.monotonic(), 1e-3))
