@@ -17,6 +17,7 @@ from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics._evaluation import Evaluation, evaluate, is_ours, takes_counts
 from cgbm_lgb.diagnostics._evaluation.comparing import masses
+from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing import Compound
@@ -229,6 +230,7 @@ class Backtest(Evaluation):
             totals = totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
             if self.note == COUNTS_ALONE and totals.sum() > 10 * self.mean.sum():
                 raise ValueError(_AMOUNTS_FOR_COUNTS)
+            self._warn_of_rates(totals)
             return totals
         other, positions = self.align(baseline, X, y, sample_weight)
         return other.expected[positions]
@@ -247,7 +249,13 @@ class Backtest(Evaluation):
                 "The models do not count the same rows, or cap them at other limits. "
                 "Give them the same exposure, weight and censoring."
             )
+        if not np.array_equal(other.rows.units[positions], self.rows.units):
+            self._warn_of_rates(other.mean[positions])
         return other, positions
+
+    def _warn_of_rates(self, totals: Array) -> None:
+        if (self.rows.units != 1).any():
+            warn_of_rates(totals, self.mean, self.rows.units, self.given[self.kept])
 
 
 class GivenAClaim(Backtest):

@@ -15,6 +15,8 @@ from cgbm_lgb.diagnostics._shape import tail_share
 
 #: How the significance level is divided among the kinds of finding.
 _SHARES = {"mean": 0.45, "dispersion": 0.35, "tail": 0.2}
+#: An overall level that is off by this share is stated, even if one segment accounts for it.
+_MATERIAL = 0.05
 _TAILS = (0.01, 0.001)
 _COLUMNS = ["kind", "feature", "segment", "ratio", "z", "message"]
 
@@ -127,7 +129,10 @@ def _correlation(*columns: Segments) -> float:
 def _means(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:
     finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.variance).all()
     level /= 1 + (finite and heavy)
-    for flag in search(data.mean_comparison, scans, level, data.is_signed) if finite else ():
+    material = np.inf if data.is_signed else _MATERIAL
+    for flag in (
+        search(data.mean_comparison, scans, level, data.is_signed, (), material) if finite else ()
+    ):
         actual, expected = np.array([flag.actual, flag.expected]) / (data.volume @ flag.rows)
         gap = text(abs(actual - expected)) if data.is_signed else _percent(actual / expected - 1)
         per = "" if (data.rows.units == 1).all() else " per unit of exposure"

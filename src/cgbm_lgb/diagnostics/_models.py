@@ -12,6 +12,7 @@ from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._backtest import Backtest, NotApplicable, column, totals_of
 from cgbm_lgb.diagnostics._evaluation import is_ours, parts, quote
 from cgbm_lgb.diagnostics._evaluation.comparing import mean_and_error
+from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
 
 SCORES = ("log_likelihood", "deviance", "crps")
@@ -29,15 +30,20 @@ def loss_changes(model: Any) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        The model's ``history_``, with ``cumulative_train``, ``cumulative_validation`` and each
-        parameter's ``stopping_time``.
+        The model's ``history_``, with ``cumulative_train``, ``cumulative_validation``, and each
+        parameter's ``n_trees`` and ``stopping_time``, the round of its last tree.
     """
     tables = []
     for prefix, part in parts(model).items():
         table = part.history_
         for name in ("train", "validation"):
             table[f"cumulative_{name}"] = table.groupby("parameter")[name].cumsum()
-        table["stopping_time"] = table["parameter"].map(part.n_trees_).astype("int64")
+        table["n_trees"] = table["parameter"].map(part.n_trees_).astype("int64")
+        # A round that found no split grew no tree, and changed no loss.
+        grew = (table[["train", "validation"]].fillna(0) != 0).any(axis=1)
+        kept = grew & (grew.groupby(table["parameter"]).cumsum() <= table["n_trees"])
+        rounds = table["round"].where(kept, 0)
+        table["stopping_time"] = rounds.groupby(table["parameter"]).transform("max")
         tables.append(table.assign(parameter=prefix + table["parameter"]))
     return pd.concat(tables, ignore_index=True)
 
@@ -162,9 +168,12 @@ def premium_change(
     given, dist, weight = quote(model, X, sample_weight)
     ours, kept = is_ours(baseline), (volume := weight * dist.exposure) > 0
     current = quote(baseline, X, sample_weight)[1].mean() if ours else totals_of(baseline, X, given)
+    proposed = dist.mean()
     if by is not None:
         by = Segments.of(column(given, by)[kept], volume[kept]).pooled(bins)
-    return premium_table(dist.mean()[kept], current[kept], weight[kept], volume[kept], by, bands)
+    table = premium_table(proposed[kept], current[kept], weight[kept], volume[kept], by, bands)
+    warn_of_rates(current, proposed, np.broadcast_to(dist.exposure, len(kept)), given)
+    return table
 
 
 @np.errstate(invalid="ignore")

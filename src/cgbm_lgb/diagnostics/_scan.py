@@ -45,6 +45,10 @@ class Scan:
     def sum(self, values: Array) -> Array:
         return self._members @ np.minimum(self.cells.sum(values), _HUGE)
 
+    def rows(self, segment: int) -> Mask:
+        start, stop = self.ranges[segment]
+        return (start <= self.cells.codes) & (self.cells.codes < stop)
+
     def errors(self, comparison: Comparison) -> Array:
         variance = np.maximum(self.sum(comparison.squares), self.sum(comparison.variances))
         return np.where(variance > 0, np.sqrt(variance), np.inf)
@@ -71,8 +75,13 @@ def search(
     level: float,
     signed: bool = False,
     causes: Sequence[Flag] = (),
+    material: float = np.inf,
 ) -> Iterator[Flag]:
     """The significant segments, strongest first. The first scan is of all rows together.
+
+    A fault of all rows comes first, since a large segment shares it and may show it a little more
+    strongly by chance. It is left out only if a smaller segment accounts for all of it, and it is
+    less than the share ``material`` of the expected total.
 
     The effect of each is removed from the residuals before the next is sought, so that one fault is
     not found again in every correlated column. So is that of a stronger one among ``causes``.
@@ -107,10 +116,20 @@ def search(
         best = int(np.argmax([margin.max() for margin in margins]))
         if margins[best].max() <= 0:
             return
+        if best and margins[0].max() > 0:
+            matters = abs(residuals.sum() / material) >= comparison.expected.sum() > 0
+            rows = scans[best].rows(int(margins[best].argmax()))
+            best = 0 if matters or not _is_whole_fault(comparison, residuals, rows) else best
         cells, i = scans[best].cells, int(margins[best].argmax())
-        start, stop = scans[best].ranges[i]
-        rows = (start <= cells.codes) & (cells.codes < stop)
-        segment = cells.condition(start, stop) if best else "all"
+        rows = scans[best].rows(i)
+        segment = cells.condition(*scans[best].ranges[i]) if best else "all"
         totals = float(comparison.actual @ rows), float(comparison.expected @ rows)
         yield Flag(cells.name, segment, rows, *totals, scores[best][i])
         remove_effect(rows)
+
+
+def _is_whole_fault(comparison: Comparison, residuals: Array, rows: Mask) -> bool:
+    """Whether the other rows are the larger part, and within 2.5 standard errors of prediction."""
+    variances = np.minimum(comparison.variances, _HUGE)
+    noise = max(comparison.squares @ ~rows, variances @ ~rows)
+    return bool(rows.mean() < 0.5 and abs(residuals @ ~rows) < 2.5 * np.sqrt(noise))

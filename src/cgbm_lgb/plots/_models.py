@@ -35,12 +35,15 @@ def loss_changes(table: pd.DataFrame, ax: Axes | None = None, cumulative: bool =
     -------
     matplotlib Axes
     """
-    ax = _canvas.axes_for(table, "loss_changes", ("parameter", "round", "stopping_time"), ax)
+    ax = _canvas.axes_for(
+        table, "loss_changes", ("parameter", "round", "n_trees", "stopping_time"), ax
+    )
     prefix = "cumulative_" if cumulative else ""
     for i, (name, own) in enumerate(table.groupby("parameter", sort=False)):
         rounds, stop = np.r_[0, own["round"]], own["stopping_time"].iloc[0]
         train, validation = (np.r_[0, own[prefix + part]] for part in ("train", "validation"))
-        label = f"{name}: {stop} tree{'s' * int(stop != 1)}"
+        n_trees = own["n_trees"].iloc[0]
+        label = f"{name}: {n_trees} tree{'s' * int(n_trees != 1)}"
         validated = not np.isnan(validation[1:]).all()
         (line,) = ax.plot(rounds, train, "--", color=f"C{i}", linewidth=1)
         if validated:
