@@ -14,7 +14,7 @@ from cgbm_lgb._data.observations import Observations, Table, read_observations
 from cgbm_lgb._data.roles import WEIGHT_IS, finite, read_sample_weight
 from cgbm_lgb._estimator.init_model import read_init_model
 from cgbm_lgb._estimator.inputs import check_training_rows
-from cgbm_lgb._fit import winsorise
+from cgbm_lgb._fit import leaf_limits, winsorise
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.init_model import InitModel
@@ -142,6 +142,9 @@ def _on_own_bins(
     schema, codes = _binned.describe(dataset, categories)
     config = inputs.settings.config(schema, [])
     _binned.check_bins_suffice(dataset, request, inputs, config)
+    if not request.objective:
+        rows = inputs.rows[inputs.rows.informative()]
+        config = leaf_limits.by_information(config, inputs.family, rows, has_bins=True)
     datasets = {name: dataset for name, own in config.parameters.items() if own.max_rounds}
     train = _copy(request, Split(inputs.rows, Bins(schema, datasets, codes=codes)))
     return Layout(schema, config, InitModel()), train
