@@ -12,7 +12,7 @@ from cgbm_lgb._data.learn_schema import learn_schema
 from cgbm_lgb._data.observations import Observations, Table, informative_rows
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Schema
-from cgbm_lgb._fit import init_model, row_order, winsorise
+from cgbm_lgb._fit import init_model, leaf_limits, row_order, winsorise
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.init_model import InitModel
@@ -90,6 +90,7 @@ def prepare_splits(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
     family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
     layout = Layout.of(inputs._replace(family=family), frame)
     winsorise.warn_of_enormous_claim(family, frame, rows)
+    layout = layout._replace(config=leaf_limits.by_information(layout.config, family, rows))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
