@@ -15,7 +15,7 @@ def cells():
     """70 cells and their true rates. The dearest zone holds less than half an average cell."""
     index = pd.MultiIndex.from_product([ZONES, CARS, [0, 1]], names=["zone", "car", "young"])
     X = index.to_frame(index=False)
-    X["volume"] = np.where(X["zone"] == "c", 20_000, 1_000_000)
+    X["volume"] = np.where(X["zone"] == "c", 20_000, 1_000_000) + np.arange(70)
     return X, (0.04 * X["zone"].map(ZONES) * X["car"].map(CARS) * 1.4 ** X["young"]).to_numpy()
 
 
@@ -29,7 +29,9 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("settings", [{"max_depth": 3}, {"early_stopping_rounds": None}])
+@pytest.mark.parametrize(
+    "settings", [{"max_depth": 3, "learning_rate": 0.4}, {"early_stopping_rounds": None}]
+)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_rates_of_rating_cells_are_found(kind, settings):
     (X, rate), (family, role, draw) = cells(), KINDS[kind]

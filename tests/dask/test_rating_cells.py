@@ -10,7 +10,7 @@ def test_the_rates_of_rating_cells_are_found(spread):
     X["volume"] = 500_000
     rows = spread(X.assign(y=np.random.default_rng(0).poisson(X["volume"] * rate)))
     model = DaskCGBMRegressor(
-        "poisson", exposure="volume", early_stopping_rounds=None, n_estimators=12, learning_rate=0.6
+        "poisson", exposure="volume", early_stopping_rounds=None, n_estimators=25, learning_rate=0.6
     )
     model.fit(rows[list(X)], rows["y"])
     assert_allclose(model.to_local().predict(X.assign(volume=1)), rate, rtol=0.1)
