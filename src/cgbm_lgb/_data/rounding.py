@@ -13,6 +13,9 @@ _RESIDUE = 1e-11
 _LARGEST = 1e-5
 #: Amounts below this share of the mean are small, but real.
 _SMALL = 1e-3
+#: Between residues and this share of the mean there is next to nothing. A small segment with real
+#: tiny amounts would have some there.
+_GAP = 1e-7
 
 
 def without_residues(amounts: Array) -> Array:
@@ -25,8 +28,10 @@ def without_residues(amounts: Array) -> Array:
     total, count = workers.allreduce_sum(np.array([sizes.sum(), len(sizes)]))
     mean = total / max(count, 1)
     limit = min(_RESIDUE * mean, _LARGEST)
-    counts = np.array([(sizes < limit).sum(), (sizes < _SMALL * mean).sum()])
-    n_tiny, n_small = workers.allreduce_sum(counts)
+    counts = [(sizes < bound).sum() for bound in (limit, _GAP * mean, _SMALL * mean)]
+    n_tiny, n_below_gap, n_small = workers.allreduce_sum(np.array(counts))
+    if n_below_gap > 1.1 * n_tiny:
+        return amounts
     # Under a power law, the share that is tiny is the share that is small to the power of 11 / 3.
     # This allows for well over a hundred times as many, and for a few small ones more.
     small_share = (n_small - n_tiny + 3) / (count - n_tiny + 3)
