@@ -155,6 +155,12 @@ class TestTotalsRow:
         with pytest.raises(ValueError, match=f"In claims: The row at index {len(claims)}"):
             pair().fit(X.assign(id=X.index), counts, claims=pd.read_csv(io.StringIO(text)))
 
+    def test_two_equal_enormous_claims_pass(self, book):
+        X, _, paid = book
+        paid[:2] = 1e11
+        with pytest.warns(UserWarning, match="largest of 2 such rows"):
+            regressor("zero_adjusted_gamma").fit(X, paid)
+
     def test_a_claim_of_about_half_the_total_passes(self, book):
         X, _, paid = book
         paid[0] = 1.01 * paid.sum()

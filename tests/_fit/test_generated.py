@@ -171,7 +171,7 @@ def hard(name, rng, n):
     if 5 in faults and support.contains(np.zeros(1)).all():
         y[rng.random(n) < 0.97] = 0
     if 6 in faults and not family.discrete:
-        y[few[1]] = 1e-12
+        y[few[1]] = 1e-9  # Much less counts as what is left of a subtraction.
     if 7 in faults and unbounded and not family.discrete:
         y = np.ceil(y) if rng.random() < 0.5 else y + 1e6
     if 8 in faults and unbounded and not family.discrete:
@@ -211,6 +211,10 @@ def check_hard_data(name, seeds, settings):
 
 def is_fitted_soundly(name, settings, X, y, weight, seed):
     """False after a clear refusal. Any other error or an unsound model fails the test."""
+    if "leak" in X:
+        meant = {"features": [*X.columns.drop("w")]}
+        named = {parameter: meant for parameter in FAMILIES[name]().parameters}
+        settings = settings | {"per_parameter": named}
     model = estimator(name, **settings)
     try:
         model.fit(X, y, weight)
@@ -221,7 +225,7 @@ def is_fitted_soundly(name, settings, X, y, weight, seed):
     assert np.isfinite(model.predict_params(X)).all(axis=None), seed
     # The balance gives up likelihood for the right total, so it is left out of this comparison.
     model = clone(model).set_params(balance=False).fit(X, y, weight)
-    constants = estimator(name, balance=False, n_estimators=0)
+    constants = estimator(name, balance=False, n_estimators=0, features=["a"])
     floor = constants.set_params(distribution=model.family_).fit(X, y, weight).score(X, y, weight)
     assert np.isfinite(model.predict_params(X)).all(axis=None), seed
     assert model.score(X, y, weight) >= floor - 1e-9 * max(abs(floor), 1), seed

@@ -79,7 +79,7 @@ def _leaks(
     # Elsewhere, the zeros may be a segment in which nothing can happen, such as a cover not taken.
     zeros_by_chance = (
         takes_zeros
-        and n_zeros >= max(_LEAST_CLAIMS, n_claims / 4)
+        and n_zeros >= max(_LEAST_CLAIMS, n_claims / 2)
         and (n_spread_out >= _LEAST_CLAIMS or n_zeros > 2 * n_claims)
     )
     strides = [len(sides[k]) / max(len(samples[k]), 1) for k in (0, 1)]

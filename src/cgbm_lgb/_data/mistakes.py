@@ -53,6 +53,9 @@ def _summed_columns(columns: Mapping[str, Array], row: int, of_all: bool) -> lis
         error = abs(terms.sum() / values[row] - 2)
         if not (error < _ROUNDED and (count := np.count_nonzero(terms) - 1) >= 3):
             continue
+        # Of two enormous values that are equal, each is about the sum of all others.
+        if not error < 0.01 * (1 - np.delete(terms, row).max() / values[row]):
+            continue
         close.append(name)
         if count >= _LEAST_TERMS:
             many = True
