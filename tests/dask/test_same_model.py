@@ -100,10 +100,11 @@ def test_deductibles_ties_and_giants_on_one_worker_only(amounts, spread):
     tied = amounts.assign(y=amounts["y"].where(amounts.index < 1850, 1200.0))
     assert_same(spread(tied), tied, learning_rate=0.9, **gamma | {"n_estimators": 25})
     amounts.loc[3, "y"], amounts.loc[1990, "w"] = 1e9, 1e9
-    with pytest.warns(UserWarning, match="times as large in 1 row") as warned:
+    with pytest.warns(UserWarning, match="times as large in 1 row|at index 3, which") as warned:
         assert_same(spread(amounts), amounts, weight="w", **gamma)
-    assert len(warned) == 2
-    assert warned[0].message.args == warned[1].message.args
+    texts = [str(own.message) for own in warned]
+    assert len(texts) == 4
+    assert texts[:2] == texts[2:]
 
 
 def test_a_starting_model_keeps_the_levels_of_all_workers(book, spread, tmp_path):
