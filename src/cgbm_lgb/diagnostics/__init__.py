@@ -9,6 +9,7 @@ total of each row. ``lower`` and ``upper`` are a 95% confidence band around ``ac
 """
 
 from cgbm_lgb.diagnostics._findings import findings
+from cgbm_lgb.diagnostics._interactions import interactions, two_way
 from cgbm_lgb.diagnostics._means import (
     actual_vs_expected,
     concentration_curve,
@@ -29,6 +30,7 @@ __all__ = [
     "double_lift",
     "findings",
     "gini",
+    "interactions",
     "lift",
     "limited_means",
     "loss_changes",
@@ -37,4 +39,5 @@ __all__ = [
     "quantile_residuals",
     "reliability",
     "rootogram",
+    "two_way",
 ]

@@ -4,6 +4,7 @@ A plot takes that table and optionally matplotlib axes, and returns the axes. On
 does it use pyplot. matplotlib comes with the extra ``plots``, and is imported on first use.
 """
 
+from cgbm_lgb.plots._interactions import interactions, two_way
 from cgbm_lgb.plots._means import (
     actual_vs_expected,
     concentration_curve,
@@ -21,6 +22,7 @@ __all__ = [
     "concentration_curve",
     "coverage",
     "double_lift",
+    "interactions",
     "lift",
     "limited_means",
     "loss_changes",
@@ -29,4 +31,5 @@ __all__ = [
     "quantile_residuals",
     "reliability",
     "rootogram",
+    "two_way",
 ]
