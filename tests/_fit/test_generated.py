@@ -213,7 +213,7 @@ def is_fitted_soundly(name, settings, X, y, weight, seed):
     """False after a clear refusal. Any other error or an unsound model fails the test."""
     if "leak" in X:
         meant = {"features": [*X.columns.drop("w")]}
-        named = {parameter: meant for parameter in FAMILIES[name]().parameters}
+        named = dict.fromkeys(FAMILIES[name]().parameters, meant)
         settings = settings | {"per_parameter": named}
     model = estimator(name, **settings)
     try:

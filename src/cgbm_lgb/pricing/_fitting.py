@@ -1,6 +1,7 @@
 """Fitting a frequency and a severity together, with the large-loss load and the balance."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,7 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import new_rows
 from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import listing, warn
+from cgbm_lgb._utils.messages import listing, warn, without
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family
 from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.pricing import _large_claims, _part_data
@@ -123,7 +124,11 @@ def _estimate(
     if not weights.any():
         raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
     amounts = _part_data.of_amounts(severity, experience, cap)
-    with frames.located("the severity"):
+    # Even the right family expects more than capped claims add up to, since it has a tail.
+    excused = (
+        nullcontext() if cap is None else without(r"The family .* fits these responses poorly")
+    )
+    with frames.located("the severity"), excused:
         severity = step(severity, amounts)
     counts = _part_data.of_counts(frequency, severity, experience)
     with frames.located("the frequency"):
