@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb._data import folds, frames
+from cgbm_lgb._data import folds, frames, repeats
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._estimator.inputs import check_training_rows
 from cgbm_lgb._estimator.regressor import CGBMRegressor
@@ -76,6 +76,12 @@ def _compare(
     _, roles, settings, _, rows, *_ = next(iter(checked.values()))
     kept, groups = rows.informative(), folds.read_groups(frame, roles.groups)
     features = settings.features(frames.labels_of(frame), roles.labels)
+    keep = settings.categorical(frames.labels_of(frame))
+    rows = replace(rows, groups=groups)
+    found, features = repeats.for_folds(cv, frame[kept], rows[kept], features, keep)
+    if groups is None and found.groups is not None:
+        groups = np.zeros(len(frame), dtype=np.intp)
+        groups[kept] = found.groups
     splits = folds.split(cv, frame, replace(rows, groups=groups), features, kept, settings.seed)
     frame, rows = frame[kept], rows[kept]
 

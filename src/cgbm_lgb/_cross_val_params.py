@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb._data import folds, frames
+from cgbm_lgb._data import folds, frames, repeats
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._data.roles import Roles, finite, read_sample_weight
 from cgbm_lgb._estimator.regressor import CGBMRegressor
@@ -99,5 +99,8 @@ def _splits(
     )
     columns = [label for label in frames.labels_of(frame) if label not in roles.labels]
     features = [c for c in columns if estimator.features is None or c in list(estimator.features)]
+    declared = arguments.get("categorical_feature")
+    keep = () if declared is None or isinstance(declared, str) else list(declared)
+    rows, features = repeats.for_folds(cv, frame, rows, features, keep)
     seed = int(estimator.random_state) if isinstance(estimator.random_state, Integral) else 0
     return folds.split(cv, frame, rows, features, np.ones(len(frame), dtype=bool), seed)

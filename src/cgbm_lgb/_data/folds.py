@@ -30,6 +30,10 @@ def read_groups(frame: pd.DataFrame, label: Label | None) -> IntArray | None:
         return None
     values = frames.column(frame, label, "the groups")
     frames.refuse_rows(values.isna().to_numpy(), values, f"{label!r} names no group")
+    return group_numbers(values)
+
+
+def group_numbers(values: pd.Series) -> IntArray:
     if workers.member():
         positions, texts = levels.factorize(values)
         hashes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False)

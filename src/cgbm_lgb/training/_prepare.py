@@ -64,7 +64,7 @@ def prepare(
         validation=[_validation_table(inputs, own, train_set, frame) for own in valid_sets],
     )
     if has_table and not request.objective:
-        return Prepared(inputs, *prepare_splits(inputs), True, unclear)
+        return Prepared(inputs, *prepare_splits(inputs, find_repeats=False), True, unclear)
 
     if has_table:
         # Every row, in its order and with LightGBM's codes, since all of that shapes the bins.

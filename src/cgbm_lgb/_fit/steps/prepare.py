@@ -5,9 +5,11 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import folds, frames
+from cgbm_lgb._data import folds, frames, repeats
+from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.learn_schema import learn_schema
 from cgbm_lgb._data.observations import Observations, Table, informative_rows
 from cgbm_lgb._data.roles import Roles
@@ -48,10 +50,10 @@ class Layout(NamedTuple):
     init_model: InitModel
 
     @classmethod
-    def of(cls, inputs: Inputs, frame: pd.DataFrame) -> "Layout":
+    def of(cls, inputs: Inputs, frame: pd.DataFrame, identifiers: Sequence[Label] = ()) -> "Layout":
         family, roles, settings, *_ = inputs
         columns = frames.labels_of(frame)
-        features = settings.features(columns, roles.labels)
+        features = [c for c in settings.features(columns, roles.labels) if c not in identifiers]
         order = settings.order(columns, roles.labels)
         start = init_model.read(inputs.init_model, family, roles, frame, order)
         known = [feature for feature, _ in start.features.values()]
@@ -83,21 +85,24 @@ def prepare(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
     return data, config
 
 
-def prepare_splits(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
+def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingData, FitConfig]:
     """The training rows and the user's validation rows, as the only fold."""
     rows = replace(inputs.rows, groups=folds.read_groups(inputs.frame, inputs.roles.groups))
     frame, rows = informative_rows(inputs.frame, rows)
     family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
-    layout = Layout.of(inputs._replace(family=family), frame)
+    found = repeats.given(rows, inputs.roles.groups)
+    if find_repeats:
+        features = inputs.settings.features(columns := frames.labels_of(frame), inputs.roles.labels)
+        found = repeats.find(frame, rows, features, inputs.settings.categorical(columns), found)
+    rows = replace(rows, groups=found.groups)
+    layout = Layout.of(inputs._replace(family=family), frame, found.identifiers)
     winsorise.warn_of_enormous_claim(family, frame, rows)
     layout = layout._replace(config=leaf_limits.by_information(layout.config, family, rows))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
     splits = winsorised(family, splits)
-    choices = {"validation": "given rows" if inputs.validation else None, "groups": None}
-    if rows.groups is not None:
-        choices["groups"] = f"column {inputs.roles.groups!r}"
+    choices = {"validation": "given rows" if inputs.validation else None, **found.choices}
     data = TrainingData(family, inputs.roles, layout.init_model, splits[0], [splits], choices)
     return data, layout.config
 
@@ -125,6 +130,9 @@ def with_folds(
     """With folds of the training rows, which keep their bins. ``kept`` are those rows in X."""
     kept = inputs.rows.informative() if kept is None else kept
     groups = folds.read_groups(inputs.frame, inputs.roles.groups)
+    if folds.is_random(cv) and (found := data.train.rows.groups) is not None:
+        groups = np.zeros(len(kept), dtype=np.intp)
+        groups[np.flatnonzero(kept)[data.train.order]] = found
     rows, seed = replace(inputs.rows, groups=groups), inputs.settings.seed
     sides = folds.split(cv, inputs.frame, rows, data.schema.labels, kept, seed, n_splits)
     return replace(

@@ -1,0 +1,245 @@
+"""Rows that belong together although no ``groups`` say so: copies, and one policy's years.
+
+On both sides of a split, they would reward a model for remembering single policies.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data import fingerprints, folds, frames, levels, matching
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.learn_schema import holds_levels
+from cgbm_lgb._data.matching import LEAST_REPEATS, MOST_ROWS, Column
+from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._utils import messages, workers
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+from cgbm_lgb._utils.messages import warn
+
+#: The most rows that are searched. Their cells' numbers must fit in 16 bits.
+_SAMPLE = 20_000
+_HOLDER = "(pol|policy|police|policyholder|contract|customer|client|member|account)"
+_NUMBER = "(id|no|nr|nb|num|number|ref|key|code)"
+_POLICY_NUMBER = re.compile(rf"(?i)id|{_HOLDER}[\W_]*{_NUMBER}?\.?|{_NUMBER}[\W_]*{_HOLDER}")
+
+
+class Repeats(NamedTuple):
+    #: As in ``Observations``, and in words where they come from.
+    groups: IntArray | None
+    source: str | None
+    #: Columns that number the policies, and so are no features.
+    identifiers: Sequence[Label] = ()
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """For ``fit_summary_``."""
+        dropped = {"identifiers": list(self.identifiers)} if self.identifiers else {}
+        return {"groups": self.source, **dropped}
+
+
+class _Values(NamedTuple):
+    """A column as floats that mean the same on all workers."""
+
+    labels: tuple[Label, ...]
+    values: Array
+    ordered: bool
+    #: On a cluster, a value counts once for each worker that has it.
+    n_distinct: int
+
+
+def given(rows: Observations, label: Label | None) -> Repeats:
+    """The groups that the user has named, if any."""
+    return Repeats(rows.groups, None if label is None else f"column {label!r}")
+
+
+def find(
+    frame: pd.DataFrame,
+    rows: Observations,
+    features: Collection[Label],
+    keep: Collection[Label],
+    named: Repeats,
+) -> Repeats:
+    """The groups: the ``named`` ones, or those of a policy number, or of matching features.
+
+    The features in ``keep`` and those of a category dtype are never taken for identifiers.
+    """
+    workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
+    columns = [_comparable(label, frames.column(frame, label, "a feature")) for label in features]
+    identifiers = [
+        own.labels[0]
+        # A customer's number comes before those of their policies.
+        for own in sorted(columns, key=lambda own: own.n_distinct)
+        if own.labels[0] not in keep and _is_identifier(frame, own, columns, rows.count)
+    ]
+    for label in identifiers:
+        warn(
+            f"Column {label!r} looks like a policy number that repeats, so it is taken for an "
+            "identifier and is no feature. Name it in groups= to confirm that. If it is a rating "
+            "factor, name it in categorical_feature."
+        )
+    if named.groups is not None:
+        return named._replace(identifiers=identifiers)
+    if identifiers:
+        return Repeats(_by_column(frame, identifiers[0]), f"column {identifiers[0]!r}", identifiers)
+    outcomes = [
+        _Values((), values, True, 0)
+        for values in (*np.atleast_2d(rows.y.T), rows.exposure)
+        if values is not None
+    ]
+    if key := _find_key(columns, outcomes, rows.count):
+        return Repeats(_by_key(key, columns, outcomes), _described(key, features))
+    return named
+
+
+def for_folds(
+    cv: Any,
+    frame: pd.DataFrame,
+    rows: Observations,
+    features: Collection[Label],
+    keep: Collection[Label],
+) -> tuple[Observations, list[Label]]:
+    """For folds around whole fits: the rows with their groups, and the true features."""
+    if not folds.is_random(cv):
+        return rows, list(features)
+    # Each of those fits gives its own warnings.
+    with messages.collected():
+        found = find(frame, rows, features, keep, Repeats(rows.groups, None))
+    return replace(rows, groups=found.groups), [c for c in features if c not in found.identifiers]
+
+
+def _comparable(label: Label, values: pd.Series) -> _Values:
+    values = frames.without_arrow(values)
+    if not holds_levels(values):
+        numbers = frames.numbers(values, f"Column {label!r}")
+        return _Values((label,), numbers, True, workers.allreduce_sum(len(pd.unique(numbers))))
+    positions, texts = levels.factorize(values)
+    n_distinct = workers.allreduce_sum(len(pd.unique(positions)))
+    typed = isinstance(values.dtype, pd.CategoricalDtype)
+    ordered = not workers.anywhere(not (typed and values.cat.ordered))
+    if ordered:
+        codes = pd.Index(values.cat.categories.map(levels.level_text)).get_indexer_for(texts)
+    else:
+        codes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False) >> 11
+    return _Values((label,), np.append(codes, np.nan)[positions], ordered, n_distinct)
+
+
+def _is_identifier(
+    frame: pd.DataFrame, column: _Values, columns: Sequence[_Values], n_rows: int
+) -> bool:
+    """Whether a column repeats as a policy number does: in a few rows that are alike."""
+    label = column.labels[0]
+    if column.n_distinct < max(n_rows / MOST_ROWS, LEAST_REPEATS):
+        return False
+    dtype, by_name = frames.without_arrow(frame[label]).dtype, _POLICY_NUMBER.fullmatch(str(label))
+    if workers.anywhere(isinstance(dtype, pd.CategoricalDtype)):
+        return False
+    if column.ordered and workers.anywhere((column.values > np.floor(column.values)).any()):
+        return False
+    sample = _sample(columns, [column], ~np.isnan(column.values))
+    own = next(other for other in sample if other.labels == column.labels)
+    if (found := matching.match([own], own.codes, sample)) is None:
+        return False
+    if by_name:
+        return True
+    if not matching.is_a_policy(own, sample):
+        return False
+    if not column.ordered:
+        return True
+    # A sum insured repeats with its policy too. But where amounts lie so close that they often
+    # differ by 1, different policies also share them, and serial numbers are never shared.
+    close = np.mean(np.diff(np.unique(own.values)) == 1)
+    likeness = [*found.likeness.values(), *[1.0] * (len(found.key) - 1)]
+    return bool(close > 0.1 and 1 - np.quantile(likeness, 0.75) < close / 10)
+
+
+def _find_key(
+    columns: Sequence[_Values], outcomes: Sequence[_Values], n_rows: int
+) -> Sequence[tuple[Label, ...]]:
+    """The key's parts: a feature, two whose difference counts, or none for the outcomes."""
+    if not columns or n_rows <= LEAST_REPEATS:
+        return []
+    finest = sorted(columns, key=lambda own: (-own.n_distinct, _median(own.values)))
+    # Halving by a coarse feature, such as the year, would part too many rows of one policy.
+    fine = [own for own in finest if own.n_distinct > MOST_ROWS] or finest
+    sample = _sample([*columns, *outcomes], fine, np.ones(len(finest[0].values), dtype=bool))
+    return [own.labels for own in matching.find_key(sample[: len(columns)], sample[len(columns) :])]
+
+
+def _median(values: Array) -> float:
+    known = values[~np.isnan(values)]
+    with np.errstate(invalid="ignore"):
+        return workers.median(known) if workers.anywhere(len(known)) else np.nan
+
+
+def _sample(columns: Sequence[_Values], cuts: Sequence[_Values], chosen: Mask) -> list[Column]:
+    """The same rows on all workers, in a random order that follows from what they hold.
+
+    A random sample would lose the repeats. Halving the rows at the medians of the ``cuts`` keeps
+    similar rows together.
+    """
+    rows, idle = np.flatnonzero(chosen), 0
+    for turn, cut in enumerate(cycle(cuts)):
+        if (count := workers.allreduce_sum(len(rows))) <= _SAMPLE or idle > len(cuts):
+            break
+        values = cut.values[rows]
+        middle = _median(values)
+        halves = [values <= middle, ~(values < middle), values < middle, ~(values <= middle)]
+        sizes = workers.allreduce_sum(np.count_nonzero(halves, axis=1))
+        # Ties can put most rows on one side. Otherwise the sides take turns.
+        best = np.argmin(np.abs(sizes / count - 0.5) + 0.01 * (np.arange(4) % 2 == turn % 2))
+        useful = count / 10 < sizes[best] < count * 0.9
+        rows, idle = (rows[halves[best]], 0) if useful else (rows, idle + 1)
+    # What cannot be halved is mostly one large cell, in which no policy could be found.
+    rows = rows[: _SAMPLE * len(rows) // max(count, 1)]
+    table = np.hstack(workers.allreduce_sum([np.array([own.values[rows] for own in columns])]))
+    ranks = (pd.Series(values) for values in table)
+    hashes = fingerprints.of_rows(ranks, np.zeros(table.shape[1]), [])
+    table = table[:, np.argsort(fingerprints.mixed(hashes))]
+    return [
+        Column(own.labels, values, own.ordered) for own, values in zip(columns, table, strict=True)
+    ]
+
+
+def _by_column(frame: pd.DataFrame, label: Label) -> IntArray:
+    known = frame[label].notna().to_numpy()
+    groups = np.zeros(len(frame), dtype=np.intp)
+    groups[known] = folds.group_numbers(frame[label][known])
+    return _without_classes(groups, ~known)
+
+
+def _by_key(
+    key: Sequence[tuple[Label, ...]], columns: Sequence[_Values], outcomes: Sequence[_Values]
+) -> IntArray:
+    values = {own.labels[0]: own.values for own in columns}
+    parts = [values[a] - sum(values[b] for b in rest) for a, *rest in filter(None, key)]
+    parts += [own.values for own in outcomes if () in key]
+    hashes = np.zeros(len(parts[0]), dtype=np.uint64)
+    for part in parts:
+        # Zero and NaN each have several patterns of bits.
+        plain = np.where(np.isnan(part), np.nan, part + 0.0)
+        hashes = fingerprints.mixed(hashes + pd.util.hash_array(plain))
+    groups = hashes % workers.GROUP_NUMBERS if workers.member() else pd.factorize(hashes)[0]
+    return _without_classes(groups.astype(np.intp), np.zeros(len(groups), dtype=bool))
+
+
+def _without_classes(groups: IntArray, alone: Mask) -> IntArray:
+    """Give a group of their own to these rows, and to those of a placeholder such as 'unknown'."""
+    sizes = workers.bincount(groups)
+    alone = alone | (sizes[groups] > max(sizes.sum() / 100, 2 * MOST_ROWS))
+    numbers = len(sizes) + np.cumsum(alone) - 1
+    return np.where(alone, numbers % workers.GROUP_NUMBERS if workers.member() else numbers, groups)
+
+
+def _described(key: Sequence[tuple[Label, ...]], features: Collection[Label]) -> str:
+    if () in key:
+        return "rows with the same features and response"
+    parts = [repr(label) for label in features if (label,) in key]
+    if len(parts) == len(features):
+        return "rows with the same features"
+    parts += [" - ".join(map(repr, labels)) for labels in key if len(labels) > 1]
+    return f"rows with the same {', '.join(parts)}"
