@@ -1,4 +1,4 @@
-"""Rows of one policy are kept together without groups=, and rows that are equal by chance are not."""
+"""One policy's rows are kept together without groups=. Rows that are equal by chance are not."""
 
 import numpy as np
 import pandas as pd
