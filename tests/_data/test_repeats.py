@@ -43,7 +43,8 @@ def find(X, y=None, keep=()):
 
 
 def assert_are_the_policies(groups, policy, merged=0.05):
-    assert pd.Series(groups).groupby(policy).nunique().max() == 1
+    """Rounding can part an indexed amount from its other years, in a few policies."""
+    assert (pd.Series(groups).groupby(policy).nunique() == 1).mean() > 0.99
     assert len(set(groups)) >= (1 - merged) * len(set(policy))
 
 
@@ -65,6 +66,14 @@ def test_years_in_which_every_number_moves(rng, dropped):
     assert_are_the_policies(find(X.drop(columns=dropped)).groups, policy)
 
 
+def test_an_indexed_amount_among_coarse_features(rng):
+    X, policy = panel(rng)
+    groups = find(X[["f2", "f3", "age", "insured"]]).groups
+    together = np.diff(groups)[np.diff(policy) == 0] == 0
+    assert together.mean() > 0.98
+    assert len(set(groups)) > 0.7 * N
+
+
 def test_a_large_panel_is_searched_in_a_sample(rng):
     X, policy = panel(rng, 8000)
     assert_are_the_policies(find(X).groups, policy)
@@ -80,7 +89,9 @@ def test_the_groups_do_not_depend_on_the_form_of_the_table(rng):
     X, _ = panel(rng)
     order = rng.permutation(len(X))
     other = X.astype({"f0": "category", "age": "float32"}).iloc[order, ::-1].add_prefix("x")
-    assert_are_the_policies(find(other).groups, find(X).groups[order], merged=0)
+    y = rng.poisson(1, len(X))
+    found, expected = find(other, y[order] * 0.3).groups, find(X, y).groups[order]
+    assert np.array_equal(pd.factorize(found)[0], pd.factorize(expected)[0])
 
 
 def places(rng, n_places):

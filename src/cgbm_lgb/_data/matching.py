@@ -8,8 +8,8 @@ for rating cells.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial, reduce
 from itertools import combinations
 from typing import NamedTuple
 
@@ -30,8 +30,10 @@ _EXCESS = 2
 _MOST_FREE = 0.4
 #: No feature counts for more than a factor of 20 equal levels, lest a fine one outvote the rest.
 _MOST_INFORMATION = np.log(20)
-#: How many rows look for their nearest row, and how many pairs are compared for each key.
-_PROBES, _PAIRS = 256, 2000
+#: How many rows look for how many of their nearest, and how many pairs are compared for each key.
+_PROBES, _NEIGHBOURS, _PAIRS = 256, 10, 2000
+#: An amount has more values than an age has.
+_LEAST_AMOUNTS = 120
 #: In a table of nothing but places or cars, only the name tells their codes from policy numbers.
 _RATING_FACTOR = re.compile(
     r"(?i)post|zip|plz|area|zone|region|district|town|city|commun|territ|geo|model|make|veh"
@@ -41,9 +43,16 @@ _RATING_FACTOR = re.compile(
 class Column:
     """One feature in the sample. Levels come as hashes, whose order means nothing."""
 
-    def __init__(self, labels: tuple[Label, ...], values: Array, ordered: bool) -> None:
-        #: One column of X, or two whose difference this is.
-        self.labels, self.values, self.ordered = labels, values, ordered
+    def __init__(
+        self,
+        labels: tuple[Label, ...],
+        values: Array,
+        ordered: bool,
+        formula: Callable[..., Array] = np.asarray,
+    ) -> None:
+        #: The columns of X that the formula takes: usually one, and none for an outcome.
+        self.labels, self.formula = labels, formula
+        self.values, self.ordered = values, ordered
         self.codes: IntArray = pd.factorize(values, sort=True, use_na_sentinel=False)[0]
         self.counts = np.bincount(self.codes)
         self.pairs = count_pairs(self.codes)
@@ -186,15 +195,17 @@ def _candidates(columns: Sequence[Column], outcomes: Sequence[Column]) -> Iterat
     """All features, and the leading ones by how often a row's nearest row agrees on them."""
     if all(own.pairs < LEAST_REPEATS for own in columns):
         return
-    first, second = _nearest_rows(columns)
+    probes, neighbours = _nearest_rows(columns)
     # If only some policies repeat, theirs are the closest pairs.
-    for count in (len(first), len(first) // 8):
-        a, b = first[:count], second[:count]
+    for count in (len(probes), len(probes) // 8):
+        a, b = probes[:count], neighbours[:count, 0]
         agreeing = {own: np.mean(own.codes[a] == own.codes[b]) for own in columns}
-        for step in _in_step(columns, a, b):
-            # The difference takes the place of its two parts.
-            agreeing |= {own: 0 for own in columns if own.labels[0] in step.labels}
-            agreeing[step] = max(np.mean(step.codes[a] == step.codes[b]), 0.75)
+        # Where features are coarse, a policy's next year is near, but seldom the nearest.
+        around = np.repeat(a, _NEIGHBOURS), neighbours[:count].ravel()
+        for steady in (*_in_step(columns, a, b), *_indexed(columns, *around)):
+            # What stays the same takes the place of its two parts.
+            agreeing |= {own: 0 for own in columns if own.labels[0] in steady.labels}
+            agreeing[steady] = max(np.mean(steady.codes[a] == steady.codes[b]), 0.75)
         order = sorted(agreeing, key=lambda own: -agreeing[own])
         cells: IntArray = np.zeros(len(columns[0].codes), dtype=np.intp)
         for size, column in enumerate(order, 1):
@@ -211,19 +222,21 @@ def _candidates(columns: Sequence[Column], outcomes: Sequence[Column]) -> Iterat
 
 
 def _nearest_rows(columns: Sequence[Column]) -> tuple[IntArray, IntArray]:
-    """Some rows, and for each the row whose closeness is least likely. The closest come first."""
+    """Some rows, and for each the rows whose closeness is least likely. The closest come first."""
     n_rows = len(columns[0].codes)
     probes = np.arange(min(_PROBES, n_rows))
-    nearest, distances = [], []
+    nearest, distances = np.empty((len(probes), _NEIGHBOURS), dtype=np.intp), []
     for rows in np.array_split(probes, max(len(probes) * n_rows // 100_000, 1)):
         distance = np.zeros((len(rows), n_rows), dtype=np.float32)
         for own in columns:
             distance += np.log(own.between(rows[:, None], slice(None)))
         distance[np.arange(len(rows)), rows] = np.inf
-        nearest.append(distance.argmin(axis=1))
         distances.append(distance.min(axis=1))
+        for place in range(_NEIGHBOURS):
+            nearest[rows, place] = distance.argmin(axis=1)
+            distance[np.arange(len(rows)), nearest[rows, place]] = np.inf
     order = np.argsort(np.concatenate(distances), kind="stable")
-    return probes[order], np.concatenate(nearest)[order]
+    return probes[order], nearest[order]
 
 
 def _in_step(columns: Sequence[Column], first: IntArray, second: IntArray) -> list[Column]:
@@ -237,9 +250,55 @@ def _in_step(columns: Sequence[Column], first: IntArray, second: IntArray) -> li
             moved = steps[a] != 0
             along, against = (np.sum(moved & (steps[a] == sign * steps[b])) for sign in (1, -1))
             if along - against > max(3 * np.sqrt(along + against), len(first) / 16):
-                differences.append(Column(a.labels + b.labels, a.values - b.values, ordered=True))
+                differences.append(_derived(np.subtract, a, b))
                 break
     return differences
+
+
+def _indexed(columns: Sequence[Column], first: IntArray, second: IntArray) -> Iterator[Column]:
+    """Amounts that change at one rate with a year or an age, with that change taken out."""
+    numbers = [own for own in columns if own.ordered]
+    clocks = {own: own.values[first] - own.values[second] for own in numbers if own.whole}
+    for amount in (own for own in numbers if len(own.counts) > _LEAST_AMOUNTS):
+        logs = _logarithm(amount.values)
+        growth = logs[first] - logs[second]
+        rates = {
+            clock: _common_rate(growth, years)
+            for clock, years in clocks.items()
+            if clock is not amount
+        }
+        clock = max(rates, key=rates.__getitem__, default=None)
+        if clock is not None and rates[clock][0] > 4:
+            yield _derived(partial(_deflated, rate=rates[clock][1]), amount, clock)
+
+
+def _common_rate(growth: Array, years: Array) -> tuple[float, float]:
+    """How far the commonest rate of growth stands out, in standard errors, and that rate."""
+    moved = (years != 0) & (np.abs(years) <= MOST_ROWS) & (np.abs(growth) > np.abs(years) * 0.004)
+    if not moved.any():
+        return 0, 0
+    rates = np.sort(growth[moved] / years[moved])
+    low, high, lower, higher = (
+        np.searchsorted(rates, rates + width * np.abs(rates))
+        for width in (-0.015, 0.015, -0.045, 0.045)
+    )
+    inside, beside = high - low, (higher - high + low - lower) / 2
+    errors = (inside - beside) / np.sqrt(inside + beside / 2 + 1)
+    best = errors.argmax()
+    return errors[best], float(np.median(rates[low[best] : high[best]]))
+
+
+def _deflated(amounts: Array, years: Array, rate: float) -> Array:
+    """In bands of 2%, which hide how the amounts were rounded."""
+    return np.floor((_logarithm(amounts) - rate * years) / 0.02)
+
+
+def _logarithm(values: Array) -> Array:
+    return np.log(np.where(np.isfinite(values) & (values > 0), values, np.nan))
+
+
+def _derived(formula: Callable[[Array, Array], Array], a: Column, b: Column) -> Column:
+    return Column(a.labels + b.labels, formula(a.values, b.values), True, formula)
 
 
 def _beats_chance(found: Match, joint: dict[tuple[Column, Column], int]) -> bool:

@@ -61,20 +61,20 @@ def find(
     frame: pd.DataFrame,
     rows: Observations,
     features: Collection[Label],
-    keep: Collection[Label],
+    categorical: Collection[Label],
     named: Repeats,
 ) -> Repeats:
     """The groups: the ``named`` ones, or those of a policy number, or of matching features.
 
-    The features in ``keep`` and those of a category dtype are never taken for identifiers.
+    Features that are declared ``categorical``, or have that dtype, are never taken for identifiers.
     """
     workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
-    columns = [_comparable(label, frames.column(frame, label, "a feature")) for label in features]
+    columns = [_comparable(frame, label, label in categorical) for label in features]
     identifiers = [
         own.labels[0]
         # A customer's number comes before those of their policies.
         for own in sorted(columns, key=lambda own: own.n_distinct)
-        if own.labels[0] not in keep and _is_identifier(frame, own, columns, rows.count)
+        if own.labels[0] not in categorical and _is_identifier(frame, own, columns, rows.count)
     ]
     for label in identifiers:
         warn(
@@ -101,26 +101,26 @@ def for_folds(
     frame: pd.DataFrame,
     rows: Observations,
     features: Collection[Label],
-    keep: Collection[Label],
+    categorical: Collection[Label],
 ) -> tuple[Observations, list[Label]]:
     """For folds around whole fits: the rows with their groups, and the true features."""
     if not folds.is_random(cv):
         return rows, list(features)
     # Each of those fits gives its own warnings.
     with messages.collected():
-        found = find(frame, rows, features, keep, Repeats(rows.groups, None))
+        found = find(frame, rows, features, categorical, Repeats(rows.groups, None))
     return replace(rows, groups=found.groups), [c for c in features if c not in found.identifiers]
 
 
-def _comparable(label: Label, values: pd.Series) -> _Values:
-    values = frames.without_arrow(values)
-    if not holds_levels(values):
+def _comparable(frame: pd.DataFrame, label: Label, categorical: bool) -> _Values:
+    values = frames.without_arrow(frames.column(frame, label, "a feature"))
+    if not (categorical or holds_levels(values)):
         numbers = frames.numbers(values, f"Column {label!r}")
         return _Values((label,), numbers, True, workers.allreduce_sum(len(pd.unique(numbers))))
     positions, texts = levels.factorize(values)
     n_distinct = workers.allreduce_sum(len(pd.unique(positions)))
     typed = isinstance(values.dtype, pd.CategoricalDtype)
-    ordered = not workers.anywhere(not (typed and values.cat.ordered))
+    ordered = not categorical and not workers.anywhere(not (typed and values.cat.ordered))
     if ordered:
         codes = pd.Index(values.cat.categories.map(levels.level_text)).get_indexer_for(texts)
     else:
@@ -159,15 +159,14 @@ def _is_identifier(
 
 def _find_key(
     columns: Sequence[_Values], outcomes: Sequence[_Values], n_rows: int
-) -> Sequence[tuple[Label, ...]]:
-    """The key's parts: a feature, two whose difference counts, or none for the outcomes."""
+) -> Sequence[Column]:
     if not columns or n_rows <= LEAST_REPEATS:
         return []
     finest = sorted(columns, key=lambda own: (-own.n_distinct, _median(own.values)))
     # Halving by a coarse feature, such as the year, would part too many rows of one policy.
     fine = [own for own in finest if own.n_distinct > MOST_ROWS] or finest
     sample = _sample([*columns, *outcomes], fine, np.ones(len(finest[0].values), dtype=bool))
-    return [own.labels for own in matching.find_key(sample[: len(columns)], sample[len(columns) :])]
+    return matching.find_key(sample[: len(columns)], sample[len(columns) :])
 
 
 def _median(values: Array) -> float:
@@ -213,11 +212,12 @@ def _by_column(frame: pd.DataFrame, label: Label) -> IntArray:
 
 
 def _by_key(
-    key: Sequence[tuple[Label, ...]], columns: Sequence[_Values], outcomes: Sequence[_Values]
+    key: Sequence[Column], columns: Sequence[_Values], outcomes: Sequence[_Values]
 ) -> IntArray:
     values = {own.labels[0]: own.values for own in columns}
-    parts = [values[a] - sum(values[b] for b in rest) for a, *rest in filter(None, key)]
-    parts += [own.values for own in outcomes if () in key]
+    parts = [own.formula(*map(values.get, own.labels)) for own in key if own.labels]
+    if len(parts) < len(key):
+        parts += [own.values for own in outcomes]
     hashes = np.zeros(len(parts[0]), dtype=np.uint64)
     for part in parts:
         # Zero and NaN each have several patterns of bits.
@@ -235,11 +235,12 @@ def _without_classes(groups: IntArray, alone: Mask) -> IntArray:
     return np.where(alone, numbers % workers.GROUP_NUMBERS if workers.member() else numbers, groups)
 
 
-def _described(key: Sequence[tuple[Label, ...]], features: Collection[Label]) -> str:
-    if () in key:
+def _described(key: Sequence[Column], features: Collection[Label]) -> str:
+    named = [own.labels for own in key]
+    if () in named:
         return "rows with the same features and response"
-    parts = [repr(label) for label in features if (label,) in key]
+    parts = [repr(label) for label in features if (label,) in named]
     if len(parts) == len(features):
         return "rows with the same features"
-    parts += [" - ".join(map(repr, labels)) for labels in key if len(labels) > 1]
+    parts += [f"{own[0]!r} net of {own[1]!r}" for own in named if len(own) > 1]
     return f"rows with the same {', '.join(parts)}"
