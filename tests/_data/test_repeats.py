@@ -44,7 +44,7 @@ def find(X, y=None, keep=()):
 
 def assert_are_the_policies(groups, policy, merged=0.05):
     """Rounding can part an indexed amount from its other years, in a few policies."""
-    assert (pd.Series(groups).groupby(policy).nunique() == 1).mean() > 0.99
+    assert (pd.Series(groups).groupby(policy).nunique() == 1).mean() > 0.98
     assert len(set(groups)) >= (1 - merged) * len(set(policy))
 
 

@@ -289,8 +289,8 @@ def _common_rate(growth: Array, years: Array) -> tuple[float, float]:
 
 
 def _deflated(amounts: Array, years: Array, rate: float) -> Array:
-    """In bands of 2%, which hide how the amounts were rounded."""
-    return np.floor((_logarithm(amounts) - rate * years) / 0.02)
+    """In bands of 1%, which hide how the amounts were rounded."""
+    return np.floor((_logarithm(amounts) - rate * years) / 0.01)
 
 
 def _logarithm(values: Array) -> Array:
