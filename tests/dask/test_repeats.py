@@ -26,7 +26,7 @@ def test_copies_on_other_workers_add_no_precision(once, place):
 def test_a_policy_number_with_one_year_on_each_worker(once, place):
     once["z"] = [f"P{number}" for number in range(500)]
     lazy = place(*([once.assign(year=year)] for year in range(3)))
-    model = DaskCGBMRegressor("gamma", cv=2, early_stopping_rounds=5)
+    model = DaskCGBMRegressor("gamma", cv=2, early_stopping_rounds=3, max_depth=2)
     with pytest.warns(UserWarning, match="'z' looks like a policy number"):
         model.fit(lazy.drop(columns="y"), lazy["y"])
     assert model.fit_summary_["groups"] == "column 'z'"
