@@ -110,8 +110,10 @@ def test_groups_keep_twin_rows_from_validating_each_other(cv):
     twins = twins.loc[twins.index.repeat(4)]
     model = cg.CGBMRegressor(groups="index", features=list("abc"), cv=cv)
     assert model.fit(twins, twins["y"]).n_trees_["mean"] < 10
+    assert model.set_params(groups=None, cv=3).fit(twins, twins["y"]).n_trees_["mean"] < 10
+    apart = [(np.arange(0, 1200, 2), np.arange(1, 1200, 2))]
     with pytest.warns(ConvergenceWarning):
-        model.set_params(groups=None, cv=3, n_estimators=50).fit(twins, twins["y"])
+        model.set_params(cv=apart, n_estimators=50).fit(twins, twins["y"])
 
 
 def test_a_splitter_that_ignores_groups_is_refused(X, y):

@@ -95,7 +95,10 @@ class TestSingleClaims:
     def test_a_key_that_passes_for_a_feature_is_warned_of(self, pair, X, y, claims):
         keyed = X.assign(Policy=X.index)
         table = keyed.loc[claims.index, ["Policy", "Region"]].assign(Amount=claims)
-        with pytest.warns(UserWarning, match="learns from 'Region', 'Policy', and not from 'Area'"):
+        with (
+            pytest.warns(UserWarning, match="'Policy' looks like a policy number"),
+            pytest.warns(UserWarning, match="learns from 'Region', .*and not from 'Area'"),
+        ):
             pair().fit(keyed, y, claims=table)
         model = pair(key="Policy").fit(keyed, y, claims=table)
         assert_allclose(model.predict(X), pair().fit(X, y, claims=claims).predict(X))
