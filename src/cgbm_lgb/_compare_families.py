@@ -90,8 +90,8 @@ def _compare(
         return frame.iloc[chosen], own.y, None if sample_weight is None else own.weight
 
     def held_out_logpdf(model: CGBMRegressor, train: IntArray, held_out: IntArray) -> Array:
-        # Extrapolation does not bear on the scores.
-        with messages.without(f"{folds.UNSEEN}|.* extrapolation"):
+        # Extrapolation does not bear on the scores, and they show a poor family themselves.
+        with messages.without(f"{folds.UNSEEN}|.* (extrapolation|poorly|no finite mean)"):
             return objective_on(clone(model).fit(*part(train)).model_, *part(held_out)).logpdf()
 
     logpdfs = {

@@ -11,7 +11,6 @@ from cgbm_lgb._data import folds, frames, repeats
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._data.roles import Roles, finite, read_sample_weight
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._model.terms import InheritedTrees
 from cgbm_lgb._utils import messages
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import get_family
@@ -54,7 +53,7 @@ def cross_val_params(
             "For other estimators, use scikit-learn's cross_val_predict."
         )
     if estimator.__sklearn_is_fitted__():
-        if any(estimator.model_.terms.trees_of(InheritedTrees).values()) and init_model is None:
+        if estimator.model_.terms.has_inherited and init_model is None:
             raise ValueError("This estimator was fitted with an init_model, so give that too.")
         if estimator.model_.roles.init_score and init_score is None:
             raise ValueError("This model was trained with an init_score, so give that too.")

@@ -3,7 +3,6 @@
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,11 +17,9 @@ from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop import early_stopping
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Callback
-from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import InitialValues, TrainingData
-from cgbm_lgb._fit.steps.calibrate import calibrate
 from cgbm_lgb._fit.steps.initialise import initial_values, initialise
-from cgbm_lgb._fit.steps.prepare import Inputs, prepare_splits, with_folds
+from cgbm_lgb._fit.steps.prepare import Inputs, prepare_splits, with_folds, with_validation
 from cgbm_lgb._fit.steps.select import select
 from cgbm_lgb._utils import checks, messages, workers
 from cgbm_lgb._utils.messages import extra
@@ -100,23 +97,26 @@ def tune(
         arguments = clone(estimator).set_params(**settings).get_params(deep=False)
         inputs = check_inputs(arguments, X, y, sample_weight, **fit_arguments)
         data, config = prepare_splits(inputs)
-        if not inputs.validation:
-            if hasattr(cv := estimator.cv, "get_n_splits") and not splits:
-                # A splitter without a seed would give every trial other rows.
-                groups = folds.read_groups(inputs.frame, inputs.roles.groups)
-                splits.extend(cv.split(inputs.frame, inputs.rows.y, groups))
-            data = with_folds(data, inputs, splits or cv)
-        return inputs, data, config
+        if hasattr(cv := estimator.cv, "get_n_splits") and not (splits or inputs.validation):
+            # A splitter without a seed would give every trial other rows.
+            groups = folds.read_groups(inputs.frame, inputs.roles.groups)
+            splits.extend(cv.split(inputs.frame, inputs.rows.y, groups))
+        if not (config.stops_early or inputs.validation):
+            return inputs, with_folds(data, inputs, splits or cv), config
+        return inputs, with_validation(data, config, inputs._replace(cv=splits or cv)), config
 
     def attempt(trial: Any) -> float:
         if not trial.number:
-            return _loss(base_data, base_config, base_initial, trial, Callback())
+            return _loss(
+                base_data, base_config, base_initial, trial, _Pruner(trial, np.inf, np.inf)
+            )
         _, data, config = set_up({k: _suggest(trial, k, own) for k, own in choices.items()})
         if data.family == base_data.family:
             initial = initial_values(data, config, base_initial.family)
         else:
             initial = initialise(data, config)
-        return _loss(data, config, initial, trial, _Pruner(trial, study.best_value, deadline))
+        best = study.best_trial.user_attrs["first member"]
+        return _loss(data, config, initial, trial, _Pruner(trial, best, deadline))
 
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -199,16 +199,18 @@ def _suggest(trial: Any, name: str, choices: Any) -> Any:
 
 
 class _Pruner(Callback):
-    """Optuna's own pruners compare trials at the same round, which would favour deep trees."""
+    """Judges a trial by its first member, against that of the best trial.
+
+    Optuna's own pruners compare trials at the same round, which would favour deep trees.
+    """
 
     def __init__(self, trial: Any, best: float, deadline: float) -> None:
         self._trial, self._best, self._deadline = trial, best, deadline
+        self._losses: dict[int, float] = {}
+        self._judged = True
 
     def before_boosting(self, folds: Sequence[CyclicBooster]) -> None:
         self._folds = folds
-        self._losses: dict[int, float] = {}
-        # Under a schedule, a phase that has levelled off says nothing about the next one.
-        self._judged = not any(own.schedule for own in folds[0].config.parameters.values())
 
     def after_round(self, k: int, rounds: Mapping[str, int]) -> bool:
         losses = self._losses
@@ -220,20 +222,19 @@ class _Pruner(Callback):
             raise extra("optuna", "tuning").TrialPruned
         return False
 
+    def after_boosting(self, rounds: dict[str, int]) -> None:
+        if self._judged:
+            self._trial.set_user_attr("first member", early_stopping.validation_loss(self._folds))
+        self._judged = False
+
 
 def _loss(
-    data: TrainingData, config: FitConfig, initial: InitialValues, trial: Any, callback: Callback
+    data: TrainingData, config: FitConfig, initial: InitialValues, trial: Any, pruner: _Pruner
 ) -> float:
-    """The validation loss of the finished models, with their final intercepts."""
-    selected, validation = select(data, config, initial, callback), []
+    """The validation loss of the weighted members, with each spread at its best level."""
+    selected = select(data, config, initial, pruner)
     trial.set_user_attr("rounds", selected.rounds)
-    for splits, fold in zip(data.folds, selected.folds, strict=True):
-        final = calibrate(
-            replace(data, train=splits[0]), config, initial, selected, fold
-        ).intercepts
-        scores = {j: own + final[j] - fold.intercepts[j] for j, own in fold.scores[1].items()}
-        validation.append(Objective.at(initial.family, splits[1].rows, scores))
-    return early_stopping.pooled_loss(validation)
+    return selected.loss
 
 
 def _table(study: Any, settings: list[str]) -> pd.DataFrame:

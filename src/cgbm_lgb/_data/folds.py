@@ -15,9 +15,9 @@ from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 
-#: From this many rows on, one holdout is precise enough, at a third of the cost of folds.
+#: From this many rows on, fewer folds are precise enough, at half the cost.
 LARGE = 100_000
-FOLDS = 5
+FOLDS, FOLDS_IF_LARGE = 5, 3
 HOLDOUT = 0.2
 #: A rare level or a missing value that one fold has not seen is no news to the user.
 UNSEEN = "Column .* (not seen|no missing value) in training"
@@ -123,7 +123,7 @@ def _random_splits(
         else:
             hashes = fingerprints.of_groups(hashes, groups, n_units)
     if cv is None:
-        cv = HOLDOUT if all_rows >= LARGE else max(min(FOLDS, n_units), 2)
+        cv = max(min(FOLDS_IF_LARGE if all_rows >= LARGE else FOLDS, n_units), 2)
     _check_units(cv, n_units, "rows" if groups is None else "groups")
     member, n_own = workers.member(), len(hashes)
     rng = np.random.default_rng([seed, member.rank if member and groups is None else 0])
@@ -156,6 +156,5 @@ def described(cv: Any, splits: Sequence[Fold]) -> dict[str, Any]:
     """The kind of validation, for ``fit_summary_``."""
     kind = "given splits"
     if is_random(cv):
-        large = workers.allreduce_sum(sum(map(len, splits[0]))) >= LARGE
-        kind = "random holdout" if (large if cv is None else cv < 1) else "random folds"
+        kind = "random holdout" if cv is not None and cv < 1 else "random folds"
     return {"validation": kind, "folds": len(splits)}

@@ -60,7 +60,7 @@ class Feature:
             codes.take(positions, 0, out, "wrap")
             missing = 0 if self.had_missing else np.count_nonzero(positions < 0)
         if missing:
-            rule = "At each split those follow the larger child."
+            rule = "Those get an average effect, and follow the larger child at each split."
             for level in self._read_as_missing:
                 rule = f"Those are scored as the level {level!r}, which pandas reads as missing."
             warn(

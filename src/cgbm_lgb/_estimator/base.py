@@ -271,9 +271,9 @@ class Estimator(RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  
 
     @property
     def n_trees_(self) -> dict[str, int]:
-        """The number of trees that this fit kept for each parameter, beyond any of init_model."""
+        """Each parameter's stopping time, in trees. Of several averaged fits, it is the longest."""
         return {
-            prefix + name: len(trees)
+            prefix + name: len(trees.round_ends)
             for prefix, part in self.parts_.items()
             for name, trees in part.model_.terms.boosted.items()
         }

@@ -50,8 +50,8 @@ class SingleFamily(Estimator[Model]):
         X : table
             With the features, and any exposure and offset columns.
         n_trees : dict
-            ``{parameter: k}`` gives an earlier stage: the starting intercepts, the first ``k``
-            trees of that parameter, and all trees of a parameter that is not named.
+            ``{parameter: k}`` gives an earlier stage: the starting intercepts, the smooth terms,
+            that parameter's first ``k`` rounds, and all trees of a parameter that is not named.
 
         Returns
         -------
@@ -133,6 +133,22 @@ class SingleFamily(Estimator[Model]):
         """
         return export.to_lightgbm(self.model_, parameter)
 
+    def to_onnx(self, parameter: str | None = None) -> Any:
+        """One parameter as an ONNX model, without offset or exposure. It needs the extra ``onnx``.
+
+        Parameters
+        ----------
+        parameter : str
+            By default the first.
+
+        Returns
+        -------
+        onnx.ModelProto
+            Its input ``features`` is ``lightgbm_frame(X)`` in float32. Its only output is what
+            ``to_lightgbm`` predicts, such as a probability for a logit link.
+        """
+        return export.to_onnx(self.model_, parameter)
+
     def lightgbm_frame(self, X: Any) -> pd.DataFrame:
         """The features as our Boosters take them.
 
@@ -177,7 +193,7 @@ class SingleFamily(Estimator[Model]):
 
     @property
     def boosters_(self) -> dict[str, list[export.Booster]]:
-        """Each parameter's trees, fit by fit and without its intercept, for ``lightgbm_frame``."""
+        """Each parameter's tables and trees, without its intercept, for ``lightgbm_frame``."""
         return export.boosters(self.model_)
 
     @property

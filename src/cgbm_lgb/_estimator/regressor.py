@@ -23,7 +23,7 @@ from cgbm_lgb.distributions import Family, get_family
 class CGBMRegressor(SingleFamily):
     """Cyclic gradient boosting: every parameter of a distribution, learnt from the features.
 
-    Each parameter has its own LightGBM trees and its own stopping time. Nothing is checked
+    Each parameter has its own smooth terms, LightGBM trees and stopping time. Nothing is checked
     before ``fit``. Columns are named by label, or by position if X is an array.
 
     Parameters
@@ -43,6 +43,20 @@ class CGBMRegressor(SingleFamily):
         second means "at least that". y and the predictions are of the ground-up loss.
     features : list of columns
         By default, all columns without one of the roles above.
+    smooth : bool or "auto"
+        Start each parameter from a smooth curve for each number, and credibility-weighted levels
+        for each factor. ``"auto"`` does so unless ``early_stopping_rounds`` is None.
+    average : bool, int or "auto"
+        Average the models of several folds and kinds of tree. False keeps the best kind, and
+        refits it on all rows. A number is that of the folds' models.
+    spatial : pair of columns
+        Two coordinates, such as ``("long", "lat")``, that also get a smooth surface.
+    nested : dict
+        From a factor to its parent, as in ``{"model": "make"}``. A thin or unseen level leans on
+        its parent's rate.
+    interactions : list of pairs of columns, or int
+        For a model of one-way and two-way effects only: the pairs that may interact, or how many
+        to find. By default the trees are free.
     n_estimators : int
         The most rounds for each parameter: by default 5,000, or 100 without early stopping.
     early_stopping_rounds : int, "auto" or None
@@ -51,8 +65,8 @@ class CGBMRegressor(SingleFamily):
     stopping : "individual" or "shared"
         A stopping time for each parameter, or one for all.
     cv : int, float, splitter, or list of (train, validation) positions
-        A number of folds or a fraction to hold out, to choose the stopping times before a refit
-        on all rows. By default 5 folds below 100,000 rows, and a holdout of 20% from there on.
+        A number of folds or a fraction to hold out, to choose the stopping times. By default 5
+        folds. After a holdout, or splits that do not hold out all rows alike, there is a refit.
     update : "fisher", "newton", "gradient" or "line_search"
         A leaf's value: a Newton step with the expected or with the observed information, the
         mean negative gradient, or the minimum of the loss.
@@ -62,8 +76,8 @@ class CGBMRegressor(SingleFamily):
         End by shifting the mean so that predictions add up to the training responses, and the
         other intercepts to their maximum likelihood.
     learning_rate, max_depth, num_leaves
-        As in LightGBM. By default the rate is 0.1, and each parameter goes through a schedule
-        of several kinds of tree. With ``early_stopping_rounds`` given, the default is depth 3.
+        As in LightGBM. By default the rate is 0.1, and the depth differs between the averaged
+        kinds of tree. Without early stopping it is 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.
@@ -81,7 +95,7 @@ class CGBMRegressor(SingleFamily):
 
     Notes
     -----
-    On its link scale, parameter ``j`` is ``intercept_j + offset_j + sum of its trees``. In each
+    On its link scale, parameter ``j`` is ``intercept_j + offset_j + smooth terms + trees``. In each
     round the parameters take turns to add a tree, fitted to the gradient of the negative
     log-likelihood at the newest values of all of them.
 
@@ -112,6 +126,11 @@ class CGBMRegressor(SingleFamily):
         truncation: Label | float | None = None,
         censoring: Label | float | None = None,
         features: Sequence[Label] | None = None,
+        smooth: bool | str = "auto",
+        average: bool | int | str = "auto",
+        spatial: Sequence[Label] | None = None,
+        nested: Mapping[Label, Label] | None = None,
+        interactions: int | Sequence[Sequence[Label]] | None = None,
         n_estimators: int | None = None,
         early_stopping_rounds: int | str | None = "auto",
         stopping: str = "individual",
@@ -137,6 +156,11 @@ class CGBMRegressor(SingleFamily):
         self.truncation = truncation
         self.censoring = censoring
         self.features = features
+        self.smooth = smooth
+        self.average = average
+        self.spatial = spatial
+        self.nested = nested
+        self.interactions = interactions
         self.n_estimators = n_estimators
         self.early_stopping_rounds = early_stopping_rounds
         self.stopping = stopping

@@ -1,6 +1,6 @@
 """The final intercepts, with which predictions add up to the training responses."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Boosted, InitialValues, Split, TrainingData
 from cgbm_lgb._fit.ties import SpreadFloor
+from cgbm_lgb._model.terms import BoostedTrees, Term
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.messages import warn
@@ -26,7 +27,7 @@ _ROUNDING = 1e-12
 class Calibrated(NamedTuple):
     #: The training rows as they were given, at their final scores.
     objective: Objective
-    trees: Mapping[str, Sequence[Tree]]
+    terms: Mapping[str, Sequence[Term]]
     intercepts: dict[str, float]
     #: For ``fit_summary_``.
     choices: Mapping[str, Any]
@@ -40,14 +41,17 @@ def final_intercepts(
     dispersion_correction: Mapping[str, float],
 ) -> Calibrated:
     rows = data.train.rows
-    if not (found := _reestimated(data.train, config, initial, boosted)):
+    if not (found := _reestimated(data.train, config, initial, boosted, dispersion_correction)):
         warn(
             "The trees fit the training rows worse than constants do, so none is kept. Lower "
             "learning_rate, or look for extreme values in y and the weights.",
             ConvergenceWarning,
         )
         constants = Objective(initial.family, rows, boosted.intercepts).scores
-        bare = replace(boosted, scores=[constants], trees=dict.fromkeys(boosted.trees, ()))
+        none = dict.fromkeys(boosted.trees, ())
+        bare = replace(
+            boosted, scores=constants, trees=none, round_ends=none, tables={j: {} for j in none}
+        )
         return final_intercepts(data, config, initial, bare, {})
     objective, trees, final = found
     for name, shift in dispersion_correction.items():
@@ -64,16 +68,32 @@ def final_intercepts(
         _warn_if_off_level(objective, objective.balance_ratio())
     if rows.bounds:
         _warn_if_mostly_hidden(objective)
-    return Calibrated(objective, trees, final, choices)
+    return Calibrated(objective, {j: _terms(boosted, j, trees[j]) for j in trees}, final, choices)
+
+
+def _terms(boosted: Boosted, name: str, trees: Sequence[Tree]) -> list[Term]:
+    """``trees`` are the boosted ones, and then any that were added on uncapped responses."""
+    added = range(len(boosted.trees[name]) + 1, len(trees) + 1)
+    return [
+        *boosted.tables[name].values(),
+        BoostedTrees(trees, [*boosted.round_ends[name], *added]),
+    ]
 
 
 def _reestimated(
-    train: Split, config: FitConfig, initial: InitialValues, boosted: Boosted
+    train: Split,
+    config: FitConfig,
+    initial: InitialValues,
+    boosted: Boosted,
+    corrected: Collection[str],
 ) -> tuple[Objective, Mapping[str, Sequence[Tree]], dict[str, float]] | None:
     """The rows at their final scores, the trees and the intercepts. None if constants win."""
-    objective, trees = Objective.at(initial.family, train.rows, boosted.scores[0]), boosted.trees
-    balance, given, has_trees = config.balance, train.rows.given, any(trees.values())
-    free = [j for j in initial.free if balance or not trees[j]]
+    objective, trees = Objective.at(initial.family, train.rows, boosted.scores), boosted.trees
+    balance, given, has_trees = config.balance, train.rows.given, any(map(boosted.varies, trees))
+    # The members' weights were chosen as if these had their best level, so they must get it.
+    stacked = [j for j in initial.family.parameters[1:] if config.parameters[j].automatic]
+    levelled = {*stacked, *corrected, *(j for j in initial.free if not boosted.varies(j))}
+    free = [j for j in initial.free if balance or j in levelled]
     above_floor = SpreadFloor(objective, boosted.intercepts).rows_above()
     before = objective.loss()
     final = intercepts.reestimate(objective, boosted.intercepts, free, balance, above_floor)
@@ -104,10 +124,10 @@ def _boost_uncapped(
     With ``balance=False`` the user has asked for the likelihood, which those responses dominate.
     """
     booster.resume(boosted, objective)
-    cycle = booster.cycle({j: _EXTRA_ROUNDS if own else 0 for j, own in boosted.trees.items()})
+    cycle = booster.cycle({j: _EXTRA_ROUNDS * boosted.varies(j) for j in boosted.trees})
     while objective.loss() > constants.loss() and next(cycle, None):
         pass
-    return {j: booster.boosters[j].grown()[1] if own else [] for j, own in boosted.trees.items()}
+    return {**boosted.trees, **{j: trees for j, (_, trees) in booster.grown().items()}}
 
 
 def _towards_large_weights(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cgbm_lgb._fit.schedules import Schedule
+from cgbm_lgb._fit.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -24,16 +24,29 @@ class ParameterConfig:
     #: LightGBM settings for its Dataset, and for its Booster.
     binning: Mapping[str, Any]
     trees: Mapping[str, Any]
-    #: Whether the fit chooses the kinds of tree, and the schedule that it has chosen or is trying.
-    chooses_schedule: bool = False
-    schedule: Schedule = ()
+    #: Whether it starts from smooth and credibility terms, and whether those include the curves.
+    smooth: bool = False
+    curves: bool = True
+    #: The factors that have so many thin levels that its trees leave them alone.
+    left_to_credibility: tuple[int, ...] = ()
+    #: The settings of its trees that the user gave, which no default may replace.
+    given: frozenset[str] = frozenset()
+    #: Whether it gets the kinds of tree in ``members`` and feature weights, or the plain algorithm.
+    automatic: bool = False
 
-    def in_phase(self, phase: int) -> ParameterConfig:
-        """With the tree settings of one phase of its schedule."""
-        if not self.schedule:
-            return self
-        own = self.schedule[phase].settings(self.trees["learning_rate"])
-        return replace(self, trees={**self.trees, **own})
+    @property
+    def monotone_signs(self) -> dict[int, int]:
+        """By position in the schema: 1 if it must rise along that feature, -1 if it must fall."""
+        return dict(zip(self.features, self.trees.get("monotone_constraints", []), strict=False))
+
+    def allows(self, features: Sequence[int]) -> bool:
+        """Whether one term may depend on these features of the schema."""
+        if not set(features) <= set(self.features):
+            return False
+        own = {self.features.index(position) for position in features}
+        groups = self.trees.get("interaction_constraints") or [own]
+        weights = self.trees.get("feature_contri") or [1] * len(self.features)
+        return any(own <= set(group) for group in groups) and all(weights[k] for k in own)
 
     def reseeded(self, shift: int) -> ParameterConfig:
         seeds = {k: (v + shift) % 2**31 for k, v in self.trees.items() if k.endswith("seed")}
@@ -49,6 +62,10 @@ class FitConfig:
     cycle: str
     stopping: str
     balance: bool
+    #: Whether fits are averaged, and over how many folds if the user has said.
+    averages: bool
+    n_fits: int | None
+    structure: Structure
     seed: int
     n_jobs: int | None
     verbose: int | None
@@ -61,6 +78,11 @@ class FitConfig:
     def stops_early(self) -> bool:
         return any(own.patience and own.max_rounds for own in self.parameters.values())
 
-    def with_schedules(self, schedules: Mapping[str, Schedule]) -> FitConfig:
-        changed = {j: replace(self.parameters[j], schedule=own) for j, own in schedules.items()}
-        return replace(self, parameters={**self.parameters, **changed})
+    @property
+    def needs_bases(self) -> bool:
+        """For smooth terms, or to find the pairs that interact."""
+        finds_pairs = isinstance(pairs := self.structure.interactions, int) and pairs > 0
+        return finds_pairs or any(own.smooth for own in self.parameters.values())
+
+    def reseeded(self, shift: int) -> FitConfig:
+        return replace(self, parameters={j: p.reseeded(shift) for j, p in self.parameters.items()})

@@ -1,4 +1,4 @@
-"""A starting model, LightGBM's or ours, as trees on the columns of a new fit."""
+"""A starting model, LightGBM's or ours, as terms on the columns of a new fit."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.terms import InheritedTrees, Terms
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.terms import Term, Terms, Trees
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn
 from cgbm_lgb.distributions import Family
@@ -37,10 +36,10 @@ _LINKS: dict[str, Link] = {
 class InitModel:
     """What a fit starts from. By default, nothing."""
 
-    #: By parameter: its trees, fit by fit, and its intercept.
-    terms: Mapping[str, Sequence[InheritedTrees]] = field(default_factory=dict)
+    #: By parameter: its terms, fit by fit, and its intercept.
+    terms: Mapping[str, Sequence[Term]] = field(default_factory=dict)
     intercepts: Mapping[str, float] = field(default_factory=dict)
-    #: The features that those trees split on, by their number there, with their levels' codes.
+    #: The features that those terms depend on, by their number there, with their levels' codes.
     features: Mapping[int, tuple[Feature, lightgbm_features.Codes]] = field(default_factory=dict)
 
     def in_schema(self, schema: Schema) -> InitModel:
@@ -53,25 +52,22 @@ class InitModel:
             codes[position] = np.array([known.get(level, -1) for level in levels], dtype=np.int64)
             if new := [level for level in levels if level not in known]:
                 warn(
-                    f"Column {feature.label!r} has levels that init_model has no trees for: "
+                    f"Column {feature.label!r} has levels that init_model has not learnt: "
                     f"{listing(new)}. It scores them as missing."
                 )
         terms = {
-            name: [
-                InheritedTrees([t.recoded(positions, codes) for t in term.trees]) for term in own
-            ]
-            for name, own in self.terms.items()
+            j: [term.recoded(positions, codes) for term in own] for j, own in self.terms.items()
         }
         return InitModel(terms, self.intercepts)
 
     def n_trees(self, name: str) -> int:
-        return sum(len(term.trees) for term in self.terms.get(name, ()))
+        return sum(len(term.as_trees()) for term in self.terms.get(name, ()))
 
     def as_offsets(self, rows: Observations, matrix: Array, n_jobs: int | None) -> Observations:
-        """The rows with these trees as a further offset, which is all they are to the loop."""
+        """The rows with these terms as a further offset, which is all they are to the loop."""
         if not self.terms:
             return rows
-        sums = zip(self.terms, Terms(self.terms).predict(matrix, None, n_jobs), strict=True)
+        sums = zip(self.terms, Terms(self.terms).predict(matrix, n_jobs), strict=True)
         offsets = {name: total + rows.offsets.get(name, 0.0) for name, total in sums}
         return replace(rows, offsets={**rows.offsets, **offsets})
 
@@ -115,7 +111,7 @@ def read(
             tree.check([feature for feature, _ in features])
     except (LookupError, OverflowError, ValueError) as error:
         raise ValueError(f"init_model cannot be used: {error}.") from None
-    used = _used(model.trees)
+    used = sorted(Trees(model.trees).features)
     for position in used:
         feature, codes = features[position]
         if not feature.levels:
@@ -133,7 +129,7 @@ def read(
                 {own: int(own) for own in levels if own.isdecimal() and len(own) < 10} | codes,
             )
     return InitModel(
-        {"mean": [InheritedTrees([tree.rescaled(factor) for tree in model.trees])]},
+        {"mean": [Trees([tree.rescaled(factor) for tree in model.trees])]},
         {"mean": factor * model.constant},
         {position: features[position] for position in used},
     )
@@ -177,19 +173,17 @@ def _ours(model: Model, family: Family, roles: Roles) -> InitModel:
                 raise ValueError(f"its {name!r} rests on the offset {label!r}, so give that too")
     except ValueError as error:
         raise ValueError(f"init_model cannot be used: {error}.") from None
+    terms = {
+        name: [
+            Trees(t.trees) if isinstance(t, Trees) else t for t in model.terms.by_parameter[name]
+        ]
+        for name in names
+    }
     features = {
         position: (feature, {level: code for code, level in enumerate(feature.levels)})
-        for position in _used([tree for name in names for tree in model.terms.trees[name]])
+        for position in sorted({k for own in terms.values() for term in own for k in term.features})
         for feature in [model.schema.features[position]]
     }
     if held := [feature.label for feature, _ in features.values() if feature.held is not None]:
         raise ValueError(f"init_model holds {held[0]!r} at one level. Start from its original.")
-    terms = {
-        name: [InheritedTrees(t.as_trees()) for t in model.terms.by_parameter[name] if t.as_trees()]
-        for name in names
-    }
     return InitModel(terms, {name: model.intercepts[name] for name in names}, features)
-
-
-def _used(trees: Sequence[Tree]) -> list[int]:
-    return sorted({position for tree in trees for position in tree.split_feature.tolist()})

@@ -101,6 +101,7 @@ _FOR_BINS = {
 _FOR_A_PARAMETER = {
     "features": _LIST,
     "fixed": NUMBER,
+    "smooth": FLAG,
     "n_estimators num_iterations num_iteration num_boost_round num_round num_rounds nrounds "
     "num_tree num_trees n_iter max_iter": whole(0),
     "early_stopping_rounds early_stopping_round early_stopping n_iter_no_change": Rule(
@@ -175,7 +176,7 @@ _USUAL_ALIASES = """
     boosting_type colsample_bytree min_child_samples min_child_weight min_split_gain num_boost_round
     num_iterations num_threads reg_alpha reg_lambda seed subsample subsample_for_bin subsample_freq
     verbosity""".split()  # noqa: SIM905
-_AUTOMATIC = {"categorical_feature", "early_stopping_rounds"}
+_AUTOMATIC = {"categorical_feature", "early_stopping_rounds", "smooth"}
 _ALL = _FOR_TREES | _FOR_BINS | _FOR_A_PARAMETER | _FOR_THE_FIT
 MAIN_NAMES = {alias: names.split()[0] for names in _ALL for alias in names.split()}
 RULES = {names.split()[0]: rule for names, rule in _ALL.items()}

@@ -73,6 +73,12 @@ class Objective:
             objective.set_scores(name, own)
         return objective
 
+    def plus(self, sums: Mapping[str, Array | float]) -> "Objective":
+        """Add to some parameters' scores, and return this objective."""
+        for name, own in sums.items():
+            self.set_scores(name, self.scores[name] + own)
+        return self
+
     def subset(self, chosen: IntArray | Mask | slice) -> "Objective":
         """Some of the rows, at their current scores."""
         scores = {name: own[chosen] for name, own in self.scores.items()}
@@ -92,9 +98,20 @@ class Objective:
         return _joined(self._observed.logpdf(y, **values) for _, y, values in self._chunks())
 
     @_ignoring_overflow
+    def row_losses(self) -> Array:
+        """Each row's weighted negative log-likelihood."""
+        return -self._weighted(self.logpdf(), slice(None))
+
+    @_ignoring_overflow
     def loss(self) -> float:
         """The weighted mean of the negative log-likelihood."""
-        return -float(workers.mean(self._weighted(self.logpdf(), slice(None))))
+        return float(workers.mean(self.row_losses()))
+
+    @_ignoring_overflow
+    def row_derivatives(self, name: str) -> tuple[Array, Array]:
+        """Each row's weighted gradient and expected information, at full precision."""
+        parts = [self._gradient(name, "expected", *part) for part in self._chunks()]
+        return _joined(part[0] for part in parts), _joined(part[1] for part in parts)
 
     @_ignoring_overflow
     def intercept_derivatives(self, names: Sequence[str]) -> tuple[Array, Array]:

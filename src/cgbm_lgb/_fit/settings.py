@@ -11,9 +11,8 @@ import numpy as np
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import ROLES
 from cgbm_lgb._data.schema import Feature, Schema
-from cgbm_lgb._fit import lightgbm_params, monotone
+from cgbm_lgb._fit import lightgbm_params, monotone, structure
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
-from cgbm_lgb._fit.schedules import ROUNDS_FOR_A_SCHEDULE
 from cgbm_lgb._utils import checks, workers
 from cgbm_lgb._utils.messages import listing, suggestion, warn
 from cgbm_lgb._utils.threads import thread_count
@@ -28,7 +27,16 @@ _METHOD = {
     "balance": checks.FLAG,
 }
 #: The estimator's arguments that are not settings of LightGBM's.
-OWN_ARGUMENTS = ("distribution", *ROLES, *_METHOD, "cv", "per_parameter", "checkpoint")
+OWN_ARGUMENTS = (
+    "distribution",
+    *ROLES,
+    *_METHOD,
+    "average",
+    *structure.ARGUMENTS,
+    "cv",
+    "per_parameter",
+    "checkpoint",
+)
 
 PATIENCE = 20
 MOST_ROUNDS = 5000
@@ -38,11 +46,9 @@ MAX_DEPTH = 3
 MAX_STEP = 1.0
 #: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
 MAX_SEARCH = 5.0
-#: A user who gives one of these has chosen the kind of tree, or how to stop.
-_TREE_SHAPE = {"max_depth", "num_leaves", "extra_trees", "lambda_l1", "early_stopping_rounds"}
 _NOT_ON_WORKERS = {
     # At the root, it reads the constraints of leaf -1.
-    "interaction_constraints": "crashes on it. For an additive model, set max_depth=1",
+    "interaction_constraints": "crashes on it. Give the pairs that may interact as interactions=",
     "cegb_penalty_feature_coupled": "would grow other trees on each worker",
     "cegb_penalty_feature_lazy": "would count the rows of one worker only",
 }
@@ -51,11 +57,13 @@ _NOT_ON_WORKERS = {
 class Settings:
     """Checked settings: the shared ones, and over them those given for one parameter."""
 
-    def __init__(self, family: Family, arguments: Mapping[str, Any]) -> None:
-        self._family = family
+    def __init__(self, family: Family, arguments: Mapping[str, Any], plain: bool = False) -> None:
+        self._family, self._plain = family, plain
         self._method = {name: arguments[name] for name in _METHOD}
         for name, rule in _METHOD.items():
             rule.check(name, arguments[name])
+        self._average = _read_average(arguments["average"])
+        self._structure = {name: arguments[name] for name in structure.ARGUMENTS}
         shared = {name: value for name, value in arguments.items() if name not in OWN_ARGUMENTS}
         self._shared = lightgbm_params.resolve(shared, also_valid=OWN_ARGUMENTS)
         per_parameter = arguments["per_parameter"]
@@ -98,7 +106,12 @@ class Settings:
     def categorical(self, columns: Sequence[Label]) -> list[Label]:
         """The columns to treat as unordered levels, whatever their type."""
         labels = self._shared.get("categorical_feature", [])
-        return _known(_by_position(labels, columns), columns, "categorical_feature", "column of X")
+        nested = [label for pair in structure.nested_pairs(self._structure) for label in pair]
+        declared = _by_position(labels, columns)
+        return [
+            *_known(declared, columns, "categorical_feature", "column of X"),
+            *_known(nested, columns, "nested", "column of X"),
+        ]
 
     def config(self, schema: Schema, roles: Sequence[Label]) -> FitConfig:
         n_jobs, verbose = self._shared.get("n_jobs"), self._shared.get("verbose")
@@ -120,6 +133,8 @@ class Settings:
             _check_sampling(lightgbm)
             lightgbm["num_threads"] = thread_count(n_jobs)
             patience = given.get("early_stopping_rounds", PATIENCE)
+            by_default = bool(patience) and not self._plain
+            smooth = given.get("smooth", by_default)
             rounds = given.get("n_estimators", MOST_ROUNDS if patience else ROUNDS_WITHOUT_STOPPING)
             parameters[name] = ParameterConfig(
                 features=tuple(used),
@@ -128,12 +143,20 @@ class Settings:
                 fixed=given.get("fixed"),
                 binning={k: v for k, v in lightgbm.items() if k in lightgbm_params.BINNING},
                 trees={k: v for k, v in lightgbm.items() if k not in lightgbm_params.BINNING},
-                chooses_schedule=self._chooses_schedule(given),
+                smooth=bool(smooth and used and rounds and "fixed" not in given),
+                given=frozenset(given),
+                # With neither smooth terms nor an average, it is the paper's algorithm.
+                automatic=by_default and (smooth or self._average != 1),
             )
         _warn_of_idle_settings(parameters)
+        shape = structure.Structure.of(self._structure, schema)
+        _check_structure(shape, parameters, schema)
         return FitConfig(
             parameters,
             **self._method,
+            averages=self._average != 1 and not self._plain,
+            n_fits=None if self._average == 1 else self._average,
+            structure=shape,
             seed=self.seed,
             n_jobs=n_jobs,
             verbose=verbose,
@@ -158,11 +181,6 @@ class Settings:
                 n for n, own in given.items() if "fixed" in own or own.get("n_estimators") == 0
             ],
         )
-
-    def _chooses_schedule(self, given: Mapping[str, Any]) -> bool:
-        usual = self._method["update"] == "fisher" and self._method["stopping"] == "individual"
-        room = given.get("n_estimators", MOST_ROUNDS) >= ROUNDS_FOR_A_SCHEDULE
-        return usual and room and _TREE_SHAPE.isdisjoint(given)
 
     def _defaults(self, name: str) -> dict[str, Any]:
         """Where we differ from LightGBM."""
@@ -203,6 +221,37 @@ class Settings:
             elif setting not in lightgbm_params.OURS:
                 settings[setting] = value
         return _for_workers(settings) if workers.member() else settings
+
+
+def _read_average(given: Any) -> int | None:
+    """The number of fits to average, where None leaves it to the fit and 1 is a refit."""
+    if isinstance(given, bool | np.bool_) or checks.one_of("auto").accepts(given):
+        return None if given else 1
+    checks.whole(1).check("average, unless it is 'auto' or False,", given)
+    return int(given)
+
+
+def _check_structure(
+    shape: structure.Structure, parameters: Mapping[str, ParameterConfig], schema: Schema
+) -> None:
+    boosted = [own for own in parameters.values() if own.max_rounds]
+    smooth = [own for own in boosted if own.smooth]
+    if boosted and not smooth and (shape.spatial or shape.nested):
+        raise ValueError(
+            "spatial and nested shape the smooth terms, and this fit has none. Give smooth=True."
+        )
+    if shape.interactions is not None and any(
+        "interaction_constraints" in p.given for p in boosted
+    ):
+        raise ValueError("Give interactions or interaction_constraints, not both.")
+    for own in smooth:
+        if not (shape.spatial and set(shape.spatial) <= set(own.features)):
+            continue
+        if not own.allows(shape.spatial) or any(map(own.monotone_signs.get, shape.spatial)):
+            raise ValueError(
+                f"A surface over {listing([schema.labels[k] for k in shape.spatial])} cannot keep "
+                "the monotone or interaction constraints on those. Leave out one or the other."
+            )
 
 
 def _for_workers(settings: dict[str, Any]) -> dict[str, Any]:

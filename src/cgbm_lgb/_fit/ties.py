@@ -74,18 +74,21 @@ class SpreadFloor:
             narrowing = gradient[rows] * self._objective.family.spreads[name] > 0
             gradient[rows[narrowing]] = 0
 
-    def cap_weights(self, name: str, gradient: Float32Array, curvature: Float32Array) -> None:
-        """Keep rows near the floor from taking all the weight in another parameter's trees."""
+    def weight_caps(self, name: str, hessian: Float32Array | Array) -> Array | None:
+        """Factors that keep rows near the floor from taking all of another parameter's weight."""
         if not self._starts or name in self._starts:
-            return
+            return None
         above = self.rows_above()
-        if workers.anywhere(not above.all()) and (usual := workers.mean(curvature[above])):
-            share = np.where(
-                above, 1, np.minimum(1, _HEAVIEST * usual / np.maximum(curvature, 1e-30))
-            )
-            share /= workers.mean(share * curvature)
+        if not (workers.anywhere(not above.all()) and (usual := workers.mean(hessian[above]))):
+            return None
+        return np.where(above, 1, np.minimum(1, _HEAVIEST * usual / np.maximum(hessian, 1e-30)))
+
+    def cap_weights(self, name: str, gradient: Float32Array, hessian: Float32Array) -> None:
+        """Apply those factors in place, and keep the mean Hessian at 1."""
+        if (share := self.weight_caps(name, hessian)) is not None:
+            share /= workers.mean(share * hessian)
             gradient *= share
-            curvature *= share
+            hessian *= share
 
     def rows_above(self) -> Mask:
         """The rows that are not at the floor, or close to it."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cgbm_lgb._data.roles import ROLES
 from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.terms import Trees
 from cgbm_lgb._utils.messages import count_rows
 
 
@@ -28,7 +29,9 @@ def to_html(model: Model) -> str:
 
 
 def _describe(model: Model, name: str, gains: pd.Series) -> dict[str, object]:
-    link, trees = model.family.links[name], model.terms.boosted[name]
+    link, trees = model.family.links[name], model.terms.boosted[name].round_ends
+    *start, _ = model.terms.by_parameter[name]
+    inherited = [len(term.trees) for term in start if isinstance(term, Trees)]
     changes = model.history.loc[model.history["parameter"] == name, "validation"]
     leading = [
         f"{label} {gain / gains.sum():.0%}" for label, gain in gains.nlargest(3).items() if gain > 0
@@ -39,7 +42,8 @@ def _describe(model: Model, name: str, gains: pd.Series) -> dict[str, object]:
         "parameter": name,
         "link": link.name,
         "base value": "unknown" if np.isnan(base) else f"{base:,.5g}",
-        "trees": " + ".join(str(len(t.as_trees())) for t in model.terms.by_parameter[name]),
+        "smooth terms": len(start) - len(inherited),
+        "trees": " + ".join(map(str, [*inherited, len(trees)])),
         "validation loss change": "" if np.isnan(change) else f"{change:+.3g}",
         "leading features, by gain": ", ".join(leading),
     }

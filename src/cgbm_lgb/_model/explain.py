@@ -14,7 +14,6 @@ import pandas as pd
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature, translate_codes
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.scoring import Forest
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import extra, suggestion
 from cgbm_lgb.distributions import PredictedDistribution
@@ -95,9 +94,8 @@ def sweep(
     scores = partial(model.link_scale, matrix, offsets, names)
     rest: Array | float = 0.0
     if len(values) > _FEW_POINTS:
-        # Only the trees that split on the feature move. Setting them apart costs a few points.
-        trees = [[t for t in model.terms.trees[n] if position in t.split_feature] for n in names]
-        moving = partial(Forest(trees).score, matrix, None, model.n_jobs)
+        # Only the terms with this feature move. Setting them apart costs a few points.
+        moving = partial(model.terms.on_feature(position, names).predict, matrix, model.n_jobs)
         rest, scores = scores() - moving(), moving
 
     def at(code: float) -> Array:

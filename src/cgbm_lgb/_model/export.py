@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from itertools import groupby
 from math import isnan
 from typing import Any
 
@@ -12,7 +13,7 @@ from lightgbm import Booster as Booster
 from cgbm_lgb._data.schema import Feature, Schema, translate_codes
 from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.terms import Term, Trees
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import extra
 
@@ -27,7 +28,7 @@ _LARGEST_CODE = 9999
 def to_lightgbm(model: Model, parameter: str | None) -> Booster:
     name = model.parameter(parameter)
     objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
-    return _booster(model.terms.trees[name], model.schema, model.intercept(name), objective)
+    return _booster(model.terms.by_parameter[name], model.schema, model.intercept(name), objective)
 
 
 def to_onnx(model: Model, parameter: str | None) -> Any:
@@ -38,7 +39,9 @@ def to_onnx(model: Model, parameter: str | None) -> Any:
     """
     tools, onnx = extra("onnxmltools", "onnx"), extra("onnx", "onnx")
     name = model.parameter(parameter)
-    raw = _booster(model.terms.trees[name], model.schema, model.intercept(name), "regression")
+    raw = _booster(
+        model.terms.by_parameter[name], model.schema, model.intercept(name), "regression"
+    )
     shape = tools.convert.common.data_types.FloatTensorType([None, raw.num_feature()])
     result = tools.convert_lightgbm(raw, initial_types=[("features", shape)])
     (output,) = result.graph.output
@@ -49,11 +52,15 @@ def to_onnx(model: Model, parameter: str | None) -> Any:
 
 
 def boosters(model: Model) -> dict[str, list[Booster]]:
-    return {
-        name: [_booster(t.as_trees(), model.schema) for t in terms if t.as_trees()]
-        or [_booster([], model.schema)]
-        for name, terms in model.terms.by_parameter.items()
-    }
+    """By parameter, a Booster for each fit's smooth terms and one for its trees."""
+    result: dict[str, list[Booster]] = {}
+    for name, terms in model.terms.by_parameter.items():
+        groups: list[list[Term]] = []
+        for are_trees, run in groupby(terms, key=lambda term: isinstance(term, Trees)):
+            own = list(run)
+            groups += [[term] for term in own if term.as_trees()] if are_trees else [own]
+        result[name] = [_booster(group, model.schema) for group in groups or [[]]]
+    return result
 
 
 def frame(model: Model, table: pd.DataFrame) -> pd.DataFrame:
@@ -96,7 +103,7 @@ def _exported(feature: Feature, values: Array) -> Array:
 
 
 def _booster(
-    trees: Sequence[Tree],
+    terms: Sequence[Term],
     schema: Schema,
     intercept: float | None = None,
     objective: str | None = None,
@@ -106,7 +113,8 @@ def _booster(
         if codes != [*range(len(codes))]:
             ours[position] = np.full(max(codes) + 1, -1)
             ours[position][codes] = range(len(codes))
-    recoded = [tree.recoded(np.arange(len(schema.features)), ours) for tree in trees]
+    positions = np.arange(len(schema.features))
+    recoded = [tree for term in terms for tree in term.recoded(positions, ours).as_trees()]
     result = Booster(
         model_str=lightgbm_format.write(recoded, schema.safe_names, intercept, objective)
     )

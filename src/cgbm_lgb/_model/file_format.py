@@ -23,7 +23,8 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model.model import Model, history_table
-from cgbm_lgb._model.terms import BoostedTrees, InheritedTrees, Term, Terms
+from cgbm_lgb._model.tables import Axis, Table
+from cgbm_lgb._model.terms import BoostedTrees, Term, Terms, Trees
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
@@ -161,6 +162,10 @@ def _migrated(entry: dict[str, Any], version: int) -> dict[str, Any]:
         entry["fit_summary"] = {"items": []}
         for feature in entry["schema"]["features"]:
             feature["span"] = None
+        for own in entry["parameters"].values():
+            ends = [*range(1, len(own["trees"]) + 1)]
+            own["terms"] = [{"kind": "inherited", "trees": trees} for trees in own["earlier"]]
+            own["terms"].append({"kind": "boosted", "trees": own["trees"], "round_ends": ends})
     return entry
 
 
@@ -191,7 +196,7 @@ def _model_entry(model: Model) -> dict[str, Any]:
             name: {
                 "start": model.initial_intercepts[name],
                 "intercept": model.intercepts[name],
-                **_terms_entry(terms),
+                "terms": [_term_entry(term) for term in terms],
             }
             for name, terms in model.terms.by_parameter.items()
         },
@@ -225,7 +230,7 @@ def _model(entry: Mapping[str, Any], own_family: Family | None) -> Model:
     both = np.array([list(initial.values()), list(final.values())])
     if np.isinf(both).any() or np.isnan(both[:, : len(known)]).any():
         raise ValueError("an intercept is not finite")
-    terms = Terms({name: _terms(saved[name], features) for name in saved})
+    terms = Terms({name: _terms(saved[name]["terms"], features) for name in saved})
     changes = (_typed(entry["history"][name], str | int | float) for name in _HISTORY)
     history = history_table(zip(*changes, strict=True))
     record = (
@@ -236,20 +241,55 @@ def _model(entry: Mapping[str, Any], own_family: Family | None) -> Model:
     return Model(family, schema, roles, terms, initial, final, history, *record, arguments)
 
 
-def _terms_entry(terms: Sequence[Term]) -> dict[str, Any]:
-    *earlier, boosted = ([tree.to_lists() for tree in term.as_trees()] for term in terms)
-    return {"earlier": earlier, "trees": boosted}
+def _term_entry(term: Term) -> dict[str, Any]:
+    if isinstance(term, Table):
+        return {
+            "kind": "table",
+            "features": [axis.feature for axis in term.axes],
+            "edges": [None if axis.edges is None else axis.edges.tolist() for axis in term.axes],
+            "values": term.values.ravel().tolist(),
+            "counts": term.counts.ravel().tolist(),
+            "gain": term.gain,
+            "degrees_of_freedom": term.degrees_of_freedom,
+        }
+    trees = [tree.to_lists() for tree in term.as_trees()]
+    if isinstance(term, BoostedTrees):
+        return {"kind": "boosted", "trees": trees, "round_ends": list(term.round_ends)}
+    return {"kind": "inherited", "trees": trees}
 
 
-def _terms(entry: Mapping[str, Any], features: Sequence[Feature]) -> list[Term]:
-    def checked(entries: Any) -> list[Tree]:
-        trees = [Tree.from_lists(lists) for lists in entries]
-        for tree in trees:
+def _terms(entries: Sequence[Any], features: Sequence[Feature]) -> list[Term]:
+    def trees(entry: Mapping[str, Any]) -> list[Tree]:
+        found = [Tree.from_lists(lists) for lists in entry["trees"]]
+        for tree in found:
             tree.check(features)
-        return trees
+        return found
 
-    earlier = [InheritedTrees(checked(trees)) for trees in entry["earlier"]]
-    return [*earlier, BoostedTrees(checked(entry["trees"]))]
+    readers: dict[str, Callable[[Any], Term]] = {
+        "inherited": lambda entry: Trees(trees(entry)),
+        "table": lambda entry: _table(entry, features),
+    }
+    *earlier, last = entries
+    boosted = BoostedTrees(trees(last), _typed(last["round_ends"], int))
+    ends = [0, *boosted.round_ends]
+    if last["kind"] != "boosted" or ends != sorted(ends) or ends[-1] != len(boosted.trees):
+        raise ValueError("the last term does not hold the trees of each round")
+    return [*(readers[entry["kind"]](entry) for entry in earlier), boosted]
+
+
+def _table(entry: Mapping[str, Any], features: Sequence[Feature]) -> Table:
+    axes = []
+    for position, edges in zip(_typed(entry["features"], int), entry["edges"], strict=True):
+        if edges is None:
+            axes.append(Axis(position, len(features[position].levels) + 1))
+        else:
+            axes.append(Axis(position, len(edges) + 2, np.array(edges, dtype=float)))
+    shape = [axis.n_cells for axis in axes]
+    values = np.array(entry["values"], dtype=float).reshape(shape)
+    counts = np.array(entry["counts"], dtype=np.int64).reshape(shape)
+    table = Table(axes, values, counts, float(entry["gain"]), float(entry["degrees_of_freedom"]))
+    table.check(features)
+    return table
 
 
 def _family_entry(family: Family) -> dict[str, Any]:

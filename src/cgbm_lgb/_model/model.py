@@ -21,7 +21,7 @@ from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion, warn
 from cgbm_lgb.distributions import Family, PredictedDistribution
 
-#: How many of the boosted trees to use, by parameter. None is the finished model.
+#: How many rounds of the boosted trees to use, by parameter. None is the finished model.
 TreeCounts = Mapping[str, int] | None
 #: A round, a parameter, and its tree's change in the mean training and validation loss.
 LossChange = tuple[int, str, float, float]
@@ -80,8 +80,7 @@ class Model:
     ) -> Array:
         """Some parameters on their link scales, with shape (parameters, rows)."""
         counts = self._tree_counts(n_trees)
-        wanted = [counts[name] if name in names else 0 for name in counts]
-        values = self.terms.predict(matrix, wanted, self.n_jobs)
+        values = self.terms.predict(matrix, self.n_jobs, {name: counts[name] for name in names})
         if len(names) < len(counts):
             values = values[[self.family.parameters.index(name) for name in names]]
         for name, eta in zip(names, values, strict=True):
@@ -169,9 +168,9 @@ class Model:
         if n_trees is not None and not isinstance(n_trees, Mapping):
             raise TypeError(f"n_trees must be a dict from parameter to count, not {n_trees!r}.")
         for name, count in (n_trees or {}).items():
-            grown = len(self.terms.boosted[self.parameter(name)])
-            checks.whole(0, grown).check(f"n_trees for {name!r}", count)
-            counts[name] -= grown - count
+            boosted = self.terms.boosted[self.parameter(name)]
+            checks.whole(0, len(boosted.round_ends)).check(f"n_trees for {name!r}", count)
+            counts[name] -= len(boosted.trees) - [0, *boosted.round_ends][count]
         return counts
 
 

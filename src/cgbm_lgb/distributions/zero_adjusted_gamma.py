@@ -3,7 +3,7 @@
 import numpy as np
 
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions._base import Gradient
+from cgbm_lgb.distributions._base import Family, Gradient
 from cgbm_lgb.distributions._links import LOG
 from cgbm_lgb.distributions._numerics import take
 from cgbm_lgb.distributions._support import NON_NEGATIVE
@@ -63,6 +63,9 @@ class ZeroAdjustedGamma(ZeroModified):
         name = "mean" if parameter == "severity" else parameter
         amount = self.base.gradient(name, y[claims], severity[claims], dispersion[claims])
         return on_rows(claims, len(y), amount)
+
+    def rescaled(self, factor: float) -> tuple[Family, tuple[str, ...]]:
+        return self, ("severity",)
 
     def guess(self, y: Array, exposure: Array, weight: Array) -> dict[str, float]:
         claims = y > 0

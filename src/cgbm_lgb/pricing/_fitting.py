@@ -14,7 +14,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.observations import Observations, read_observations
 from cgbm_lgb._data.roles import read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._fit import new_rows
+from cgbm_lgb._fit import monotone, new_rows
 from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn, without
@@ -79,7 +79,11 @@ def fit(
             replace(model, roles=own, schema=schema, arguments=given)
         )
 
-    return _estimate(frequency, severity, experience, arguments, step)
+    fitted = _estimate(frequency, severity, experience, arguments, step)
+    monotone.warn_unless_shared(
+        {"frequency": fitted.frequency.model_, "severity": fitted.severity.model_}
+    )
+    return fitted
 
 
 def _check_severity_features(

@@ -72,14 +72,13 @@ class Tariff:
 def _by_feature(model: Model, name: str) -> dict[int, list[Tree]]:
     """Each feature's trees, renumbered so that it is their only one."""
     groups = defaultdict(list)
-    for tree in model.terms.trees[name]:
+    for tree in (tree for term in model.terms.by_parameter[name] for tree in term.as_trees()):
         first, *others = np.unique(tree.split_feature).tolist()
         if others:
             labels = [model.schema.labels[position] for position in (first, *others)]
             raise ValueError(
                 f"A tariff needs trees with one feature each, but one for {name!r} has "
-                f"{listing(labels)}. Fit with max_depth=1, or with "
-                "interaction_constraints=[[feature] for feature in features]."
+                f"{listing(labels)}. Fit with interactions=0, and without spatial=."
             )
         groups[first].append(replace(tree, split_feature=0 * tree.split_feature))
     return groups

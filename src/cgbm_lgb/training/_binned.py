@@ -16,7 +16,7 @@ from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.steps.prepare import Inputs
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.terms import BoostedTrees, Terms
+from cgbm_lgb._model.terms import Terms
 from cgbm_lgb._model.trees import NAN_IS_MISSING, ZERO_IS_MISSING
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb.training._params import Request, by_main_name
@@ -165,6 +165,8 @@ def check_bins_suffice(
     }
     widths = [len(own.features) for own in config.parameters.values() if own.max_rounds]
     needs |= {
+        "smooth": any(own.smooth for own in config.parameters.values()),
+        "interactions": config.structure.interactions is not None,
         "init_model": inputs.init_model is not None,
         "features": any(width < dataset.num_feature() for width in widths),
         "update='line_search'": config.update == "line_search",
@@ -179,7 +181,7 @@ def with_missing_values_learnt(model: Model) -> Model:
     has_rule = NAN_IS_MISSING | ZERO_IS_MISSING
     complete = {
         position
-        for trees in model.terms.boosted.values()
+        for trees in model.terms.trees.values()
         for tree in trees
         for position in tree.split_feature[tree.decision_type & has_rule == 0].tolist()
     }
@@ -188,7 +190,7 @@ def with_missing_values_learnt(model: Model) -> Model:
         for position, feature in enumerate(model.schema.features)
     )
     ruled = {
-        name: [BoostedTrees([tree.with_missing_to_larger_child(features) for tree in trees])]
-        for name, trees in model.terms.boosted.items()
+        name: [replace(own, trees=[t.with_missing_to_larger_child(features) for t in own.trees])]
+        for name, own in model.terms.boosted.items()
     }
     return replace(model, schema=replace(model.schema, features=features), terms=Terms(ruled))

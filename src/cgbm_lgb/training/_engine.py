@@ -1,10 +1,10 @@
 """What ``train`` and ``cv`` have in common: the steps after ``prepare``, under the callbacks."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cgbm_lgb._fit.loop.lockstep import Lockstep
+from cgbm_lgb._fit.steps.boost import boost, one_fold
 from cgbm_lgb._fit.steps.calibrate import calibrate
 from cgbm_lgb._fit.steps.initialise import initialise
 from cgbm_lgb._fit.steps.select import select
@@ -52,7 +52,7 @@ def run(request: Request, prepared: Prepared, reported: Reported, feval: Any, cv
 def _objective(prepared: Prepared, callbacks: Callbacks) -> tuple[ModelOf, dict[str, int]]:
     _, data, config, _, unclear_weights = prepared
     folds = [ObjectiveBooster(data, config, splits) for splits in data.folds]
-    loop = Lockstep(folds, {"mean": config.parameters["mean"].max_rounds}, {})
+    loop = Lockstep(folds, {"mean": config.parameters["mean"].max_rounds})
     with progress("Boosting", config.verbose, loop.rounds["mean"]) as show:
         loop.run(show, callbacks)
     return lambda k: folds[k].model(loop.rounds["mean"], unclear_weights), loop.rounds
@@ -64,7 +64,7 @@ def _distribution(prepared: Prepared, callbacks: Callbacks) -> tuple[ModelOf, di
     selected = select(data, config, initial, callbacks)
 
     def model_of(k: int) -> Model:
-        fold = replace(data, train=data.folds[k][0])
-        return calibrate(fold, config, initial, selected, selected.folds[k])
+        own, start, chosen = one_fold(data, initial, selected, k)
+        return calibrate(own, config, start, chosen, boost(own, config, start, chosen))
 
-    return model_of, dict(selected.rounds)
+    return model_of, selected.rounds

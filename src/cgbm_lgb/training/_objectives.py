@@ -19,6 +19,7 @@ from cgbm_lgb._fit.results import Split, TrainingData
 from cgbm_lgb._fit.settings import Settings
 from cgbm_lgb._fit.steps.calibrate import make_model
 from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.terms import BoostedTrees
 from cgbm_lgb._model.trees import Tree
 
 
@@ -58,7 +59,7 @@ class ObjectiveBooster(CyclicBooster):
         if "mean" in self._rows.offsets or not mean.trees.get("boost_from_average", True):
             known["mean"] = data.init_model.intercepts.get("mean", 0.0)
         start = intercepts.guess(data.family, self._rows[self._rows.informative()], known)
-        self.intercepts, self.boosters, self.phases = start, {}, {}
+        self.intercepts, self.boosters = start, {}
         if dataset := splits[0].bins.datasets.get("mean"):
             if not known:
                 # LightGBM averages the labels as it keeps them, in float32.
@@ -91,6 +92,7 @@ class ObjectiveBooster(CyclicBooster):
             start |= dict.fromkeys(others, np.nan)
         else:
             start = intercepts.maximise(objective, start, others)
+        terms = {j: [BoostedTrees(own, range(1, len(own) + 1))] for j, own in trees.items()}
         return make_model(
-            self._data, Calibrated(objective, trees, start, {}), start, [], self._data.choices
+            self._data, Calibrated(objective, terms, start, {}), start, [], self._data.choices
         )

@@ -106,7 +106,11 @@ def _inputs(
         (label,) = frames.beside(dataset.label, frame, "y")
         advice = "For shares of trials, give 'distribution': 'binomial' and 'weight_is'."
         frames.refuse_rows(~label.isin([0, 1]).to_numpy(), label, "y is not 0 or 1", advice)
-    kind = partial(ObjectiveSettings, request.native) if request.objective else Settings
+    kind = (
+        partial(ObjectiveSettings, request.native)
+        if request.objective
+        else partial(Settings, plain=True)
+    )
     averages = request.weight_is == "exposure"
     inputs = check_training_rows(arguments, frame, dataset.label, dataset.weight, averages, kind)
     return inputs._replace(rows=_with_init_score(inputs.rows, inputs, dataset, frame))

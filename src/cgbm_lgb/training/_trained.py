@@ -140,7 +140,7 @@ class TrainedRegressor(CGBMRegressor):
             if (
                 new := num_iteration
                 - len(model.terms.trees[first])
-                + len(model.terms.boosted[first])
+                + len(model.terms.boosted[first].trees)
             ) < 0:
                 raise ValueError("num_iteration lies within init_model. Predict with that model.")
             if new < max(self.n_trees_.values()):

@@ -77,8 +77,7 @@ class Checkpoint:
     def of(cls, step: str, config: FitConfig, initial: InitialValues) -> "Checkpoint | None":
         if config.checkpoints is None:
             return None
-        identity = step, initial.family, [own.schedule for own in config.parameters.values()]
-        return cls(Path(f"{config.checkpoints}-{_digest(identity)}.npz"))
+        return cls(Path(f"{config.checkpoints}-{_digest([step, initial.family])}.npz"))
 
     def resume(self, loop: Loop) -> int:
         """Restore the loop if there is a file, and return how many of its rounds are done."""
@@ -97,7 +96,6 @@ class Checkpoint:
                 }
                 for tree in (tree for _, trees in grown.values() for tree in trees):
                     tree.check(features)
-                fold.phases = {j: int(document["phases"][j]) for j in fold.phases}
                 fold.restart(document["round"], grown)
             loop.restore(document["loop"], arrays)
         except (EOFError, LookupError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
@@ -118,9 +116,7 @@ class Checkpoint:
             {j: (grew, [tree.to_lists() for tree in trees]) for j, (grew, trees) in own.items()}
             for own in grown
         ]
-        text = json.dumps(
-            {"round": k, "phases": loop.folds[0].phases, "folds": learnt, "loop": known}
-        ).encode()
+        text = json.dumps({"round": k, "folds": learnt, "loop": known}).encode()
         scores = [
             own for fold in loop.folds for part in fold.objectives for own in part.scores.values()
         ]

@@ -6,13 +6,14 @@ of parameter ``j``. The comments that begin with "Step" mark the steps of its al
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from typing import Any
 
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop import feature_weights, updates
 from cgbm_lgb._fit.loop.parameter_booster import Derivatives, GrownTrees, ParameterBooster
 from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._fit.results import Boosted, InitialValues, Split
+from cgbm_lgb._fit.results import Boosted, CycleResult, InitialValues, Split
 from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._model.scoring import leaves_of
 from cgbm_lgb._model.trees import Tree
@@ -22,15 +23,26 @@ from cgbm_lgb._utils.arrays import Array
 class CyclicBooster:
     """One model in the making, on all rows or on one fold: a Booster for each parameter."""
 
-    def __init__(self, config: FitConfig, initial: InitialValues, splits: Sequence[Split]) -> None:
+    def __init__(
+        self,
+        config: FitConfig,
+        initial: InitialValues,
+        splits: Sequence[Split],
+        smooth: Sequence[Mapping[str, Array]] = (),
+    ) -> None:
+        """``smooth`` has, for each split, the sum of each parameter's smooth terms."""
         self.config, self.schema = config, splits[0].bins.schema
+        sums = smooth or [{}] * len(splits)
         # Step 1: every parameter starts at the joint constant maximum-likelihood estimate.
-        self.train = Objective(initial.family, splits[0].rows, initial.intercepts)
+        self.train = Objective(initial.family, splits[0].rows, initial.intercepts).plus(sums[0])
         self.intercepts = intercepts.maximise(self.train, initial.intercepts, initial.free)
-        self._constant_loss = self.train.loss()
         #: The training rows, then any that choose the stopping times, then any only reported on.
-        self.objectives = [self.train]
-        self.objectives += [Objective(initial.family, s.rows, self.intercepts) for s in splits[1:]]
+        self.objectives = [self.train] + [
+            Objective(initial.family, split.rows, self.intercepts).plus(own)
+            for split, own in zip(splits[1:], sums[1:], strict=True)
+        ]
+        #: Their scores before the first tree.
+        self.starts = [dict(objective.scores) for objective in self.objectives]
         self._floor = SpreadFloor(self.train, self.intercepts)
         self._efficient_score = updates.EfficientScore(initial.family.parameters[0])
         self._bins = [split.bins for split in splits]
@@ -38,8 +50,6 @@ class CyclicBooster:
             j: updates.for_lightgbm(config.parameters[j], config.update, self.train, j)
             for j in self._bins[0].datasets
         }
-        #: Where each parameter is in its schedule.
-        self.phases = dict.fromkeys(self._configs, 0)
         self.restart(0, {})
 
     def cycle(self, kappa: Mapping[str, int], done: int = 0) -> Iterator[tuple[int, str]]:
@@ -70,7 +80,7 @@ class CyclicBooster:
         self.boosters = {
             j: ParameterBooster(
                 j,
-                config.in_phase(self.phases[j]).reseeded(k),
+                config.reseeded(k),
                 [(b, own.scores[j]) for b, own in zip(self._bins, self.objectives, strict=True)],
                 grown.get(j, ((), ())),
                 self._feature_weights(j, grown[j][1]) if j in grown else None,
@@ -80,9 +90,13 @@ class CyclicBooster:
 
     def resume(self, boosted: Boosted, train: Objective) -> None:
         """Go on from a result, on the training rows and at the scores of an objective."""
-        self.train, self.objectives, self.phases = train, [train], dict(boosted.phases)
+        self.train, self.objectives = train, [train]
         self._floor = SpreadFloor(train, self.intercepts)
         self.restart(0, {j: ([True] * len(own), own) for j, own in boosted.trees.items()})
+
+    @property
+    def tree_settings(self) -> dict[str, Mapping[str, Any]]:
+        return {j: config.trees for j, config in self._configs.items()}
 
     def grown(self) -> dict[str, GrownTrees]:
         return {j: booster.grown() for j, booster in self.boosters.items()}
@@ -92,11 +106,9 @@ class CyclicBooster:
         self.boosters[j].rewind(rounds)
         self._add_tree(j)
 
-    def result(self, kappa: Mapping[str, int], with_trees: bool = True) -> Boosted:
-        """What has been learnt, as plain data. Reading the trees out of LightGBM takes time."""
-        trees = {j: self.boosters[j].trees(k) if k and with_trees else [] for j, k in kappa.items()}
-        scores = [dict(objective.scores) for objective in self.objectives]
-        return Boosted(self.intercepts, self._constant_loss, scores, trees, dict(self.phases))
+    def result(self, kappa: Mapping[str, int]) -> CycleResult:
+        trees = {j: self.boosters[j].trees(k) if k else [] for j, k in kappa.items()}
+        return CycleResult(self.intercepts, [dict(own.scores) for own in self.objectives], trees)
 
     def _derivatives(self, k: int, j: str) -> Derivatives | None:
         gradient, hessian = self.train.gradient_and_hessian(
@@ -106,8 +118,6 @@ class CyclicBooster:
             self._efficient_score.apply(k, j, gradient)
         self._floor.stop_narrowing(j, gradient)
         self._floor.cap_weights(j, gradient, hessian)
-        if (schedule := self._configs[j].schedule) and (l1 := schedule[self.phases[j]].lambda_l1):
-            self.boosters[j].set_lambda_l1(l1 * updates.gradient_size(gradient))
         return gradient, hessian
 
     def _add_tree(self, j: str) -> None:
@@ -124,7 +134,7 @@ class CyclicBooster:
             objective.set_scores(j, objective.scores[j] + steps[own])
 
     def _feature_weights(self, j: str, trees: Sequence[Tree]) -> Array | None:
-        if not (trees and self._configs[j].schedule):
+        if not (trees and self._configs[j].automatic):
             return None
         noise = updates.gradient_size(self.train.gradient_and_hessian(j, "expected")[0])
         rate = self._configs[j].trees["learning_rate"]

@@ -10,16 +10,15 @@ from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Lockstep
 from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._fit.schedules import LONGEST_PHASE
 from cgbm_lgb._model.model import LossChange
 from cgbm_lgb._utils.arrays import Array
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
 #: the gradients. So from the first number of rows on, it is reported on a sample of the second.
-SAMPLED_FROM, REPORTED_ROWS = 65_536, 8192
+SAMPLED_FROM, REPORTED_ROWS = 16_384, 8192
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
 _LEAST_GAIN = 1e-10
-#: Under a schedule, the smallest gain in total validation log-likelihood that resets patience.
+#: In a default fit, the smallest gain in total validation log-likelihood that resets patience.
 _LEAST_EVIDENCE = 0.2
 
 
@@ -28,21 +27,19 @@ class EarlyStopping(Lockstep):
 
     A parameter stops at the minimum of the running sum of its own validation loss changes,
     once ``patience`` more trees have not gone below it. Those trees are then taken back, so
-    that the other parameters go on from the model that will be kept. One with a schedule goes
-    on to its next phase instead. Under the rule ``"shared"`` there is one such sum, over whole
+    that the other parameters go on from the model that will be kept.
+    Under the rule ``"shared"`` there is one such sum, over whole
     rounds, and all parameters stop together.
     """
 
     def __init__(self, folds: Sequence[CyclicBooster]) -> None:
         configs, self._rule = folds[0].config.parameters, folds[0].config.stopping
-        super().__init__(folds, {j: config.max_rounds for j, config in configs.items()}, {})
+        super().__init__(folds, {j: config.max_rounds for j, config in configs.items()})
         self._watched = [j for j in folds[0].boosters if configs[j].patience]
         groups = [self._watched] if self._rule == "shared" else [[j] for j in self._watched]
         self._minima = [_Minimum(group, folds) for group in groups]
         self._losses = _Losses(folds)
         self._history: list[Any] = []
-        #: How many rounds each parameter has discarded at the ends of its phases.
-        self._discarded = dict.fromkeys(configs, 0)
 
     @property
     def history(self) -> dict[str, list[LossChange]]:
@@ -58,10 +55,10 @@ class EarlyStopping(Lockstep):
     def state(self) -> tuple[Any, list[Array]]:
         minima = [(own.round, own.excess, own.progress, own.gained) for own in self._minima]
         arrays = [scores for own in self._minima for _, _, scores in own.saved]
-        return (self.rounds, self.phase_ends, self._discarded, self._history, minima), arrays
+        return (self.rounds, self._history, minima), arrays
 
     def restore(self, known: Any, arrays: list[Array]) -> None:
-        rounds, self.phase_ends, self._discarded, self._history, minima = known
+        rounds, self._history, minima = known
         self.rounds |= rounds
         for own, lowest in zip(self._minima, minima, strict=True):
             own.round, own.excess, own.progress, own.gained = lowest
@@ -70,8 +67,8 @@ class EarlyStopping(Lockstep):
         self._losses = _Losses(self.folds)
 
     def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
-        own, (train, validation) = k - self._discarded[j], self._losses.changes([j])
-        self._history.append((own, j, train, validation))
+        train, validation = self._losses.changes([j])
+        self._history.append((k, j, train, validation))
         if not (patience := self._configs[j].patience):
             return
         (minimum,) = (each for each in self._minima if j in each.group)
@@ -79,22 +76,10 @@ class EarlyStopping(Lockstep):
         most = {name: self._configs[name].max_rounds for name in minimum.group}
         if j != [name for name in minimum.group if name in running][-1]:
             return
-        minimum.end_round(own)
-        phase = self.folds[0].phases[j] + 1
-        has_next = phase < len(self._configs[j].schedule) and own < most[j]
-        too_long = has_next and own - self.phase_ends.get(j, [0])[-1] >= LONGEST_PHASE
-        if not (too_long or own == max(most.values()) or own - minimum.progress >= patience):
-            return
-        minimum.go_back()
-        self._losses.changes(minimum.group)
-        if has_next:
-            self._history = [row for row in self._history if row[1] != j or row[0] <= minimum.round]
-            self.phase_ends = {**self.phase_ends, j: [*self.phase_ends.get(j, []), minimum.round]}
-            self._discarded[j] = k - minimum.round
-            minimum.excess, minimum.progress, minimum.gained = 0.0, minimum.round, 0.0
-            self.rounds[j] = most[j] + self._discarded[j]
-            self._enter_phase(j, phase, k, minimum.round)
-        else:
+        minimum.end_round(k)
+        if k == max(most.values()) or k - minimum.progress >= patience:
+            minimum.go_back()
+            self._losses.changes(minimum.group)
             self.rounds |= {name: min(most[name], minimum.round) for name in most}
 
 
@@ -110,10 +95,7 @@ def _drop_trees_that_only_shift(name: str, folds: Sequence[CyclicBooster]) -> bo
     Trees get credit for following it, though the last step of the fit does that without noise.
     """
     boosted = [[objective.scores[name] for objective in fold.objectives] for fold in folds]
-    constant = [
-        [objective.constant_scores(name, fold.intercepts[name]) for objective in fold.objectives]
-        for fold in folds
-    ]
+    constant = [[scores[name] for scores in fold.starts] for fold in folds]
 
     def loss_at_best_level(scores: list[list[Array]]) -> float:
         for fold, (train, validation, *_) in zip(folds, scores, strict=True):
@@ -140,7 +122,7 @@ class _Minimum:
         #: The last round of real progress, and what has been gained since.
         self.progress, self.gained = 0, 0.0
         self._least_progress = 0.0
-        if group and folds[0].config.parameters[group[0]].schedule:
+        if group and folds[0].config.parameters[group[0]].automatic:
             self._least_progress = _LEAST_EVIDENCE / sum(
                 fold.objectives[1].rows.count for fold in folds
             )

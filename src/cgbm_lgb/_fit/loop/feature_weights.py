@@ -1,7 +1,7 @@
 """Keeping later trees to the features that earlier ones have found to matter.
 
 Once the large effects are learnt, a feature of pure noise wins a split about as often as one with
-a small effect left. So under a schedule, each feature's gain is weighted by the evidence for it.
+a small effect left. So in a default fit, each feature's gain is weighted by the evidence for it.
 """
 
 from collections.abc import Sequence

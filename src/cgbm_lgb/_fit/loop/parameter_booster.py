@@ -78,8 +78,15 @@ class ParameterBooster:
         if feature_weights is not None:
             given = settings.get("feature_contri", 1.0)
             settings["feature_contri"] = (feature_weights[self._features] * given).tolist()
+        self._turns: list[list[float]] = []
         if member := workers.member():
             settings |= {"tree_learner": "data", "num_machines": member.n_workers}
+            # LightGBM's workers crash on interaction constraints, so there the groups take turns.
+            weights = np.array(settings.get("feature_contri") or np.ones(len(self._features)))
+            self._turns = [
+                np.where(np.isin(np.arange(len(weights)), group), weights, 0).tolist()
+                for group in settings.pop("interaction_constraints", ())
+            ]
         self.lightgbm = _BoosterInTraining(settings, train)
         for dataset in validation:
             self.lightgbm.add_valid(dataset, "validation")
@@ -91,13 +98,12 @@ class ParameterBooster:
 
         Without derivatives, LightGBM takes those of the objective in its settings.
         """
+        if self._turns:
+            turn = self._turns[len(self._grew) % len(self._turns)]
+            self.lightgbm.reset_parameter({"feature_contri": turn})
         objective: Any = derivatives and (lambda *_: map(padded, derivatives))
         self._grew.append(not self.lightgbm.update(fobj=objective))
         return self._grew[-1]
-
-    def set_lambda_l1(self, size: float) -> None:
-        """Shrink each leaf's sum of gradients by this much."""
-        self.lightgbm.reset_parameter({"lambda_l1": size})
 
     def rewind(self, rounds: int) -> None:
         """Take back the later rounds. A rollback for one without a tree would remove another's."""

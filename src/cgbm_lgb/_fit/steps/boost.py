@@ -1,21 +1,149 @@
-"""Step 4: run the cycle on all training rows, for the rounds that were selected."""
+"""Step 4: average the members' fits, which are those of the folds or else a refit on all rows."""
 
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.checkpoints import Checkpoint
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Lockstep
-from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, TrainingData
+from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import (
+    Boosted,
+    CVResult,
+    CycleResult,
+    InitialValues,
+    Member,
+    SmoothTerms,
+    Split,
+    TrainingData,
+)
+from cgbm_lgb._fit.smooth.scores import sums_on, values_in
+from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.progress import progress
+
+
+class _Fit(NamedTuple):
+    """One of the fits that are averaged."""
+
+    result: CycleResult
+    #: By parameter: its weight in the average, and its trees' sum on all training rows.
+    weights: Mapping[str, float]
+    tree_sums: Mapping[str, Array]
 
 
 def boost(
     data: TrainingData, config: FitConfig, initial: InitialValues, selected: CVResult
 ) -> Boosted:
-    if not data.needs_refit:
-        return selected.folds[0]  # It has trained on all rows already.
-    config = config.with_schedules(selected.schedules)
-    booster = CyclicBooster(config, initial, [data.train])
-    loop = Lockstep([booster], selected.rounds, selected.phase_ends)
-    with progress("Refitting on all rows", config.verbose, max(selected.rounds.values())) as show:
-        loop.run(show, checkpoint=Checkpoint.of("boost", config, initial))
-    return booster.result(selected.rounds)
+    constants = Objective(initial.family, data.train.rows, initial.intercepts)
+    intercepts.maximise(constants, initial.intercepts, initial.free)
+    constant_loss, names = constants.loss(), initial.family.parameters
+    shares = {name: dict.fromkeys(own, 0.0) for name, own in initial.smooth.tables.items()}
+    totals = {name: np.zeros(len(data.train.rows)) for name in names}
+    levels = {j: 0.0 if any(selected.weights[j]) else initial.intercepts[j] for j in names}
+    grown: dict[str, list[tuple[float, Sequence[Tree]]]] = {name: [] for name in names}
+    for number, member in enumerate(selected.members):
+        weights = {name: own[number] for name, own in selected.weights.items() if own[number]}
+        for name, own in values_in(initial.smooth, None, member.config).items():
+            shares[name] |= {b: shares[name][b] + weights.get(name, 0.0) for b in own}
+        for fit in _fits(data, initial, member, weights) if weights else ():
+            for name, weight in fit.weights.items():
+                totals[name] += weight * fit.tree_sums[name]
+                levels[name] += weight * fit.result.intercepts[name]
+                grown[name].append((weight, fit.result.trees[name]))
+    tables = {
+        name: {b: initial.smooth.tables[name][b].scaled(share) for b, share in own.items() if share}
+        for name, own in shares.items()
+    }
+    values = {
+        name: {b: table.values.ravel() for b, table in own.items()} for name, own in tables.items()
+    }
+    objective = Objective(initial.family, data.train.rows, levels).plus(totals)
+    objective.plus(sums_on(data, data.train, values))
+    merged = {name: _interleaved(own) for name, own in grown.items()}
+    return Boosted(
+        levels,
+        constant_loss,
+        objective.scores,
+        {name: trees for name, (trees, _) in merged.items()},
+        {name: ends for name, (_, ends) in merged.items()},
+        {name: {b.name: table for b, table in tables.get(name, {}).items()} for name in names},
+    )
+
+
+def one_fold(
+    data: TrainingData, initial: InitialValues, selected: CVResult, number: int
+) -> tuple[TrainingData, InitialValues, CVResult]:
+    """The results of the earlier steps, as if one fold's training rows were all the rows."""
+    train = data.folds[number][0]
+    if train.positions is not None:
+        cells = {basis: own[train.positions] for basis, own in data.train.cells.items()}
+        train = train._replace(cells=cells, positions=None)
+    tables = {
+        name: {
+            basis: replace(
+                own, values=initial.smooth.folds[number][name][basis].reshape(own.values.shape)
+            )
+            for basis, own in terms.items()
+        }
+        for name, terms in initial.smooth.tables.items()
+    }
+    smooth = SmoothTerms(tables, initial.smooth.folds[number : number + 1])
+    members = [replace(own, folds=[own.folds[number]]) for own in selected.members]
+    return (
+        replace(data, train=train, folds=[[train]]),
+        replace(initial, smooth=smooth),
+        replace(selected, members=members),
+    )
+
+
+def _fits(
+    data: TrainingData, initial: InitialValues, member: Member, weights: Mapping[str, float]
+) -> Iterator[_Fit]:
+    runs: list[tuple[int | None, Sequence[Split], CycleResult]]
+    runs = [(k, splits, member.folds[k]) for k, splits in enumerate(data.folds)]
+    if data.needs_refit:
+        runs = [(None, [data.train], _refit(data, initial, member))]
+    for fold, splits, result in runs:
+        starts = Objective(initial.family, data.train.rows, result.intercepts)
+        starts.plus(sums_on(data, data.train, values_in(initial.smooth, fold, member.config)))
+        sums = {name: -starts.scores[name] for name in weights}
+        for name in weights:
+            scores = result.scores[0][name]
+            if splits[0].positions is not None:
+                scores = np.empty(len(data.train.rows))
+                for split, own in zip(splits, result.scores, strict=True):
+                    scores[split.positions] = own[name]
+            sums[name] += scores
+        yield _Fit(result, {name: weight / len(runs) for name, weight in weights.items()}, sums)
+
+
+def _refit(data: TrainingData, initial: InitialValues, member: Member) -> CycleResult:
+    config, rounds = member.config, member.rounds
+    smooth = sums_on(data, data.train, values_in(initial.smooth, None, config))
+    booster = CyclicBooster(config, initial, [data.train], [smooth])
+    with progress("Refitting on all rows", config.verbose, max(rounds.values())) as show:
+        loop = Lockstep([booster], rounds)
+        loop.run(show, checkpoint=Checkpoint.of(f"refit {member.name}", config, initial))
+    return booster.result(rounds)
+
+
+def _interleaved(fits: Sequence[tuple[float, Sequence[Tree]]]) -> tuple[list[Tree], list[int]]:
+    """The weighted trees of all fits, and how many there are after each round of the longest.
+
+    The first half of the rounds has the first half of every fit's trees, and so on.
+    """
+    longest = max((len(trees) for _, trees in fits), default=0)
+    rounds: list[list[Tree]] = [[] for _ in range(longest)]
+    for weight, trees in fits:
+        for number, tree in enumerate(trees):
+            scaled = replace(tree.rescaled(weight), split_gain=weight * tree.split_gain)
+            rounds[number * longest // len(trees)].append(scaled)
+    return [tree for own in rounds for tree in own], np.cumsum(
+        [*map(len, rounds)], dtype=int
+    ).tolist()

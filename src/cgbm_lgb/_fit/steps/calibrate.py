@@ -1,15 +1,15 @@
 """Step 5: estimate the intercepts again, so that predictions add up, and make the model."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
 
+from cgbm_lgb._fit import dispersion_correction, summary
 from cgbm_lgb._fit.balance import Calibrated, final_intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, TrainingData
 from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._model.model import LossChange, Model, history_table
-from cgbm_lgb._model.terms import BoostedTrees, Terms
+from cgbm_lgb._model.terms import Terms
 
 
 def calibrate(
@@ -19,11 +19,13 @@ def calibrate(
     selected: CVResult,
     boosted: Boosted,
 ) -> Model:
-    config = config.with_schedules(selected.schedules)
-    final = final_intercepts(data, config, initial, boosted, selected.dispersion_correction)
-    history = sorted(chain.from_iterable(selected.history.values()), key=lambda row: row[0])
-    choices = {**data.choices, **config.choices, **final.choices}
-    return make_model(data, final, boosted.intercepts, history, choices)
+    shifts = selected.validation_shifts if config.stops_early else {}
+    correction = dispersion_correction.estimate(data, initial.family, boosted, shifts)
+    final = final_intercepts(data, config, initial, boosted, correction)
+    changes = [row for name, member in selected.longest.items() for row in member.history[name]]
+    chosen = summary.of_fit(data, initial, selected, boosted)
+    choices = {**data.choices, **chosen, **config.choices, **final.choices}
+    return make_model(data, final, boosted.intercepts, sorted(changes, key=lambda c: c[0]), choices)
 
 
 def make_model(
@@ -33,14 +35,16 @@ def make_model(
     history: Sequence[LossChange],
     choices: Mapping[str, Any],
 ) -> Model:
-    objective, trees, intercepts, _ = final
-    terms = {j: [*data.init_model.terms.get(j, ()), BoostedTrees(trees[j])] for j in trees}
-    record = (
-        history_table(history),
-        objective.balance_ratio(),
-        objective.rows.count,
-        storable(choices),
-    )
+    terms = {j: [*data.init_model.terms.get(j, ()), *own] for j, own in final.terms.items()}
     return Model(
-        objective.family, data.schema, data.roles, Terms(terms), initial, intercepts, *record
+        family=final.objective.family,
+        schema=data.schema,
+        roles=data.roles,
+        terms=Terms(terms),
+        initial_intercepts=initial,
+        intercepts=final.intercepts,
+        history=history_table(history),
+        balance_ratio=final.objective.balance_ratio(),
+        n_rows=final.objective.rows.count,
+        fit_summary=storable(choices),
     )

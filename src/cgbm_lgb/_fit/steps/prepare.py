@@ -1,6 +1,6 @@
 """Step 1: from tables to binned arrays and folds. No later step sees a frame."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from cgbm_lgb._data.observations import Observations, Table, informative_rows
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit import init_model, leaf_limits, row_order, winsorise
+from cgbm_lgb._fit.bases import Basis, bases_for, cells_by_basis
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.init_model import InitModel
@@ -66,19 +67,22 @@ class Layout(NamedTuple):
         like: Bins | None = None,
         codes: Mapping[int, IntArray] | None = None,
         reorder: bool = False,
+        bases: Iterable[Basis] = (),
     ) -> Split:
         """Some rows, encoded and binned as by ``Bins.of``, with the starting model as an offset."""
         frame, rows = table
         matrix = self.schema.encode(frame)
         order = row_order.gather_similar_rows(matrix) if reorder else slice(None)
         rows = self.init_model.as_offsets(rows[order], matrix, self.config.n_jobs)
-        return Split(rows, Bins.of(matrix, self.schema, self.config, like, codes), order)
+        if like is None and self.config.needs_bases:
+            bases = bases_for(self.schema, matrix, self.config.structure)
+        cells = cells_by_basis(bases, matrix)
+        return Split(rows, Bins.of(matrix, self.schema, self.config, like, codes), order, cells)
 
 
 def prepare(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
     data, config = prepare_splits(inputs)
-    if config.stops_early and not inputs.validation:
-        data = with_folds(data, inputs, inputs.cv)
+    data = with_validation(data, config, inputs)
     if inputs.checkpoint is not None:
         prefix = checkpoints.prefix_for(inputs.checkpoint, _identity(inputs, data, config))
         config = replace(config, checkpoints=prefix)
@@ -100,10 +104,15 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     layout = layout._replace(config=leaf_limits.by_information(layout.config, family, rows))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
-        splits += [layout.split(informative_rows(*t), splits[0].bins) for t in inputs.validation]
+        splits += [
+            layout.split(informative_rows(*t), splits[0].bins, bases=splits[0].cells)
+            for t in inputs.validation
+        ]
     splits = winsorised(family, splits)
     choices = {"validation": "given rows" if inputs.validation else None, **found.choices}
-    data = TrainingData(family, inputs.roles, layout.init_model, splits[0], [splits], choices)
+    data = TrainingData(
+        family, inputs.roles, layout.init_model, splits[0], [splits], choices=choices
+    )
     return data, layout.config
 
 
@@ -118,6 +127,31 @@ def with_constants(family: Family, rows: Observations) -> Family:
 
 def winsorised(family: Family, splits: Sequence[Split]) -> list[Split]:
     return [split._replace(rows=winsorise.winsorised(family, split.rows)) for split in splits]
+
+
+def with_validation(data: TrainingData, config: FitConfig, inputs: Inputs) -> TrainingData:
+    """With the folds that a fit needs, and the decision whether to average them or to refit."""
+    cv, n_fits = inputs.cv, config.n_fits
+    if inputs.validation:
+        return replace(data, folds=[*data.folds] * (n_fits or 1))
+    if not (config.stops_early or n_fits):
+        return data
+    if cv is None and n_fits and n_fits <= folds.FOLDS:
+        cv = n_fits
+    data = with_folds(data, inputs, cv, n_splits=n_fits)
+    if n_fits and folds.is_random(cv):
+        return data
+    # An average over a holdout, or over splits in time, would leave out some of the rows.
+    sides = [[side.repeats(len(data.train.rows)) for side in fold] for fold in data.folds]
+    trained = np.sum([train for train, _ in sides], axis=0)
+    uneven = workers.anywhere(np.ptp(trained) if len(trained) else False) or len(sides) == 1
+    uneven = uneven or workers.anywhere(any((train + other != 1).any() for train, other in sides))
+    if n_fits and (uneven or n_fits != len(sides)):
+        raise ValueError(
+            f"average={n_fits} needs random folds, or that many splits which hold out each row "
+            "equally often. Give cv as a number, or leave average at 'auto'."
+        )
+    return replace(data, needs_refit=uneven or not config.averages)
 
 
 def with_folds(
@@ -149,6 +183,6 @@ def _identity(inputs: Inputs, data: TrainingData, config: FitConfig) -> Iterator
     yield from (replace(p, trees={**p.trees, "num_threads": 0}) for p in config.parameters.values())
     for frame, rows in [(inputs.frame, inputs.rows), *inputs.validation]:
         yield from (frame[data.schema.labels], rows.informative())
-    for rows, _, order in (data.train, *(split for fold in data.folds for split in fold)):
+    for rows, _, order, *_ in (data.train, *(split for fold in data.folds for split in fold)):
         yield from (order, rows.y, rows.exposure, rows.weight)
         yield from (part for pair in {**rows.offsets, **rows.bounds}.items() for part in pair)

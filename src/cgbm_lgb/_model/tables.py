@@ -1,0 +1,170 @@
+"""Terms that are look-up tables: smooth curves, credibility-weighted levels and surfaces."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._model.terms import Term
+from cgbm_lgb._model.trees import DEFAULT_LEFT, NAN_IS_MISSING, Tree
+from cgbm_lgb._utils.arrays import Array, IntArray
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One feature, cut into cells. The last cell is for a missing value or an unknown level."""
+
+    #: The feature's position in the schema.
+    feature: int
+    n_cells: int
+    #: Cell ``i`` holds ``edges[i - 1] < x <= edges[i]``. Without edges, each level has a cell.
+    edges: Array | None = None
+
+    def cells(self, matrix: Array) -> IntArray:
+        column = matrix[:, self.feature]
+        found = column if self.edges is None else self.edges.searchsorted(column)
+        return np.where(np.isnan(column), self.n_cells - 1, found).astype(np.intp, copy=False)
+
+
+def cells_of(axes: Sequence[Axis], matrix: Array) -> IntArray:
+    """Each row's cell in a table with these axes, once that is flattened."""
+    cells = axes[0].cells(matrix)
+    for axis in axes[1:]:
+        cells = cells * axis.n_cells + axis.cells(matrix)
+    return cells
+
+
+@dataclass(frozen=True, eq=False)
+class Table(Term):
+    """A value on the link scale for each cell of one feature, or of two."""
+
+    axes: Sequence[Axis]
+    values: Array
+    #: The training rows in each cell, and at least 1.
+    counts: IntArray
+    #: The fall in loss that it brings, in the unit of a tree's gain.
+    gain: float
+    degrees_of_freedom: float
+
+    @property
+    def features(self) -> set[int]:
+        return {axis.feature for axis in self.axes}
+
+    def predict(self, matrix: Array) -> Array:
+        return self.values.take(cells_of(self.axes, matrix))
+
+    def shap_values(self, matrix: Array, n_jobs: int | None) -> tuple[Array, float]:
+        if len(self.axes) > 1:
+            return super().shap_values(matrix, n_jobs)
+        mean, values = np.average(self.values, weights=self.counts), np.zeros(matrix.shape[::-1])
+        values[self.axes[0].feature] = self.predict(matrix) - mean
+        return values, float(mean)
+
+    def importance(self, kind: str, n_features: int) -> Array:
+        """A degree of freedom counts as a split, and two features share both equally."""
+        total, each = np.zeros(n_features), 1 / len(self.axes)
+        own = each * self.gain if kind == "gain" else np.ceil(each * self.degrees_of_freedom)
+        total[[axis.feature for axis in self.axes]] = own
+        return total
+
+    def scaled(self, factor: float) -> Table:
+        return replace(self, values=factor * self.values, gain=factor * self.gain)
+
+    def recoded(self, positions: IntArray, codes: Mapping[int, IntArray]) -> Table:
+        axes, values, counts = [], self.values, self.counts
+        for number, axis in enumerate(self.axes):
+            moved = replace(axis, feature=int(positions[axis.feature]))
+            if axis.edges is None and (old := codes.get(moved.feature)) is not None:
+                # The code -1 takes the last cell, which is that of an unknown level.
+                cells, moved = np.append(old, -1), replace(moved, n_cells=len(old) + 1)
+                values, counts = values.take(cells, number), counts.take(cells, number)
+                counts[(slice(None),) * number + (np.flatnonzero(old < 0),)] = 1
+            axes.append(moved)
+        return replace(self, axes=axes, values=values, counts=counts)
+
+    def check(self, features: Sequence[Feature]) -> None:
+        """Raise ValueError unless this table is safe to use on those features."""
+        for axis in self.axes:
+            edges, by_level = axis.edges, features[axis.feature].kind == "categorical"
+            if axis.feature < 0 or by_level != (edges is None) or axis.n_cells < 2 + (not by_level):
+                raise ValueError("a table does not suit its feature")
+            if edges is not None and not (
+                edges.ndim == 1 and np.isfinite(edges).all() and (edges[1:] >= edges[:-1]).all()
+            ):
+                raise ValueError("a table's edges do not rise")
+        numbers = np.append(self.values, [self.gain, self.degrees_of_freedom])
+        counts = self.counts.min() >= 1 and self.counts.sum(dtype=float) < 2**31
+        if not (
+            len(self.axes) == len(self.features) in (1, 2) and counts and np.isfinite(numbers).all()
+        ):
+            raise ValueError("a table's values or counts are out of range")
+
+    def as_trees(self) -> Sequence[Tree]:
+        return [self._tree]
+
+    @cached_property
+    def _tree(self) -> Tree:
+        """A balanced tree with a leaf for each cell. It splits levels by their codes."""
+        orders, thresholds = zip(*map(_leaf_order, self.axes), strict=True)
+        values = self.values[np.ix_(*orders)].ravel()
+        # A cell with several leaves keeps its rows in the first. SHAP needs a row in each other.
+        firsts = [np.isin(np.arange(len(o)), np.unique(o, return_index=True)[1]) for o in orders]
+        counts = self.counts[np.ix_(*orders)]
+        counts[~np.logical_and.outer(firsts[0], firsts[-1]) if firsts[1:] else ~firsts[0]] = 1
+        rows, sums = (np.cumsum([0, *own.ravel()]) for own in (counts, counts.ravel() * values))
+        strides = [len(values) // len(orders[0]), 1][: len(orders)]
+        splits: list[list[Any]] = []
+
+        def grow(first: int, end: int) -> int:
+            """The node for a range of leaves."""
+            if end - first == 1:
+                return ~first
+            number = 0 if end - first > strides[0] else 1
+            stride, size = strides[number], len(orders[number])
+            middle = first + (end - first) // stride // 2 * stride
+            place = middle // stride % size
+            decision = NAN_IS_MISSING | (DEFAULT_LEFT if place > _MISSING_LEAF else 0)
+            node, count = len(splits), rows[end] - rows[first]
+            mean = (sums[end] - sums[first]) / max(count, 1)
+            splits.append([self.axes[number].feature, thresholds[number][place - 1], decision])
+            splits[node] += [count, mean, grow(first, middle), grow(middle, end)]
+            return node
+
+        grow(0, len(values))
+        feature, threshold, decision, count, mean, left, right = zip(*splits, strict=True)
+        return Tree.from_lists(
+            {
+                "split_feature": feature,
+                "split_gain": [self.gain / len(splits)] * len(splits),
+                "threshold": threshold,
+                "decision_type": decision,
+                "left_child": left,
+                "right_child": right,
+                "leaf_value": values.tolist(),
+                **dict.fromkeys(["leaf_weight", "leaf_count"], counts.ravel().tolist()),
+                "internal_value": mean,
+                **dict.fromkeys(["internal_weight", "internal_count"], count),
+                "cat_boundaries": [0],
+                "cat_threshold": [],
+            }
+        )
+
+
+#: A missing value gets a leaf of its own between two splits at the same threshold.
+_MISSING_LEAF = 1
+
+
+def _leaf_order(axis: Axis) -> tuple[IntArray, Array]:
+    """The cells in the order of their leaves, and the thresholds between those."""
+    missing = axis.n_cells - 1
+    if axis.edges is None:
+        # A code below or above those of the levels is an unknown level.
+        cells, edges = np.array([missing, *range(missing), missing]), np.arange(missing + 1) - 0.5
+    else:
+        cells, edges = np.arange(missing), axis.edges
+    return np.insert(cells, _MISSING_LEAF, missing), np.insert(edges, 0, edges[0])
