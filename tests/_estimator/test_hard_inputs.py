@@ -185,10 +185,7 @@ def test_a_large_row_may_have_a_large_total(X):
 
 
 @pytest.mark.parametrize(("family", "value"), [("negative_binomial", 0), ("gamma", 700)])
-def test_a_segment_whose_responses_are_all_the_same(request, fit, X, family, value):
-    if fit is default and family == "negative_binomial":
-        reason = "A size near 0 explains the zeros, so the segment's mean stays high."
-        request.applymarker(pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason))
+def test_a_segment_whose_responses_are_all_the_same(fit, X, family, value):
     segment = X["b"] < 0.3
     predicted = fit(family, X, np.where(segment, value, draw(family, X)), None)
     others = predicted[~segment].mean() * (value == 0)

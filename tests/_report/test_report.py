@@ -132,6 +132,7 @@ HEAVY = {"per_parameter": {"shape": {"fixed": 1.5}}}
         (Exponential(), {}, 60, "has only a density"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The fitted .* no finite mean")
 def test_a_page_says_what_does_not_apply(quick, tmp_path, family, arguments, shape, expected):
     rng = np.random.default_rng(0)
     y = 1 + rng.exponential(size=shape)

@@ -63,7 +63,8 @@ def test_a_density_is_enough_to_fit(data, unit, origin):
     assert own.score(X[4000:], y[4000:]) == pytest.approx(
         built_in.score(X[4000:], y[4000:]), abs=0.03
     )
-    start = own.predict_params(X[:1], n_trees={"centre": 0, "width": 0}).to_numpy()[0]
+    constants = cg.CGBMRegressor(Bell(), n_estimators=0).fit(X[:4000], y[:4000])
+    start = constants.predict_params(X[:1]).to_numpy()[0]
     assert_allclose(start, [y[:4000].mean(), y[:4000].std()], rtol=0, atol=1e-5 * unit)
     with pytest.raises(NotImplementedError, match=r"give it a method scipy\(\)"):
         own.predict_dist(X).ppf(0.5)

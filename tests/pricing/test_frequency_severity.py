@@ -233,7 +233,7 @@ class TestExplanations:
         assert_allclose(explanation.values, table[explanation.feature_names])
         assert_allclose(explanation.base_values, table["base"])
         for label in ("VehBrand", "DrivAge"):
-            assert explanation[:, label].data.tolist() == X[label][:50].tolist()
+            assert explanation[:, label].display_data.tolist() == X[label][:50].tolist()
         own = model.contributions(X[:50], "severity__dispersion").sum(axis=1)
         assert_allclose(np.exp(own), model.predict_params(X[:50])["severity__dispersion"])
         assert model.importance().loc["DrivAge", "severity__mean"] == 0

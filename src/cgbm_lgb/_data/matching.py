@@ -116,7 +116,7 @@ class Match(NamedTuple):
         alone = [own.information for own in self.key if own.pairs <= 2 * self.pairs]
         total = sum(own.information for own in (*self.key, *self.likeness))
         free = sum(own.information * (1 - alike) for own, alike in self.likeness.items())
-        return free / (total - sum(alone) + max(alone, default=0))
+        return free and free / (total - sum(alone) + max(alone, default=0))
 
     def alike_throughout(self) -> int:
         """The number of features in which matching rows are alike, or 0 if any varies freely."""

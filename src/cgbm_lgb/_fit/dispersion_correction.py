@@ -21,8 +21,15 @@ def estimate(
     powers = {"size": -0.5, **family.spreads} if family.discrete else family.spreads
     if not (names := [name for name in on_validation if name in powers]):
         return {}
-    train = Objective.at(family, data.train.rows, boosted.scores)
-    train = train.subset(SpreadFloor(train, boosted.intercepts).rows_above())
+    whole = Objective.at(family, data.train.rows, boosted.scores)
+    train = whole.subset(SpreadFloor(whole, boosted.intercepts).rows_above())
     on_training = intercepts.maximise(train, dict.fromkeys(on_validation, 0.0), list(on_validation))
     gaps = {name: on_validation[name] - on_training[name] for name in names}
-    return {name: gap for name, gap in gaps.items() if gap * powers[name] > 0}
+    gaps = {name: gap for name, gap in gaps.items() if gap * powers[name] > 0}
+    # A gap that costs more than the model has gained comes from a few odd rows, not from overfit.
+    for share in (1, 0.5, 0.25) if gaps else ():
+        for name, shift in on_training.items():
+            whole.set_scores(name, boosted.scores[name] + shift + share * gaps.get(name, 0.0))
+        if whole.loss() < boosted.constant_loss:
+            return {name: share * gap for name, gap in gaps.items()}
+    return {}

@@ -79,6 +79,11 @@ def for_parameters(
     return Constraints(signs, {_CHOICE: record})
 
 
+def _used_labels(model: Model) -> set[str]:
+    terms = (term for own in model.terms.by_parameter.values() for term in own)
+    return {str(model.schema.labels[position]) for term in terms for position in term.features}
+
+
 def warn_unless_shared(parts: Mapping[str, Model]) -> None:
     """Say so if a constraint on one of these named models does not hold for their product."""
     held = {
@@ -86,7 +91,7 @@ def warn_unless_shared(parts: Mapping[str, Model]) -> None:
         for name, part in parts.items()
     }
     for label in dict.fromkeys(label for signs in held.values() for label in signs):
-        users = [name for name, part in parts.items() if label in map(str, part.schema.labels)]
+        users = [name for name, part in parts.items() if label in _used_labels(part)]
         if len({held[name].get(label, 0) for name in users}) > 1:
             warn(
                 f"The monotone constraint on {label!r} does not carry over to the premium, which "

@@ -27,9 +27,8 @@ def stack(
     weights = {name: np.full(len(members), 1 / len(members)) for name in names}
     rows, scores = _on_validation_rows(data, members)
     objective = Objective.at(family, rows, {j: _mixed(scores[j], weights[j]) for j in names})
-    if workers.anywhere(
-        not (kept := SpreadFloor(objective, initial.intercepts).rows_above()).all()
-    ):
+    kept = SpreadFloor(objective, initial.intercepts).rows_above()
+    if has_ties := workers.anywhere(not kept.all()):
         objective, scores = objective.subset(kept), {j: own[:, kept] for j, own in scores.items()}
     # The level of these is estimated again in the end, so it must not decide between members.
     others = [name for name in initial.free if name != names[0]]
@@ -46,7 +45,9 @@ def stack(
 
     for name in reversed(others):
         own = config.parameters[name]
-        if name in learnt and (own.automatic or (own.patience and name in family.tail_parameters)):
+        judged = own.automatic or (own.patience and name in family.tail_parameters)
+        # Rows with tied responses are evidence enough that the spread varies.
+        if judged and name in learnt and not (has_ties and name in family.spreads):
             constant, start = objective.subset(slice(None)), initial.intercepts[name]
             level = workers.mean(objective.scores[name] - constant.constant_scores(name, start))
             constant.set_scores(name, constant.constant_scores(name, start + level))

@@ -61,7 +61,9 @@ class Table(Term):
     def shap_values(self, matrix: Array, n_jobs: int | None) -> tuple[Array, float]:
         if len(self.axes) > 1:
             return super().shap_values(matrix, n_jobs)
-        mean, values = np.average(self.values, weights=self.counts), np.zeros(matrix.shape[::-1])
+        # As in its tree, where each further leaf of a cell has one row.
+        rows = self.counts + np.bincount(_leaf_order(self.axes[0])[0]) - 1
+        mean, values = np.average(self.values, weights=rows), np.zeros(matrix.shape[::-1])
         values[self.axes[0].feature] = self.predict(matrix) - mean
         return values, float(mean)
 

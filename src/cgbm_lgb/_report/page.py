@@ -200,10 +200,11 @@ class Page:
 
     def _without_trees(self) -> tuple[str, Any]:
         data = self.data
-        if list(self.parts) != [""]:
+        part = self.parts.get("")
+        # Without its trees, a model with smooth terms would be a rival and not a baseline.
+        if part is None or any(part.fit_summary_.get("degrees_of_freedom", {}).values()):
             rate = data.rows.weights @ data.rows.y / data.volume.sum()
             return "flat rate", np.multiply.outer(data.rows.units, rate)
-        part = self.parts[""]
         values = part.predict_params(data.frame, n_trees=dict.fromkeys(part.n_trees_, 0))
         start = part.family_.distribution(exposure=data.rows.exposure, **values)
         return "without trees", replace(data, ground_up=start)[np.arange(len(data.rows))]

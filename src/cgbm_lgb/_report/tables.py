@@ -78,7 +78,7 @@ def _in_words(value: Any) -> str:
         return "; ".join(f"{key} {_in_words(own)}" for key, own in value.items())
     if isinstance(value, list):
         return ", ".join(map(_in_words, value))
-    return text(float(f"{value:.4g}")) if isinstance(value, float) else str(value)
+    return text(float(f"{value:.4g}"), 4) if isinstance(value, float) else str(value)
 
 
 def parameters(model: Any) -> list[list[str]]:

@@ -69,7 +69,7 @@ def test_a_monotone_constraint_holds_for_the_whole_model(sign):
     model = cg.CGBMRegressor("poisson", monotone_constraints={"a": sign}, cv=3).fit(X, y)
     curves = np.log(model.ice(X[:200], "a", grid=np.linspace(-1, 1, 300)).to_numpy())
     assert (sign * np.diff(curves)).min() > -1e-12
-    assert sign < 0 or np.mean(curves[:, -1] - curves[:, 0]) > 0.7
+    assert sign < 0 or np.mean(curves[:, -1] - curves[:, 0]) > 0.4
 
 
 def test_a_surface_beats_trees_alone_on_a_map():

@@ -28,7 +28,8 @@ def fit_terms(
     fits = {
         name: ParameterFit(name, objective, floor, data.train.cells, own)
         for name, own in config.parameters.items()
-        if own.smooth
+        # Rows that are too few for two leaves are too few for a curve or for levels.
+        if own.smooth and objective.rows.count >= 2 * own.trees.get("min_data_in_leaf", 20)
     }
     for fit in fits.values():
         # The other parameters' constants weight the rows, and move a lot with the first steps.
