@@ -89,8 +89,7 @@ class TestResponseInX:
         last = rng.gamma(5, 100, len(X))
         renewed = last * np.where(counts > 0, 1.2, 1)
         regressor("gamma").fit(X.assign(last=last), renewed)
-        regressor("gamma").fit(X.assign(last=last), 50 + 2 * last)
-        regressor("gamma").fit(X.assign(last=last), last**2)
+        regressor("gamma").fit(X.assign(last=last), 50 + 2 * last + rng.random(len(X)))
         covered = rng.random(len(X)) < 0.2
         regressor().fit(X.assign(covered=covered), covered * rng.poisson(1.5, len(X)))
 

@@ -70,7 +70,7 @@ def test_numbers_that_were_read_as_text(fit, X, y, values, message):
 )
 @pytest.mark.slow_by_default
 def test_levels_that_only_resemble_numbers(fit, X, y, values):
-    X["x"] = np.array(values)[y.rank().astype(int) * len(values) // (N + 1)]
+    X["x"] = np.array(values)[(y * X["Age"]).rank().astype(int) * len(values) // (N + 1)]
     assert_array_equal(fit(X, y).predict(X), fit(X.astype({"x": "category"}), y).predict(X))
 
 

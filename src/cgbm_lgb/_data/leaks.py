@@ -20,6 +20,8 @@ _SAMPLE = 2000
 _LEAST_ROWS, _LEAST_CLAIMS = 50, 10
 #: A copy may be off by this share of a typical value, as after rounding.
 _ROUNDING = 0.005
+#: Whether a cut lies in a gap of the responses is judged by so many of them on either side.
+_NEIGHBOURS = 20
 
 
 def check_features(
@@ -85,22 +87,37 @@ def _leaks(
     strides = [len(sides[k]) / max(len(samples[k]), 1) for k in (0, 1)]
     stands_for = np.where(y == 0, *strides)
     differs, tables = np.ones((len(features), len(forms))), np.zeros((len(features), 4))
+    # For each way to follow the order of y: the workers that find it, and those that refute it.
+    votes = np.zeros((len(features), 1 + len(forms), 2))
+    ranked = [_claims_in_order(y, form) for form in forms.values()]
     for k, label in enumerate(features):
         values = _sample(frame, label, chosen)
         if frames.holds_numbers(values):
             x = np.nan_to_num(frames.numbers(values, ""), nan=0.0, posinf=0.0, neginf=0.0)
             differs[k] = [not _is_multiple(x, form) for form in forms.values()]
+            votes[k, 0] = _vote(_numbers_sorted_rows(x, y))
+        with suppress(TypeError):
+            votes[k, 1:] = [_vote(_follows_order(values, *own)) for own in ranked]
         if zeros_by_chance:
             with suppress(TypeError):  # Values that cannot be compared get their own error later.
                 tables[k] = _against_claims(values, y != 0, stands_for)
     differs, tables = workers.allreduce_sum(differs), workers.allreduce_sum(tables)
+    votes = workers.allreduce_sum(votes)
+    in_order = (votes[..., 0] > 0) & (votes[..., 1] == 0)
 
     found = {}
-    for label, own, table in zip(features, differs, tables, strict=True):
+    for label, own, table, (numbers_rows, *follows) in zip(
+        features, differs, tables, in_order, strict=True
+    ):
         if not own.all():
             found[label] = f"it is {[*forms][own.argmin()]}, or a multiple of that"
         elif zeros_by_chance and _marks_claims(table, n_zeros + n_claims):
             found[label] = "it tells the rows with a claim from those without"
+        elif numbers_rows:
+            found[label] = "it is in the order of y, as a policy number is in a table sorted by y"
+        elif any(follows):
+            name = [*forms][follows.index(True)]
+            found[label] = f"it follows {name} without exception, as a log or bands of that do"
     return found
 
 
@@ -127,6 +144,74 @@ def _is_multiple(x: Array, y: Array) -> bool:
     if len(x) > 1 and not error < _ROUNDING * spread:
         return False
     return bool(error <= _ROUNDING * np.median(np.abs(x[x != 0])))
+
+
+def _vote(found: bool | None) -> tuple[bool, bool]:
+    """For and against. None is from too few rows to tell."""
+    return found is True, found is False
+
+
+def _numbers_sorted_rows(x: Array, y: Array) -> bool | None:
+    """Whether these are serial numbers, given after sorting by y, or by y within a few blocks."""
+    if (x % 1).any() or len(np.unique(x)) < len(x):
+        return False
+    shares = np.unique(y, return_counts=True)[1] / max(len(y), 1)
+    # In a random order, y would fall so often from one row to the next, and rise as often.
+    if (by_chance := len(y) * (1 - shares @ shares) / 2) < 2 * _LEAST_CLAIMS:
+        return None
+    steps = np.diff(y[np.argsort(x)])
+    return bool(min((steps < 0).sum(), (steps > 0).sum()) < by_chance / 20)
+
+
+def _claims_in_order(y: Array, form: Array) -> tuple[IntArray, Array]:
+    """The rows with a claim, sorted by one form of y, and that form. No rows if y has few values.
+
+    A count over the exposure is mostly one over the exposure, which an honest feature may follow.
+    """
+    rows = np.flatnonzero((y != 0) & (len(np.unique(y)) >= _LEAST_ROWS))
+    rows = rows[np.argsort(form[rows], kind="stable")]
+    return rows, form[rows]
+
+
+def _follows_order(values: pd.Series, rows: IntArray, y: Array) -> bool | None:
+    """Whether a column is a monotone function of the sorted y, or names its bands.
+
+    One exception clears it, since last year's premium can have any rank correlation short of 1.
+    """
+    if not len(rows):
+        return None
+    numeric = frames.holds_numbers(values)
+    x = frames.numbers(values, "") if numeric else pd.factorize(values)[0].astype(float)
+    x = x[rows]
+    known = ~np.isnan(x) if numeric else x >= 0
+    x, y = x[known], y[known]
+    if (n_responses := len(np.unique(y))) < _LEAST_ROWS:
+        return None
+    if not numeric:
+        x = pd.factorize(x)[0]
+        # A level for each response would be in any order.
+        if x.max() > n_responses / 5:
+            return False
+    for signed in (x, -x):
+        # Rounding can tie responses whose logs differ.
+        own = signed[np.lexsort((signed, y))]
+        if (own[1:] >= own[:-1]).all():
+            return _cuts_through(y, np.flatnonzero(own[1:] > own[:-1]))
+    return False
+
+
+def _cuts_through(y: Array, cuts: IntArray) -> bool:
+    """Whether the sorted y runs on across these cuts. Honest segments that never meet leave gaps.
+
+    One cut says too little: two such segments could nearly touch by chance.
+    """
+    if len(cuts) < 2:
+        return False
+    low, high = (cuts - _NEIGHBOURS).clip(0), (cuts + 1 + _NEIGHBOURS).clip(max=len(y) - 1)
+    usual = (y[high] - y[low]) / (high - low)
+    # Rounded amounts lie at least this far apart, however dense they are.
+    step = np.diff(np.unique(y)).min()
+    return bool(np.mean(y[cuts + 1] - y[cuts] <= 3 * np.maximum(usual, step)) >= 0.5)
 
 
 def _against_claims(values: pd.Series, claim: Mask, stands_for: Array) -> list[float]:

@@ -82,17 +82,33 @@ def find(
             "identifier and is no feature. Name it in groups= to confirm that. If it is a rating "
             "factor, name it in categorical_feature."
         )
+    serial = [
+        own.labels[0]
+        for own in columns
+        if own.labels[0] not in identifiers and _is_serial_number(frame, own, rows.count)
+    ]
+    for label in serial:
+        warn(
+            f"Column {label!r} has another whole number in each of "
+            f"{messages.count_rows(rows.count)}, or nearly, and the name of a policy number. So it "
+            "is taken for an identifier and is no feature. If it is a rating factor, rename it."
+        )
+    if identifiers or serial:
+        named = named._replace(identifiers=[*identifiers, *serial])
     if named.groups is not None:
-        return named._replace(identifiers=identifiers)
+        return named
     if identifiers:
-        return Repeats(_by_column(frame, identifiers[0]), f"column {identifiers[0]!r}", identifiers)
+        groups = _by_column(frame, identifiers[0])
+        return named._replace(groups=groups, source=f"column {identifiers[0]!r}")
+    columns = [own for own in columns if own.labels[0] not in serial]
     outcomes = [
         _Values((), values, True, 0)
         for values in (*np.atleast_2d(rows.y.T), rows.exposure)
         if values is not None
     ]
     if key := _find_key(columns, outcomes, rows.count):
-        return Repeats(_by_key(key, columns, outcomes), _described(key, features))
+        source = _described(key, [own.labels[0] for own in columns])
+        return named._replace(groups=_by_key(key, columns, outcomes), source=source)
     return named
 
 
@@ -155,6 +171,21 @@ def _is_identifier(
     close = np.mean(np.diff(np.unique(own.values)) == 1)
     likeness = [*found.likeness.values(), *[1.0] * (len(found.key) - 1)]
     return bool(close > 0.1 and 1 - np.quantile(likeness, 0.75) < close / 10)
+
+
+def _is_serial_number(frame: pd.DataFrame, column: _Values, n_rows: int) -> bool:
+    """Whether a column is a policy number that hardly repeats. New business lies beyond its range.
+
+    Only the name tells it from a day's number. As text it is harmless: a new level has no effect.
+    """
+    label = column.labels[0]
+    if not (column.ordered and _POLICY_NUMBER.fullmatch(str(label))):
+        return False
+    if column.n_distinct < max(0.9 * n_rows, LEAST_REPEATS):
+        return False
+    if holds_levels(frames.without_arrow(frame[label])):
+        return False
+    return not workers.anywhere((column.values > np.floor(column.values)).any())
 
 
 def _find_key(
