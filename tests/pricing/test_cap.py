@@ -91,12 +91,14 @@ def test_recalibration_and_a_file_keep_the_load_above_the_cap(capped, tmp_path):
 
 
 @pytest.mark.parametrize("severity", ["gamma", "inverse_gaussian"])
-def test_on_totals_the_limit_gives_the_capped_averages(severity):
+def test_on_totals_the_limit_gives_less_than_the_capped_averages(severity):
     X, counts, claims = book(2)
     totals = np.bincount(claims.index, claims, len(X))
     model = estimator(severity).fit(X, np.column_stack([counts, totals]))
     assert model.predict(X).sum() == pytest.approx(totals.sum())
-    assert model.predict(X, limit=CAP).sum() == pytest.approx(totals.clip(max=CAP * counts).sum())
+    # These claims are lognormal, so gamma shares of a total leave a little too much below the cap.
+    limited = model.predict(X, limit=CAP).sum()
+    assert claims.clip(upper=CAP).sum() < limited < 0.98 * totals.clip(max=CAP * counts).sum()
 
 
 def test_a_cap_above_every_claim_changes_nothing():

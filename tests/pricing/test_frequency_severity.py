@@ -65,7 +65,7 @@ def test_a_cap_tames_one_enormous_claim_and_spreads_its_cost(pair, priced, X, Y)
     Y.loc[Y.index[Y["ClaimNb"] == 1][0], "ClaimTotal"] = 1e9
     model = pair(cap=20_000).fit(X, Y)
     capped = np.minimum(Y["ClaimTotal"], 20_000 * Y["ClaimNb"]).sum()
-    assert model.large_loss_load_ == pytest.approx(Y["ClaimTotal"].sum() / capped - 1)
+    assert model.large_loss_load_ == pytest.approx(Y["ClaimTotal"].sum() / capped - 1, 0.01)
     assert model.predict(X).sum() == pytest.approx(Y["ClaimTotal"].sum())
     assert np.log(model.predict(X) / priced.predict(X)).std() < 0.1
     unbalanced = pair(cap=20_000, balance=False).fit(X, Y)

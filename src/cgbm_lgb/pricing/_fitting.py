@@ -167,7 +167,18 @@ def _estimate(
     ratio = _observed_over_expected(severity, claim, seen, replace(experience, policies=frame))
     large = None
     if cap is not None and load > 0 and np.isfinite(claim.mean()).all():
-        large = _large_claims.fit(cap, *experience.average_claims())
+        sizes, numbers = experience.average_claims()
+        if not experience.single:
+            sizes, numbers = _large_claims.within_totals(
+                cap,
+                experience.amounts.to_numpy(),
+                experience.claims[NUMBER].to_numpy(),
+                weights,
+                one_claim(severity, experience.claims).mean(),
+            )
+            # More of the single claims lies above the cap than of their averages.
+            load = observed / (observed - float(numbers @ (sizes - cap))) - 1
+        large = _large_claims.fit(cap, sizes, numbers)
     return FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio, large)
 
 

@@ -54,7 +54,8 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
     cap : float
         Fit the severity to claims capped at this amount, and load every premium in proportion for
         what was cut off. The load lies above the cap, so a limit at the cap leaves it out. On
-        totals, each policy's average claim is capped.
+        totals, the severity learns from each policy's capped average claim, and the load is what
+        the single claims within those totals are expected to have above the cap.
     amount, key : column
         In the table ``claims``: the amount, and the column, or list of columns, that links a claim
         to its row of X. They are needed only where the table leaves a doubt.

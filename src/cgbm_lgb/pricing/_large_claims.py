@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import warn
@@ -28,6 +28,8 @@ _EM_STEPS = 200
 _MOST_LARGE = 0.999
 #: Steps towards the scale of the body. The means are exact after any number of them.
 _SCALE_STEPS = 6
+#: The points that stand for the large claims within one total, and the most within all totals.
+_POINTS, _MOST_POINTS = 16, 1000
 
 #: Each row's values beside the severity's parameters. No parameter can have such a name.
 _DERIVED = _MEAN, _SCALE, _BEYOND, _CHANCE, _EXCESS = (
@@ -79,6 +81,43 @@ def check_cap(cap: float, amounts: Array, numbers: Array) -> None:
         raise ValueError(message)
     if share > (0.2 if likely_quantile else 0.5):
         warn(message)
+
+
+def within_totals(
+    cap: float, totals: Array, numbers: Array, weights: Array, means: Array
+) -> tuple[Array, Array]:
+    """The claims above the cap that these totals hold: amounts, and how many to expect of each.
+
+    An average hides them. But among ``n`` gamma claims of shape ``a``, one claim's share of the
+    total is beta with ``a`` and ``(n - 1) a``, whatever the total. ``means`` are those of a claim.
+    """
+    large = (totals > cap) & (weights > 0)
+    single, several = large & (numbers <= 1), large & (numbers > 1)
+    if not several.any():
+        return totals[single], weights[single]
+    paid = (totals > 0) & (weights > 0)
+    a = _gamma_shape((totals / numbers / means)[paid], numbers[paid], weights[paid])
+    total, n, weight = (own[several, None] for own in (totals, numbers, weights))
+    # One minus the share is beta too, and its small quantiles are the more accurate.
+    chance = special.betainc((n - 1) * a, a, 1 - cap / total)
+    nodes, spans = np.polynomial.legendre.leggauss(_POINTS)
+    amounts = total * (1 - special.betaincinv((n - 1) * a, a, chance * (nodes + 1) / 2))
+    amounts, expected = amounts.clip(cap).ravel(), (weight * n * chance * spans / 2).ravel()
+    # Close amounts are pooled at their mean, so that the tail is fitted quickly.
+    bands = np.geomspace(cap, total.max(), _MOST_POINTS).searchsorted(amounts)
+    sums, counts = np.bincount(bands, expected * amounts), np.bincount(bands, expected)
+    pooled = sums[counts > 0] / counts[counts > 0]
+    return np.append(totals[single], pooled), np.append(weights[single], counts[counts > 0])
+
+
+def _gamma_shape(ratios: Array, numbers: Array, weights: Array) -> float:
+    """By maximum likelihood, from averages over their means. The severity's is of capped ones."""
+
+    def loss(log_shape: float) -> float:
+        shapes = numbers * np.exp(log_shape)
+        return -weights @ (shapes * (np.log(shapes * ratios) - ratios) - special.gammaln(shapes))
+
+    return float(np.exp(optimize.minimize_scalar(loss, bounds=(-5, 10), method="bounded").x))
 
 
 def fit(cap: float, amounts: Array, weights: Array) -> LargeClaims | None:
