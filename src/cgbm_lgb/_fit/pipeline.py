@@ -1,5 +1,6 @@
 """A fit from end to end."""
 
+from cgbm_lgb._fit import misread_weights
 from cgbm_lgb._fit.loop import checkpoints
 from cgbm_lgb._fit.steps.boost import boost
 from cgbm_lgb._fit.steps.calibrate import calibrate
@@ -16,5 +17,6 @@ def fit_model(inputs: Inputs) -> Model:
     selected = select(data, config, initial)
     boosted = boost(data, config, initial, selected)
     model = calibrate(data, config, initial, selected, boosted)
+    misread_weights.warn_if_exposures(data, initial, boosted)
     checkpoints.clear(config.checkpoints)
     return model
