@@ -12,6 +12,7 @@ from cgbm_lgb._utils.messages import extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.legend import Legend
     from matplotlib.text import Text
 
 #: One colour for each role, in all plots. They stay apart in grey and for the colour-blind.
@@ -46,6 +47,14 @@ def finish(ax: Axes, x: object, y: object, legend: str | None = "best") -> Axes:
         texts += ax.legend(**style, handlelength=1.4, columnspacing=1.2).get_texts()
     keep_as_text(texts)
     return ax
+
+
+def make_room(ax: Axes, legend: Legend) -> None:
+    """Narrow the axes by a legend on their right, unless the figure has a layout that does so."""
+    if ax.figure.figure.get_layout_engine() is None:
+        box = ax.get_position()
+        share = (legend.get_window_extent().x1 - ax.bbox.x1) / ax.bbox.width
+        ax.set_position(box.shrunk(max(1 - share, 0.3), 1))
 
 
 def name_ticks(ax: Axes, labels: Iterable[object], axis: str = "x") -> None:

@@ -121,6 +121,7 @@ def two_way(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         for text, label in zip(legend.get_texts(), values.columns, strict=True):
             text.set_text(label)
         _canvas.keep_as_text([legend.get_title(), *legend.get_texts()])
+        _canvas.make_room(ax, legend)
     else:
         _colour_cells(ax, values, log, what)
         _canvas.name_ticks(ax, values.columns, "y")
