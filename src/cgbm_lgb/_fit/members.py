@@ -21,12 +21,14 @@ class _Kind(NamedTuple):
     #: The data say less about the other parameters than about the first, so they get less depth.
     first_depth: int
     other_depth: int
+    #: A factor on the learning rate. Weak trees need so many rounds that longer steps cost nothing.
+    pace: float = 1.0
 
 
 _KINDS = {
     "curves and random trees": _Kind(True, True, 5, 3),
     "greedy trees": _Kind(False, False, 4, 2),
-    "shallow random trees": _Kind(False, True, 3, 2),
+    "shallow random trees": _Kind(False, True, 3, 2, 1.5),
 }
 
 #: Trees cannot shrink a level by its size. So they leave a factor to credibility if it has over
@@ -51,6 +53,8 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
             depth = kind.other_depth if position else kind.first_depth
             settings = {} if own.given & {"max_depth", "num_leaves"} else _of_depth(depth)
             settings |= {} if "extra_trees" in own.given else {"extra_trees": kind.extra_trees}
+            if "learning_rate" not in own.given and not position:
+                settings["learning_rate"] = round(kind.pace * own.trees["learning_rate"], 6)
             if own.automatic and own.max_rounds:
                 own = replace(
                     own, curves=kind.curves or not has_curves, trees={**own.trees, **settings}

@@ -5,7 +5,7 @@ from typing import Any
 from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, Member, TrainingData
 
 #: The settings of the trees whose defaults depend on the member or on the data.
-_TREE_SETTINGS = ("max_depth", "num_leaves", "extra_trees", "lambda_l2")
+_TREE_SETTINGS = ("max_depth", "num_leaves", "extra_trees", "learning_rate", "lambda_l2")
 
 
 def of_fit(
