@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import subprocess
@@ -31,6 +32,7 @@ def trees(monkeypatch):
 
 
 SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "extra_trees": True}
+DEFAULT = {"smooth": "auto", "average": "auto"}
 
 
 @pytest.mark.parametrize(
@@ -40,19 +42,24 @@ SAMPLING = {"subsample": 0.7, "subsample_freq": 3, "colsample_bynode": 0.5, "ext
         {"stopping": "shared", "cycle": "simultaneous"},
         {"early_stopping_rounds": None, "n_estimators": 90, "update": "line_search"},
         {"distribution": "tweedie", "cv": 0.3},
-        {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
         SAMPLING,
+        DEFAULT,
+        DEFAULT | {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
     ],
 )
 def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_path, arguments):
     X, y = X[:1500], y[:1500] * (1 + np.arange(1500) % 7 / 5 * ("distribution" in arguments))
     common = {"exposure": "Exposure", "early_stopping_rounds": 30, "cv": 2, "learning_rate": 0.05}
-    model = cg.CGBMRegressor("negative_binomial", **common).set_params(**arguments)
+    model = cg.CGBMRegressor("negative_binomial", smooth=False, average=False, **common)
+    model.set_params(**arguments)
     plain = clone(model).fit(X, y).predict_params(X)
     trees["grown"] = 0
     whole = clone(model.set_params(checkpoint=tmp_path)).fit(X, y)
     total = trees["grown"]
     assert arguments is SAMPLING or whole.predict_params(X).equals(plain)
+    if arguments is DEFAULT:
+        assert whole.fit_summary_["degrees_of_freedom"]["mean"]
+        assert whole.history_["round"].max() > 50
 
     for share in (0.6, 0.99):
         trees.update(grown=0, limit=int(share * total))
@@ -61,6 +68,7 @@ def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_pa
         trees.update(grown=0, limit=np.inf)
         assert model.fit(X, y).predict_params(X).equals(whole.predict_params(X))
         assert model.history_.equals(whole.history_)
+        assert model.fit_summary_ == whole.fit_summary_
         # At most 50 rounds are repeated, of two parameters on two folds.
         assert trees["grown"] <= min((1 - share) * total + 201, total - 50)
         assert not list(tmp_path.iterdir())
@@ -97,23 +105,31 @@ def test_a_checkpoint_that_cannot_be_written_does_not_end_the_fit(
 
 
 KILLED = """
-import os, signal, sys
+import json, os, signal, sys
 import cgbm_lgb as cg
 from cgbm_lgb._utils import files
 
 replace = files.replace
 files.replace = lambda *arguments: (replace(*arguments), os.kill(os.getpid(), signal.SIGKILL))
 rows = cg.datasets.simulate_motor(2000).policies
-model = cg.CGBMRegressor("poisson", features=["DrivAge", "Region"], early_stopping_rounds=None)
-model.set_params(checkpoint=sys.argv[1]).fit(rows, rows["ClaimNb"])
+cg.CGBMRegressor(**json.loads(sys.argv[2]), checkpoint=sys.argv[1]).fit(rows, rows["ClaimNb"])
 """
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
 def test_a_killed_process_is_resumed_in_another(trees, tmp_path):
-    assert subprocess.run([sys.executable, "-c", KILLED, tmp_path]).returncode == -signal.SIGKILL
-    rows = cg.datasets.simulate_motor(2000).policies
-    model = cg.CGBMRegressor("poisson", features=["DrivAge", "Region"], early_stopping_rounds=None)
-    resumed = clone(model).set_params(checkpoint=tmp_path).fit(rows, rows["ClaimNb"])
-    assert trees["grown"] == 50
-    assert_array_equal(resumed.predict(rows), model.fit(rows, rows["ClaimNb"]).predict(rows))
+    """With many settings, so that the processes would hardly agree on the order of a set."""
+    arguments = {"distribution": "poisson", "features": ["DrivAge", "Region"], "cv": 2}
+    arguments |= {"early_stopping_rounds": 60, "learning_rate": 0.2, "max_depth": 2}
+    arguments |= {"n_estimators": 300, "lambda_l2": 100, "max_bin": 50, "min_data_in_leaf": 30}
+    child = subprocess.run(
+        [sys.executable, "-c", KILLED, tmp_path, json.dumps(arguments)],
+        env=os.environ | {"PYTHONHASHSEED": "random"},
+    )
+    assert child.returncode == -signal.SIGKILL
+    rows, model = cg.datasets.simulate_motor(2000).policies, cg.CGBMRegressor(**arguments)
+    whole = model.fit(rows, rows["ClaimNb"]).predict(rows)
+    total, trees["grown"] = trees["grown"], 0
+    model.set_params(checkpoint=tmp_path).fit(rows, rows["ClaimNb"])
+    assert trees["grown"] == total - 2 * 50
+    assert_array_equal(model.predict(rows), whole)

@@ -7,13 +7,14 @@ import time
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._fit.config import FitConfig
+from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.results import InitialValues
 from cgbm_lgb._model.trees import Tree
@@ -63,6 +64,9 @@ def _digest(identity: Iterable[object]) -> str:
     for part in identity:
         if isinstance(part, pd.DataFrame):
             part = pd.util.hash_pandas_object(part, index=False).to_numpy()
+        elif isinstance(part, ParameterConfig):
+            # A set of names has another order in each process.
+            part = replace(part, given=frozenset()), sorted(part.given)
         digest.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
     return digest.hexdigest()[:32]
 
