@@ -41,7 +41,8 @@ def test_cv_of_a_distribution_ends_at_the_estimators_stopping_times(X, y):
     results = cg.cv(COUNTS | {"early_stopping": 5}, frequencies(X, y), 500, folds=folds)
     estimator = cg.CGBMRegressor(
         "negative_binomial", exposure="Exposure", early_stopping_rounds=5, cv=folds
-    ).fit(X, y)
+    )
+    estimator.set_params(smooth=False, average=False).fit(X, y)
     last = pd.DataFrame(results).iloc[-1]
     assert {name: last[f"rounds {name}"] for name in ("mean", "size")} == estimator.n_trees_
     assert last["valid nll-mean"] < results["valid nll-mean"][0]

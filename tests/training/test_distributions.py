@@ -37,7 +37,8 @@ def test_early_stopping_stops_each_parameter_alone(X, y, freed):
     ours = cg.train(params, learn, 500, valid_sets=[learn, valid], callbacks=callbacks)
     estimator = cg.CGBMRegressor(
         "negative_binomial", exposure="Exposure", early_stopping_rounds=10, balance=False
-    ).fit(X[:4000], y[:4000], X_val=X[4000:], y_val=y[4000:])
+    ).set_params(smooth=False, average=False)
+    estimator.fit(X[:4000], y[:4000], X_val=X[4000:], y_val=y[4000:])
     assert ours.n_trees_ == estimator.n_trees_
     assert ours.best_iteration == max(ours.n_trees_.values()) > min(ours.n_trees_.values())
     assert_allclose(ours.predict_params(X), estimator.predict_params(X), rtol=1e-5)
@@ -48,6 +49,22 @@ def test_early_stopping_stops_each_parameter_alone(X, y, freed):
     assert record["valid_1"]["l2"][0] == pytest.approx(error, rel=1e-6)
     final = -estimator.predict_dist(new, n_trees={}).logpdf(y[4000:]).mean()
     assert ours.best_score["valid_1"]["nll"] == pytest.approx(final, rel=1e-6)
+
+
+@pytest.mark.parametrize("freed", [False, True])
+def test_the_spread_is_judged_on_the_validation_rows_whatever_their_number(X, y, freed):
+    """They outnumber the training rows here, and one of each has no exposure."""
+    X = X.drop(columns="Area")
+    X.loc[y.index[y == 0][[0, -1]], "Exposure"] = 0.0
+    learn, valid = frequencies(X[:2000], y[:2000]), frequencies(X[2000:], y[2000:])
+    if freed:
+        lgb.train({"objective": "poisson", **QUIET}, learn, 1, valid_sets=[valid])
+    stopping = {"learning_rate": 0.3, "early_stopping_rounds": 3}
+    ours = cg.train(COUNTS | stopping, learn, 500, valid_sets=[valid])
+    estimator = cg.CGBMRegressor("negative_binomial", exposure="Exposure", **stopping)
+    estimator.set_params(smooth=False, average=False)
+    estimator.fit(X[:2000], y[:2000], X_val=X[2000:], y_val=y[2000:])
+    assert_allclose(ours.predict_params(X), estimator.predict_params(X), rtol=1e-4)
 
 
 def test_a_callback_can_stop_a_distribution_at_an_earlier_round(X, y):

@@ -188,4 +188,5 @@ def _copy(request: Request, split: Split) -> Split:
     copy = split.subset(np.flatnonzero(counted(request, split.rows)))
     for dataset in copy.bins.datasets.values():
         dataset.categorical_feature = "auto"  # Rows binned like these have no names to look up.
-    return copy._replace(order=slice(None))
+    # It is a table in its own right, and not a side of the training rows.
+    return copy._replace(order=slice(None), positions=None)
