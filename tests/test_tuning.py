@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import ShuffleSplit
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_score
 
 import cgbm_lgb as cg
 
@@ -34,24 +34,40 @@ def test_a_search_finds_each_parameters_own_setting():
     assert estimator.per_parameter is None
 
 
-def test_the_loss_of_a_trial_is_the_score_on_its_validation_rows():
+@pytest.mark.parametrize("average", ["auto", 2, False])
+def test_the_loss_of_a_trial_is_the_score_on_its_validation_rows(average):
     validation = {"X_val": TEST[0], "y_val": TEST[1]}
     estimator = cg.CGBMRegressor(learning_rate=0.3, per_parameter={"mean": {"num_leaves": 9}})
-    model, trials = cg.tuning.tune(estimator, *LEARN, n_trials=4, **validation)
-    assert len(trials) == 4
-    assert trials["loss"].min() == pytest.approx(-model.score(*TEST))
+    estimator.set_params(average=average, early_stopping_rounds=5)
+    model, trials = cg.tuning.tune(estimator, *LEARN, n_trials=3, **validation)
+    assert len(trials) == 3
+    assert trials["loss"].min() == pytest.approx(-model.score(*TEST), rel=1e-10)
     assert {"mean__lambda_l2", "sigma__max_depth"} <= set(trials)
     assert not {"mean__max_depth", "sigma__learning_rate"} & set(trials)
 
 
+@pytest.mark.parametrize("n_folds", [1, 2])
+def test_on_folds_it_is_the_score_of_each_folds_balanced_model(n_folds):
+    features = X.round(1)[:2000]  # Few enough values that every fold has the same bins.
+    amounts = np.random.default_rng(0).gamma(1, np.exp(2.0 * (features["a"] > 0)))
+    folds = list(KFold(2).split(features))[:n_folds]
+    estimator = cg.CGBMRegressor("gamma", n_estimators=3, early_stopping_rounds=None)
+    estimator.set_params(min_data_in_bin=1, max_depth=1)
+    scores = cross_val_score(estimator, features, amounts, cv=folds)
+    trials = cg.tuning.tune(estimator.set_params(cv=folds), features, amounts, n_trials=1).trials
+    assert trials["loss"][0] == pytest.approx(-scores.mean())
+
+
 def test_hopeless_trials_are_pruned():
-    estimator = cg.CGBMRegressor(max_depth=4, cv=0.3)
+    estimator = cg.CGBMRegressor(max_depth=4, learning_rate=0.3, cv=0.3)
     _, trials = cg.tuning.tune(estimator, *LEARN, n_trials=3, space={"learning_rate": [0.001]})
     assert trials["state"].tolist() == ["complete", "pruned", "pruned"]
 
 
 def test_the_time_budget_ends_the_search():
-    model, trials = cg.tuning.tune(cg.CGBMRegressor(cv=0.3), *LEARN, timeout=1e-6)
+    model, trials = cg.tuning.tune(
+        cg.CGBMRegressor(cv=0.3, learning_rate=0.5), *LEARN, timeout=1e-6
+    )
     assert len(trials) == 1
     assert model.per_parameter is None
 
@@ -79,10 +95,12 @@ def test_trials_share_their_rows_but_not_their_family():
     assert trials["loss"].nunique() == 2
 
 
-def test_a_trial_with_stages_runs_to_its_end():
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_trial_is_not_pruned_for_its_later_members():
+    """Those start without the curve, so at a low learning rate they are far behind for long."""
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))
-    y = 3.0 * (X[:, 0] * X[:, 1] > 0) + rng.normal(size=1000)
-    model = cg.CGBMRegressor(cv=0.3, per_parameter={"sigma": {"n_estimators": 0}})
-    trials = cg.tuning.tune(model, X, y, n_trials=2, space={"learning_rate": [0.05]}).trials
+    y = X[:, 0] + rng.normal(size=1000)
+    model = cg.CGBMRegressor(cv=0.3, n_estimators=60, per_parameter={"sigma": {"n_estimators": 0}})
+    trials = cg.tuning.tune(model, X, y, n_trials=2, space={"learning_rate": [0.005]}).trials
     assert trials["state"].tolist() == ["complete", "complete"]

@@ -17,7 +17,10 @@ from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop import early_stopping
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Callback
-from cgbm_lgb._fit.results import InitialValues, TrainingData
+from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import CVResult, InitialValues, Split, TrainingData
+from cgbm_lgb._fit.steps.boost import boost, one_fold
+from cgbm_lgb._fit.steps.calibrate import calibrate
 from cgbm_lgb._fit.steps.initialise import initial_values, initialise
 from cgbm_lgb._fit.steps.prepare import Inputs, prepare_splits, with_folds, with_validation
 from cgbm_lgb._fit.steps.select import select
@@ -231,10 +234,34 @@ class _Pruner(Callback):
 def _loss(
     data: TrainingData, config: FitConfig, initial: InitialValues, trial: Any, pruner: _Pruner
 ) -> float:
-    """The validation loss of the weighted members, with each spread at its best level."""
+    """The validation loss of the finished models, with their final intercepts."""
     selected = select(data, config, initial, pruner)
     trial.set_user_attr("rounds", selected.rounds)
-    return selected.loss
+    # The user's validation rows judge the average of all fits. A fold's rows judge its own model.
+    sides = [splits[1] for splits in data.folds]
+    if sides[0].positions is None:
+        return _finished(data, config, initial, selected, sides[0]).loss()
+    folds = (one_fold(data, initial, selected, k) for k in range(len(sides)))
+    return early_stopping.pooled_loss(
+        [
+            _finished(own, config, start, chosen, side)
+            for (own, start, chosen), side in zip(folds, sides, strict=True)
+        ]
+    )
+
+
+def _finished(
+    data: TrainingData, config: FitConfig, initial: InitialValues, selected: CVResult, side: Split
+) -> Objective:
+    """The members' validation rows, at the scores of the model that a fit would make of them."""
+    model = calibrate(data, config, initial, selected, boost(data, config, initial, selected))
+    objective = Objective(initial.family, side.rows, model.intercepts)
+    for name, weights in selected.weights.items():
+        for weight, member in zip(weights, selected.members, strict=True):
+            for fold in member.folds:
+                start = objective.constant_scores(name, fold.intercepts[name])
+                objective.plus({name: weight / len(member.folds) * (fold.scores[1][name] - start)})
+    return objective
 
 
 def _table(study: Any, settings: list[str]) -> pd.DataFrame:

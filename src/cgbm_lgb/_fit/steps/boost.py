@@ -96,7 +96,7 @@ def one_fold(
     smooth = SmoothTerms(tables, initial.smooth.folds[number : number + 1])
     members = [replace(own, folds=[own.folds[number]]) for own in selected.members]
     return (
-        replace(data, train=train, folds=[[train]]),
+        replace(data, train=train, folds=[[train]], needs_refit=False),
         replace(initial, smooth=smooth),
         replace(selected, members=members),
     )
