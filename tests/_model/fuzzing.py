@@ -38,6 +38,12 @@ X = pd.DataFrame(
 )
 RISK = np.exp(X["age"].fillna(1) / 2 + X["zone"].cat.codes % 2 + X["band"].cat.codes / 3)
 COUNTS, AMOUNTS = rng.poisson(RISK), rng.gamma(2, RISK)
+WIDE = X.assign(
+    make=pd.Categorical(rng.choice([*"abc"], 400)),
+    trim=pd.Categorical(rng.choice([*"lmn"], 400)),
+    east=rng.integers(4, size=400),
+    north=rng.integers(4, size=400),
+)
 SMALL = {"min_data_per_group": 5, "cat_smooth": 1, "min_data_in_leaf": 5}
 PARAMS = {"objective": "poisson", "num_leaves": 4, "verbosity": -1, **SMALL}
 
@@ -50,10 +56,26 @@ def booster(**params):
     return lgb.train(PARAMS | params, lgb.Dataset(X, COUNTS), 3)
 
 
+def with_tables():
+    """A default fit: a curve, levels, a factor within its parent, a surface and averaged trees."""
+    structure = {"nested": {"trim": "make"}, "spatial": ("east", "north")}
+    features = ["age", "make", "trim", "east", "north"]
+    model = cg.CGBMRegressor("poisson", features=features, n_estimators=2, cv=2, **structure)
+    same_side = (WIDE["make"].cat.codes + WIDE["trim"].cat.codes) % 2
+    risk = np.exp(same_side + WIDE["make"].cat.codes + (WIDE["east"] - WIDE["north"]) ** 2 / 5)
+    model.fit(WIDE, np.random.default_rng(1).poisson(risk * np.exp(X["age"].fillna(1) / 2)))
+    tables = model.fit_summary_["degrees_of_freedom"]["mean"]
+    assert {"age", "make", "trim in make", "east and north"} <= set(tables)
+    return model
+
+
 KINDS = {
+    "tables": with_tables,
     "plain": lambda: estimator("normal", features=["age"]).fit(X, AMOUNTS),
     "categorical": lambda: estimator("negative_binomial", exposure="years").fit(X, COUNTS),
-    "stumps": lambda: estimator("gamma", max_depth=1, offset="years").fit(X, AMOUNTS),
+    "stumps": lambda: estimator("gamma", max_depth=1, offset="years").fit(
+        X.assign(years=np.log(X["years"])), AMOUNTS
+    ),
     "started": lambda: estimator("poisson").fit(X, COUNTS, init_model=booster()),
     "held": lambda: estimator("poisson", max_depth=1).fit(X, COUNTS).hold({"zone": "z1", "age": 0}),
     "trained": lambda: cg.train(PARAMS, lgb.Dataset(X, COUNTS), 2),
@@ -214,10 +236,11 @@ def chain(splits, features, decision=10, words=()):
 def out_of_proportion(data):
     """Files of a few megabytes at most, on which a careless reader spends gigabytes or hours."""
 
-    def having(tree, features=(), **entries):
+    def having(tree, features=(), tables=(), **entries):
         document = json.loads(data.partition(b"\n")[2]) | entries
-        document["parameters"]["mean"]["trees"] = [tree]
-        constant = {"kind": "numeric", "levels": [], "had_missing": True, "held": 0}
+        boosted = {"kind": "boosted", "trees": [tree], "round_ends": [1]}
+        document["parameters"]["mean"]["terms"] = [*tables, boosted]
+        constant = {"kind": "numeric", "levels": [], "had_missing": True, "held": 0, "span": None}
         document["schema"]["features"] += [{"label": name, **constant} for name in features]
         document["schema"]["columns"] += features
         return file_format.sealed(json.dumps(document).encode())
@@ -228,6 +251,10 @@ def out_of_proportion(data):
     yield having(chain(3000, range(4, 3000)), [f"x{i}" for i in range(3000)])
     yield having(chain(4000, [1], 9, [wide, *([i] for i in range(1, 4000))]))
     yield having(chain(20_000, [1], 9, [wide]) | {"threshold": [0] * 20_000})
+    cells = {"values": [0] * 10_002, "counts": [1] * 10_002, "gain": 1, "degrees_of_freedom": 1}
+    curve = {"kind": "table", "features": [0], "edges": [[*range(10_000)]], **cells}
+    yield having(chain(1, [0]), tables=[curve])
+    yield having(chain(1, [0]), tables=[curve | {"features": [0, 2], "edges": curve["edges"] * 2}])
     rounds = dict.fromkeys(["round", "train", "validation"], [0] * 20_000)
     yield having(chain(1, [0]), history=rounds | {"parameter": "x" * 10**5})
 
@@ -265,7 +292,7 @@ def attempt(read, path):
         subject = model if use in (*USES[:4], saved_again) else getattr(model, "severity_", model)
         # An IndexError is numba's bounds check. That, and running out of memory, end the run.
         try:
-            use(subject, X[:30], path.with_suffix(".again"))
+            use(subject, WIDE[:30], path.with_suffix(".again"))
         except (ArithmeticError, RecursionError, TypeError, ValueError):
             continue
         if use is USES[0]:
@@ -281,7 +308,7 @@ def main(folder, count):
         faulthandler.dump_traceback_later(SECONDS_A_CASE, exit=True)
         path.write_bytes(data)
         outcome = attempt(read, path)
-        outcomes[f"{read.__name__} {outcome}"] += 1
+        outcomes[f"{'large' if name.startswith('large') else read.__name__} {outcome}"] += 1
         assert outcome == "predicted" or not name.startswith("sound")
         if number == 0:  # The libraries and the compiler have now taken their share.
             used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()

@@ -27,3 +27,5 @@ def test_damaged_files_neither_crash_nor_hang(tmp_path, thorough):
     # The damage must be both severe enough to refuse, and mild enough to reach the scorer.
     assert min(outcomes["load refused"], outcomes["load predicted"]) > count / 10
     assert min(outcomes["started_from refused"], outcomes["started_from predicted"]) > count / 40
+    # Those that are huge but valid test nothing unless they are used.
+    assert outcomes["large predicted"] == 4

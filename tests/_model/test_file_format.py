@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -28,12 +29,18 @@ def reseal(path, change):
     path.write_bytes(file_format.sealed(json.dumps(document).encode()))
 
 
+def mean_terms(document):
+    return document["parameters"]["mean"]["terms"]
+
+
 def test_a_model_comes_back_whole(tmp_path, X, y):
     X = X.rename(columns={"Area": 'zone "é" 区'}).assign(o=0.1, band=pd.cut(X["DrivAge"], 4))
     model = cg.CGBMRegressor(
         "negative_binomial",
         exposure="Exposure",
         offset={"size": "o"},
+        cv=2,
+        learning_rate=0.3,
         min_child_samples=np.int64(30),
         per_parameter={"mean": {"monotone_constraints": {"BonusMalus": 1}}},
     ).fit(X, y)
@@ -91,7 +98,10 @@ def test_models_from_every_format_version_still_open(saved):
         assert_allclose(values, table[f"predict {name}"], rtol=1e-12)
     for part in [model.frequency_, model.severity_] if hasattr(model, "severity_") else [model]:
         for name, boosters in part.boosters_.items():
-            assert boosters[-1].num_trees() == part.n_trees_[name] > 0
+            averaged = part.model_.terms.boosted[name].trees
+            assert boosters[-1].num_trees() >= len(averaged) >= part.n_trees_[name] > 0
+            if saved.stem.startswith("format-1"):
+                assert boosters[-1].num_trees() == part.n_trees_[name]
         assert part.history_["validation"].sum() < 0
 
 
@@ -115,6 +125,13 @@ def test_a_saved_frequency_times_severity_keeps_its_load_and_its_balance():
 
 def test_the_current_format_has_a_fixture():
     assert (FIXTURES / f"format-{file_format.FORMAT}.cgbm").exists()
+
+
+def test_the_fixture_of_format_2_has_every_kind_of_table_and_averaged_trees():
+    model = cg.load(FIXTURES / "format-2.cgbm")
+    tables = model.fit_summary_["degrees_of_freedom"]["mean"]
+    assert {"Age", "Make", "Trim in Make", "Long and Lat"} <= set(tables)
+    assert len(model.model_.terms.boosted["mean"].trees) > 2 * model.n_trees_["mean"]
 
 
 def test_a_failed_save_leaves_the_earlier_file(monkeypatch, path, quick, X, y):
@@ -176,10 +193,53 @@ def test_a_damaged_file(path, damage, message):
     ],
 )
 def test_an_unsafe_tree_is_refused_though_the_checksum_fits(path, field, values):
-    reseal(
-        path, lambda document: document["parameters"]["mean"]["trees"][0].update({field: values})
-    )
+    reseal(path, lambda document: mean_terms(document)[-1]["trees"][0].update({field: values}))
     with pytest.raises(ValueError, match="does not hold a valid model"):
+        cg.load(path)
+
+
+@pytest.mark.parametrize(
+    ("features", "field", "change"),
+    [
+        ([0], "features", lambda _: [99]),
+        ([0], "features", lambda _: [-1]),
+        ([0], "features", lambda _: [1]),
+        ([0], "edges", lambda _: [None]),
+        ([0], "edges", lambda edges: [edges[0][::-1]]),
+        ([0], "edges", lambda edges: [[float("nan"), *edges[0][1:]]]),
+        ([0], "edges", lambda edges: [edges[0][1:]]),
+        ([0], "values", lambda values: [float("inf"), *values[1:]]),
+        ([0], "gain", lambda _: float("nan")),
+        ([0], "kind", lambda _: "boosted"),
+        ([1], "values", lambda values: values[1:]),
+        ([1], "counts", lambda counts: [0, *counts[1:]]),
+        ([1], "counts", lambda counts: [2**40, *counts[1:]]),
+        ([1, 2], "features", lambda _: [1]),
+        ([3, 4], "features", lambda _: [3, 3]),
+    ],
+)
+def test_an_unsafe_table_is_refused_though_the_checksum_fits(tmp_path, features, field, change):
+    def alter(document):
+        (table,) = (own for own in mean_terms(document) if own.get("features") == features)
+        table[field] = change(table[field])
+
+    path = shutil.copy(FIXTURES / "format-2.cgbm", tmp_path / "model")
+    reseal(path, alter)
+    with pytest.raises(ValueError, match="does not hold a valid model"):
+        cg.load(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda ends: ends[:-1], lambda ends: [*ends, 10**6], lambda ends: [-1, *ends]],
+)
+def test_rounds_that_do_not_match_the_trees_are_refused(path, change):
+    def alter(document):
+        boosted = mean_terms(document)[-1]
+        boosted["round_ends"] = change(boosted["round_ends"])
+
+    reseal(path, alter)
+    with pytest.raises(ValueError, match="the trees of each round"):
         cg.load(path)
 
 

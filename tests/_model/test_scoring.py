@@ -136,7 +136,8 @@ def test_too_few_columns_are_refused_before_the_unchecked_loop():
 def test_an_array_is_scored_where_it_lies(dtype):
     """In threads, from either layout, and with a missing value that training did not have."""
     X = np.random.default_rng(0).normal(size=(40_000, 3)).astype(dtype)
-    model = cg.CGBMRegressor(n_estimators=7, early_stopping_rounds=None).fit(X[:999], X[:999, 1])
+    model = cg.CGBMRegressor(n_estimators=7, early_stopping_rounds=None)
+    model.fit(X[:999], X[:999].sum(axis=1))
     expected, given = model.to_lightgbm().predict(X.astype(float)), X.copy()
     for array in (X, np.asfortranarray(X)):
         np.testing.assert_allclose(model.predict(array), expected, rtol=0, atol=1e-12)
