@@ -23,6 +23,8 @@ from cgbm_lgb.datasets import FEATURES
 from cgbm_lgb.distributions import LOG, POSITIVE, Family
 
 STUMPS = {"max_depth": 1, "n_estimators": 8, "early_stopping_rounds": None}
+#: Random thresholds are drawn otherwise on a cluster, so only greedy members can agree exactly.
+GREEDY = {"max_depth": 1, "extra_trees": False}
 COUNTS = {"distribution": "negative_binomial", "exposure": "Exposure", "features": FEATURES}
 
 
@@ -117,7 +119,7 @@ def test_a_starting_model_keeps_the_levels_of_all_workers(book, spread, tmp_path
 
 def test_validation_rows_choose_the_same_stopping_times(book, place):
     learn, held_out = book[:4500], book[4500:]
-    arguments = COUNTS | {"max_depth": 1, "learning_rate": 0.4, "early_stopping_rounds": 3}
+    arguments = COUNTS | GREEDY | {"learning_rate": 0.4, "early_stopping_rounds": 3}
     lazy, own = place([learn[:2000]], [learn[2000:]]), place([held_out[:900]], [], [held_out[900:]])
     ours = DaskCGBMRegressor(**arguments).fit(lazy, lazy["y"], X_val=own, y_val=own["y"])
     local = cg.CGBMRegressor(**arguments).fit(
@@ -129,7 +131,8 @@ def test_validation_rows_choose_the_same_stopping_times(book, place):
 
 def test_the_default_fit_learns_as_much(amounts, spread):
     learn, test = amounts[::2], amounts[1::2]
-    arguments = {"distribution": "gamma", "features": ["x", "z"], "cv": 0.3, "learning_rate": 0.3}
+    arguments = {"distribution": "gamma", "features": ["x", "z"], "cv": 0.3, "learning_rate": 0.4}
+    arguments |= {"early_stopping_rounds": 3}
     lazy = spread(learn)
     ours = DaskCGBMRegressor(**arguments).fit(lazy, lazy["y"])
     local, constant = (
@@ -149,13 +152,14 @@ def test_a_group_stays_on_one_side_across_workers(place):
     lazy = place([noise], [noise[::-1]], [noise.sample(frac=1, random_state=0)])
     model = DaskCGBMRegressor(features=["x"], cv=2, max_depth=6, min_data_in_leaf=1, lambda_l2=0)
     model.set_params(early_stopping_rounds=2, learning_rate=0.5, sigma__n_estimators=0)
+    model.set_params(smooth=False, average=False)
     assert model.fit(lazy, lazy["y"]).n_trees_["mean"] >= 3
     assert model.set_params(groups="id").fit(lazy, lazy["y"]).n_trees_["mean"] == 0
 
 
 def test_a_worker_may_have_rows_on_one_side_only(amounts, spread):
     amounts["year"] = np.searchsorted([1000, 1800], amounts.index, side="right")
-    arguments = {"features": ["z"], "groups": "year", "cv": 3, "max_depth": 1, "n_estimators": 6}
+    arguments = {"features": ["z"], "groups": "year", "cv": 3, "n_estimators": 6} | GREEDY
     with pytest.warns(UserWarning, match="still falling"):
         assert_same(
             spread(amounts), amounts, distribution="gamma", early_stopping_rounds=3, **arguments
@@ -214,7 +218,9 @@ def test_a_family_that_the_workers_cannot_import(amounts, spread):
 def test_no_leaf_is_estimated_to_be_empty(amounts, spread):
     amounts["y"] = np.random.default_rng(0).poisson(np.exp(3 * amounts["x"] - 2))
     lazy, free = spread(amounts), {"max_depth": 5, "min_data_in_leaf": 0, "lambda_l2": 0}
-    model = DaskCGBMRegressor("poisson", learning_rate=0.4, **STUMPS | free)
+    model = DaskCGBMRegressor(
+        "poisson", features=["x", "z", "w"], learning_rate=0.4, **STUMPS | free
+    )
     model.set_params(n_estimators=40).fit(lazy, lazy["y"])
     assert_allclose(model.contributions(amounts).sum(axis=1), np.log(model.predict(amounts)))
 
@@ -254,7 +260,8 @@ def test_arrays_and_tables_in_memory(amounts, client):
 
 def test_tuning_takes_the_same_trials(book, place):
     learn, held_out = book[:4500], book[4500:]
-    arguments = COUNTS | {"max_depth": 1, "learning_rate": 0.5, "early_stopping_rounds": 2}
+    arguments = GREEDY | {"distribution": "poisson", "exposure": "Exposure"}
+    arguments |= {"features": ["BonusMalus"], "learning_rate": 0.8, "early_stopping_rounds": 1}
     search = {"n_trials": 3, "timeout": 600, "space": {"mean__lambda_l2": [1, 30, 3000]}}
     lazy, own = place([learn[:2000]], [learn[2000:]]), place([held_out])
     ours = cg.tuning.tune(
@@ -268,6 +275,7 @@ def test_tuning_takes_the_same_trials(book, place):
         y_val=held_out["y"],
         **search,
     )
+    assert local.trials["loss"].nunique() > 1
     assert_allclose(ours.trials["loss"], local.trials["loss"], rtol=1e-6)
     assert isinstance(ours.model, DaskCGBMRegressor)
     assert ours.model.per_parameter == local.model.per_parameter
