@@ -7,6 +7,8 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedKFold, TimeSeri
 
 import cgbm_lgb as cg
 
+PLAIN = {"smooth": False, "average": False}
+
 
 def heteroscedastic(n, seed=0, slope=1.0):
     rng = np.random.default_rng(seed)
@@ -18,8 +20,15 @@ def changes(model, name, column="validation"):
     return model.history_.query("parameter == @name")[column].to_numpy()
 
 
-def test_a_constant_mean_gets_few_trees_and_a_varying_sigma_many():
-    n_trees = cg.CGBMRegressor().fit(*heteroscedastic(50_000, slope=0)).n_trees_
+def widening(model):
+    return np.exp(model.fit_summary_["dispersion_correction"]["sigma"])
+
+
+@pytest.mark.parametrize(
+    ("n", "arguments"), [(50_000, PLAIN), (6000, {})], ids=["plain", "default"]
+)
+def test_a_constant_mean_gets_few_trees_and_a_varying_sigma_many(n, arguments):
+    n_trees = cg.CGBMRegressor(cv=2, **arguments).fit(*heteroscedastic(n, slope=0)).n_trees_
     assert n_trees["mean"] <= 10
     assert n_trees["sigma"] >= 40
 
@@ -27,8 +36,12 @@ def test_a_constant_mean_gets_few_trees_and_a_varying_sigma_many():
 def test_trees_that_only_follow_a_shift_in_level_are_dropped():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 4))
-    model = cg.CGBMRegressor(lambda_l2=0).fit(X, rng.normal(10 * (X[:, 0] > 0)))
+    y = rng.normal(10 * (X[:, 0] > 0))
+    model = cg.CGBMRegressor(lambda_l2=0, **PLAIN).fit(X, y)
     assert changes(model, "sigma").cumsum().min() < -0.5
+    assert model.n_trees_["sigma"] == 0
+    assert_allclose(model.predict_params(X)["sigma"], 1, rtol=0.05)
+    model = cg.CGBMRegressor(cv=2, learning_rate=0.3).fit(X, y)
     assert model.n_trees_["sigma"] == 0
     assert_allclose(model.predict_params(X)["sigma"], 1, rtol=0.05)
 
@@ -36,7 +49,8 @@ def test_trees_that_only_follow_a_shift_in_level_are_dropped():
 @pytest.mark.parametrize("patience", [1, 7])
 @pytest.mark.parametrize("cv", [3, 0.3])
 def test_each_parameter_stops_at_its_own_minimum(cv, patience):
-    model = cg.CGBMRegressor(cv=cv, early_stopping_rounds=patience).fit(*heteroscedastic(3000))
+    model = cg.CGBMRegressor(cv=cv, early_stopping_rounds=patience, **PLAIN)
+    model.fit(*heteroscedastic(3000))
     for name, kept in model.n_trees_.items():
         assert kept == 1 + changes(model, name).cumsum().argmin()
         assert len(changes(model, name)) == kept + patience
@@ -61,7 +75,7 @@ def test_folds_advance_in_step_and_are_followed_by_a_refit():
     X, y = heteroscedastic(3000)
     X = X.round(1)  # Few enough values that every fold has the same bins.
     fixed = {"early_stopping_rounds": None, "min_data_in_bin": 1}
-    model = cg.CGBMRegressor(cv=KFold(3), max_depth=3, min_data_in_bin=1).fit(X, y)
+    model = cg.CGBMRegressor(cv=KFold(3), max_depth=3, min_data_in_bin=1, **PLAIN).fit(X, y)
     apart = [
         cg.CGBMRegressor(n_estimators=3, **fixed).fit(X[a], y[a], X_val=X[b], y_val=y[b]).history_
         for a, b in KFold(3).split(X)
@@ -69,12 +83,14 @@ def test_folds_advance_in_step_and_are_followed_by_a_refit():
     assert_allclose(model.history_["validation"][:6], sum(h["validation"] for h in apart) / 3, 0.01)
     rounds = {name: {"n_estimators": k} for name, k in model.n_trees_.items()}
     refit = cg.CGBMRegressor(per_parameter=rounds, **fixed).fit(X, y)
-    assert_array_equal(model.predict_params(X), refit.predict_params(X))
+    assert_array_equal(model.predict(X), refit.predict(X))
+    widened = refit.predict_params(X)["sigma"] * widening(model)
+    assert_allclose(model.predict_params(X)["sigma"], widened, rtol=1e-12)
 
 
 def test_with_x_val_there_is_no_refit():
     X, y = heteroscedastic(4000)
-    model = cg.CGBMRegressor().fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
+    model = cg.CGBMRegressor(**PLAIN).fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
     assert (
         model.boosters_["mean"][0].dump_model()["tree_info"][0]["tree_structure"]["internal_count"]
         == 3000
@@ -82,13 +98,18 @@ def test_with_x_val_there_is_no_refit():
     assert model.n_trees_["mean"] == 1 + changes(model, "mean").cumsum().argmin()
     assert_allclose(model.predict(X[:3000]).sum(), y[:3000].sum())
     z = (y[:3000] - model.predict(X[:3000])) / model.predict_dist(X[:3000]).std()
-    assert_allclose(np.mean(z**2), 1)
+    assert_allclose(np.mean(z**2), widening(model) ** -2)
 
 
-def test_a_warning_when_the_rounds_run_out():
+@pytest.mark.parametrize("arguments", [PLAIN, {}], ids=["plain", "default"])
+def test_a_warning_when_the_rounds_run_out(arguments):
+    rng = np.random.default_rng(0)
+    X = rng.random(size=(2000, 2))
+    # No sum of curves gives this sigma, so the trees of every member have much to learn.
+    y = rng.normal(0, np.exp(2 * (X.min(axis=1) > 0.5)))
     with pytest.warns(ConvergenceWarning, match="'sigma' reached n_estimators=5") as caught:
-        model = cg.CGBMRegressor(per_parameter={"sigma": {"n_estimators": 5}}).fit(
-            *heteroscedastic(2000)
+        model = cg.CGBMRegressor(per_parameter={"sigma": {"n_estimators": 5}}, **arguments).fit(
+            X, y
         )
     assert [warning.filename for warning in caught] == [__file__]
     assert model.n_trees_["sigma"] == 5
@@ -123,10 +144,10 @@ def test_a_splitter_that_ignores_groups_is_refused(X, y):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(("n", "cv", "other"), [(1000, 5, 0.2), (100_000, 0.2, 2)])
-def test_folds_on_small_data_and_a_holdout_on_large(n, cv, other):
+@pytest.mark.parametrize(("n", "cv", "other"), [(1000, 5, 3), (100_000, 3, 2)])
+def test_five_folds_on_small_data_and_three_on_large(n, cv, other):
     def losses(**stopping):
-        model = cg.CGBMRegressor(n_estimators=2, **stopping).fit(*heteroscedastic(n))
+        model = cg.CGBMRegressor(n_estimators=1, **PLAIN, **stopping).fit(*heteroscedastic(n))
         return model.history_["validation"].tolist()
 
     assert losses() == losses(cv=cv) != losses(cv=other)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_predict
 
 import cgbm_lgb as cg
@@ -12,6 +13,8 @@ import cgbm_lgb as cg
 FROZEN = {"mean": {"n_estimators": 0}}
 POISSON = {"objective": "poisson", "verbosity": -1, "num_leaves": 8, "min_data_per_group": 20}
 THEIRS = ["Region", "Vehicle age", "Area", "BonusMalus", "VehPower"]
+OURS = ["DrivAge", "BonusMalus", "Region"]
+BRISK = {"cv": 2, "learning_rate": 0.3, "early_stopping_rounds": 5}
 
 
 @pytest.fixture
@@ -94,7 +97,7 @@ def test_new_levels_are_missing_to_the_starting_model(quick, X, y):
     new = X["Region"] == X["Region"].mode()[0]
     known = X[~new].assign(Region=lambda t: t["Region"].cat.remove_unused_categories())
     start = booster(known, y[~new], columns=["Region"])
-    with pytest.warns(UserWarning, match="'Region' has levels that init_model has no trees for"):
+    with pytest.warns(UserWarning, match="'Region' has levels that init_model has not learnt"):
         model = quick(per_parameter=FROZEN).fit(X, y, init_model=start)
     assert_allclose(model.predict_params(X)["mean"], start.predict(X[["Region"]]), rtol=1e-12)
 
@@ -112,6 +115,45 @@ def test_our_own_model_goes_on_as_if_it_had_not_stopped(quick, X, y, saved, tmp_
     third = quick(n_estimators=0).fit(X, y, init_model=second)
     assert_allclose(third.predict_params(X), second.predict_params(X), rtol=1e-12)
     assert [len(boosters) for boosters in third.boosters_.values()] == [2, 2]
+
+
+@pytest.fixture(scope="module")
+def averaged(_policies):
+    """A default fit, with curves, levels and averaged trees."""
+    model = cg.CGBMRegressor("poisson", exposure="Exposure", features=OURS, **BRISK)
+    model.fit(_policies, _policies["ClaimNb"])
+    assert {"Region", "DrivAge"} <= set(model.fit_summary_["degrees_of_freedom"]["mean"])
+    assert model.n_trees_["mean"]
+    return model
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_default_fit_is_inherited_whole(quick, averaged, X, y, saved, tmp_path):
+    """The new fit numbers its columns and its levels in another order."""
+    averaged.save(tmp_path / "first")
+    model = quick(features=["Area", "Region"], per_parameter=FROZEN)
+    model.fit(X.iloc[:, ::-1], y, init_model=tmp_path / "first" if saved else averaged)
+    model.save(tmp_path / "second")
+    for own in (model, cg.load(tmp_path / "second")):
+        assert_allclose(own.predict(X), averaged.predict(X), rtol=1e-12)
+    assert_allclose(model.contributions(X)[OURS], averaged.contributions(X)[OURS], atol=1e-12)
+
+
+def test_a_default_fit_goes_on_from_another_as_from_an_offset(averaged, X, y):
+    y = y + np.random.default_rng(0).poisson(X["Exposure"] * X["VehPower"] / 20)
+    raw = X.assign(raw=np.log(averaged.predict_params(X)["mean"]))
+    features = [*OURS, "VehPower"]
+    model = cg.CGBMRegressor("poisson", exposure="Exposure", features=features, **BRISK)
+    model.set_params(cv=KFold(2))
+    by_offset = clone(model).set_params(offset="raw").fit(raw, y)
+    model.fit(X, y, init_model=averaged)
+    assert "VehPower" in model.fit_summary_["degrees_of_freedom"]["mean"]
+    assert_allclose(model.predict(X), by_offset.predict(raw), rtol=1e-6)
+
+    # Both the inherited terms and the new ones depend on these.
+    held = {"DrivAge": 19, "Region": "North"}
+    expected = model.predict(X.assign(**held))
+    assert_allclose(model.hold(held).predict(X.drop(columns=list(held))), expected, rtol=1e-12)
 
 
 def test_from_another_family_only_the_mean_goes_on(quick, X, y):
@@ -172,8 +214,10 @@ def test_out_of_fold_means_give_an_overfitted_model_its_true_spread():
     y = rng.normal(X["a"])
     start = cg.train({"learning_rate": 0.3}, lgb.Dataset(X[:2000], y[:2000]), 60)
     shift = cg.cross_val_params(start, X[:2000], y[:2000])["mean"] - start.predict(X[:2000])
-    naive = cg.CGBMRegressor(per_parameter=FROZEN).fit(X[:2000], y[:2000], init_model=start)
-    honest = cg.CGBMRegressor(per_parameter=FROZEN, offset="shift")
+    naive = cg.CGBMRegressor(per_parameter=FROZEN, **BRISK).fit(
+        X[:2000], y[:2000], init_model=start
+    )
+    honest = cg.CGBMRegressor(per_parameter=FROZEN, offset="shift", **BRISK)
     honest = honest.fit(X[:2000].assign(shift=shift), y[:2000], init_model=start).hold({"shift": 0})
     assert_allclose(honest.predict(X), start.predict(X))
 

@@ -1,4 +1,4 @@
-"""Large tables, which are reordered, worked on in chunks and stopped on a holdout."""
+"""Large tables, which are reordered, worked on in chunks and get fewer folds."""
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ def true_counts(X, truth):
 
 @pytest.mark.default_fit
 def test_the_default_fit_finds_the_truth():
-    (X, y, _), (new, y_new, truth) = portfolio(400_000, 0), portfolio(50_000, 1)
+    (X, y, _), (new, y_new, truth) = portfolio(120_000, 0), portfolio(50_000, 1)
     model = cg.CGBMRegressor("negative_binomial", **ROLES).fit(X, y)
 
     errors = np.sqrt((np.log(model.predict_params(new) / truth) ** 2).mean())
@@ -49,7 +49,7 @@ def test_the_default_fit_finds_the_truth():
     assert errors["size"] < 0.1
     assert excess.mean() < 0.0005
     assert X["weight"] @ model.predict(X) == pytest.approx(X["weight"] @ y)
-    # With so many rows nothing overfits, so the sampled training rows gain what the holdout does.
+    # With so many rows nothing overfits, so the sampled training rows gain what the others do.
     gains = model.history_[["train", "validation"]].sum()
     assert gains["train"] == pytest.approx(gains["validation"], rel=0.3)
 

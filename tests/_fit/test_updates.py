@@ -70,7 +70,7 @@ def test_lambda_l2_shrinks_a_line_search_as_it_does_a_newton_step(groups):
 
 
 def test_a_line_search_is_capped_in_a_leaf_without_a_claim():
-    X, y = np.repeat([[0], [1]], 100, axis=0), np.repeat([0, 2], 100)
+    X, y = np.repeat([[0], [1]], 100, axis=0), np.r_[[0] * 100, [0, 4] * 50]
     model = cg.CGBMRegressor("poisson", update="line_search", **ONE_STEP | {"max_delta_step": None})
     assert_allclose(first_steps(model.fit(X, y), X)[1]["mean"], [-5, np.log(2)])
 
@@ -85,16 +85,20 @@ def test_where_the_second_gradient_is_taken(groups, cycle):
     assert_allclose(first_steps(model, X)[1]["sigma"], expected, rtol=1e-6)
 
 
+def steps_in_mean_and_sigma():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=5000), rng.integers(6, size=5000)])
+    truth = stats.norm(2.0 * (X[:, 0] > 0), np.where(X[:, 1] % 2, 0.7, 1.5))
+    return X, truth.rvs(random_state=rng), truth
+
+
 @pytest.mark.parametrize("stopping", ["individual", "shared"])
 @pytest.mark.parametrize("cycle", ["sequential", "simultaneous"])
 @pytest.mark.parametrize("update", ["fisher", "newton", "gradient", "line_search"])
 def test_every_variant_learns_and_its_history_is_that_of_its_trees(update, cycle, stopping):
-    rng = np.random.default_rng(0)
-    X = np.column_stack([rng.normal(size=5000), rng.integers(6, size=5000)])
-    truth = stats.norm(2.0 * (X[:, 0] > 0), np.where(X[:, 1] % 2, 0.7, 1.5))
-    y = truth.rvs(random_state=rng)
+    X, y, truth = steps_in_mean_and_sigma()
     variant = {"update": update, "cycle": cycle, "stopping": stopping, "categorical_feature": [1]}
-    model = cg.CGBMRegressor(max_depth=2, learning_rate=0.2, **variant)
+    model = cg.CGBMRegressor(max_depth=2, learning_rate=0.2, smooth=False, average=False, **variant)
     model.fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
     assert model.score(X[3000:], y[3000:]) > truth.logpdf(y)[3000:].mean() - 0.02
     assert model.predict(X[:3000]).sum() == pytest.approx(y[:3000].sum())
@@ -105,6 +109,24 @@ def test_every_variant_learns_and_its_history_is_that_of_its_trees(update, cycle
         best = model.history_.groupby("round")["validation"].sum().cumsum().idxmin()
         assert model.n_trees_ == {"mean": best, "sigma": best}
         assert model.history_["round"].max() == best + 20
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {"update": "newton", "cycle": "simultaneous"},
+        {"update": "gradient", "stopping": "shared"},
+        {"update": "line_search"},
+    ],
+    ids=str,
+)
+def test_the_variants_learn_from_smooth_terms_and_in_an_average_too(variant):
+    X, y, truth = steps_in_mean_and_sigma()
+    model = cg.CGBMRegressor(max_depth=2, learning_rate=0.4, categorical_feature=[1], **variant)
+    model.set_params(early_stopping_rounds=5)
+    model.fit(X[:3000], y[:3000], X_val=X[3000:], y_val=y[3000:])
+    assert model.score(X[3000:], y[3000:]) > truth.logpdf(y)[3000:].mean() - 0.02
+    assert model.predict(X[:3000]).sum() == pytest.approx(y[:3000].sum())
 
 
 def test_newton_is_refused_where_the_hessian_is_zero(groups):
