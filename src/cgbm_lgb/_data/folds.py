@@ -18,6 +18,8 @@ from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 #: From this many rows on, fewer folds are precise enough, at half the cost.
 LARGE = 100_000
 FOLDS, FOLDS_IF_LARGE = 5, 3
+#: Between this many rows and a large table, an average draws its folds twice, to steady prices.
+SMALL = 1000
 HOLDOUT = 0.2
 #: A rare level or a missing value that one fold has not seen is no news to the user.
 UNSEEN = "Column .* (not seen|no missing value) in training"

@@ -76,8 +76,8 @@ class CGBMRegressor(SingleFamily):
         End by shifting the mean so that predictions add up to the training responses, and the
         other intercepts to their maximum likelihood.
     learning_rate, max_depth, num_leaves
-        As in LightGBM. By default the rate is 0.1, and the depth differs between the averaged
-        kinds of tree. Without early stopping it is 3.
+        As in LightGBM. By default they differ between the averaged kinds of tree, with a rate
+        from 0.1 to 0.2. Without early stopping, the rate is 0.1 and the depth is 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.

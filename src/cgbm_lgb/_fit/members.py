@@ -8,6 +8,7 @@ find steps. So each member is cross-validated, and ``stacking`` weights them for
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from cgbm_lgb._data.folds import LARGE
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.results import InitialValues, TrainingData
@@ -21,15 +22,18 @@ class _Kind(NamedTuple):
     #: The data say less about the other parameters than about the first, so they get less depth.
     first_depth: int
     other_depth: int
-    #: A factor on the learning rate. Weak trees need so many rounds that longer steps cost nothing.
-    pace: float = 1.0
+    #: The first parameter's. Weak trees need so many rounds that longer steps cost nothing.
+    learning_rate: float
 
 
 _KINDS = {
-    "curves and random trees": _Kind(True, True, 5, 3),
-    "greedy trees": _Kind(False, False, 4, 2),
-    "shallow random trees": _Kind(False, True, 3, 2, 1.5),
+    "curves and random trees": _Kind(True, True, 5, 3, 0.1),
+    "greedy trees": _Kind(False, False, 4, 2, 0.1),
+    "shallow random trees": _Kind(False, True, 3, 2, 0.15),
 }
+
+#: On a large table each tree has little noise, so longer steps save time at hardly any loss.
+_RATE_IF_LARGE = 0.2
 
 #: Trees cannot shrink a level by its size. So they leave a factor to credibility if it has over
 #: this many levels, with fewer rows than this on average.
@@ -46,6 +50,7 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
     if not any(own.automatic and own.max_rounds for own in shared.values()):
         return {"trees": replace(config, parameters=shared)}
     found: dict[str, FitConfig] = {}
+    is_large = data.train.rows.count >= LARGE
     for label, kind in _KINDS.items():
         parameters = {}
         for position, (name, own) in enumerate(shared.items()):
@@ -53,8 +58,8 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
             depth = kind.other_depth if position else kind.first_depth
             settings = {} if own.given & {"max_depth", "num_leaves"} else _of_depth(depth)
             settings |= {} if "extra_trees" in own.given else {"extra_trees": kind.extra_trees}
-            if "learning_rate" not in own.given and not position:
-                settings["learning_rate"] = round(kind.pace * own.trees["learning_rate"], 6)
+            if "learning_rate" not in own.given and (is_large or not position):
+                settings["learning_rate"] = _RATE_IF_LARGE if is_large else kind.learning_rate
             if own.automatic and own.max_rounds:
                 own = replace(
                     own, curves=kind.curves or not has_curves, trees={**own.trees, **settings}

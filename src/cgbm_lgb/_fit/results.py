@@ -128,9 +128,8 @@ class CVResult:
     #: By parameter, the weight of each member. They add up to 1, or to 0 for a constant.
     weights: Mapping[str, Sequence[float]]
     #: But for the first parameter: the shift of each intercept that suits the validation rows
-    #: best. And their loss with those shifts.
+    #: best.
     validation_shifts: Mapping[str, float] = field(default_factory=dict)
-    loss: float = np.nan
 
     @property
     def longest(self) -> dict[str, Member]:

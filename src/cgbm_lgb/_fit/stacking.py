@@ -56,7 +56,7 @@ def stack(
             if not gain > evidence.least_for_parameter(family, name):
                 objective, shifts, weights[name] = constant, moved, np.zeros(len(members))
     chosen = {name: own.tolist() for name, own in weights.items()}
-    return CVResult(members, chosen, {name: shifts[name] for name in others}, objective.loss())
+    return CVResult(members, chosen, {name: shifts[name] for name in others})
 
 
 def _mixed(scores: Array, weights: Array) -> Array:

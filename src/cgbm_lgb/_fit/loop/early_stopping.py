@@ -18,8 +18,9 @@ from cgbm_lgb._utils.arrays import Array
 SAMPLED_FROM, REPORTED_ROWS = 16_384, 8192
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
 _LEAST_GAIN = 1e-10
-#: In a default fit, the smallest gain in total validation log-likelihood that resets patience.
-_LEAST_EVIDENCE = 0.2
+#: In a default fit, what a round must add to the total validation log-likelihood, per unit of the
+#: learning rate. Without it, a flat loss has its minimum anywhere, and prices move with the seed.
+_COST_OF_ROUND = 0.4
 
 
 class EarlyStopping(Lockstep):
@@ -53,7 +54,7 @@ class EarlyStopping(Lockstep):
                 self.rounds[j] = 0
 
     def state(self) -> tuple[Any, list[Array]]:
-        minima = [(own.round, own.excess, own.progress, own.gained) for own in self._minima]
+        minima = [(own.round, own.excess) for own in self._minima]
         arrays = [scores for own in self._minima for _, _, scores in own.saved]
         return (self.rounds, self._history, minima), arrays
 
@@ -61,7 +62,7 @@ class EarlyStopping(Lockstep):
         rounds, self._history, minima = known
         self.rounds |= rounds
         for own, lowest in zip(self._minima, minima, strict=True):
-            own.round, own.excess, own.progress, own.gained = lowest
+            own.round, own.excess = lowest
             for _, _, scores in own.saved:
                 scores[:] = arrays.pop(0)
         self._losses = _Losses(self.folds)
@@ -77,7 +78,7 @@ class EarlyStopping(Lockstep):
         if j != [name for name in minimum.group if name in running][-1]:
             return
         minimum.end_round(k)
-        if k == max(most.values()) or k - minimum.progress >= patience:
+        if k == max(most.values()) or k - minimum.round >= patience:
             minimum.go_back()
             self._losses.changes(minimum.group)
             self.rounds |= {name: min(most[name], minimum.round) for name in most}
@@ -119,22 +120,19 @@ class _Minimum:
         self.round = 0
         #: How far the running sum of their loss changes is above its minimum.
         self.excess = 0.0
-        #: The last round of real progress, and what has been gained since.
-        self.progress, self.gained = 0, 0.0
-        self._least_progress = 0.0
-        if group and folds[0].config.parameters[group[0]].automatic:
-            self._least_progress = _LEAST_EVIDENCE / sum(
-                fold.objectives[1].rows.count for fold in folds
-            )
+        self._cost = 0.0
+        if group and (config := folds[0].config.parameters[group[0]]).automatic:
+            # A row that is held out twice counts once.
+            held_out = sum(fold.objectives[1].rows.count for fold in folds)
+            rows = min(held_out, sum(own.rows.count for own in folds[0].objectives[:2]))
+            self._cost = _COST_OF_ROUND * config.trees["learning_rate"] / rows
         self.saved = [
             (p, j, p.scores[j].copy()) for fold in folds for p in fold.objectives for j in group
         ]
 
     def end_round(self, k: int) -> None:
+        self.excess += self._cost
         if self.excess < -_LEAST_GAIN:
-            self.gained -= self.excess
-            if self.gained > self._least_progress:
-                self.progress, self.gained = k, 0.0
             self.round, self.excess = k, 0.0
             for objective, j, scores in self.saved:
                 scores[:] = objective.scores[j]

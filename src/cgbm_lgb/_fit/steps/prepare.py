@@ -138,6 +138,8 @@ def with_validation(data: TrainingData, config: FitConfig, inputs: Inputs) -> Tr
         return data
     if cv is None and n_fits and n_fits <= folds.FOLDS:
         cv = n_fits
+    if cv is None and config.averages and folds.SMALL <= data.train.rows.count < folds.LARGE:
+        n_fits = n_fits or 2 * folds.FOLDS
     data = with_folds(data, inputs, cv, n_splits=n_fits)
     if n_fits and folds.is_random(cv):
         return data
