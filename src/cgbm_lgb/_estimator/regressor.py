@@ -66,7 +66,8 @@ class CGBMRegressor(SingleFamily):
         A stopping time for each parameter, or one for all.
     cv : int, float, splitter, or list of (train, validation) positions
         A number of folds or a fraction to hold out, to choose the stopping times. By default 5
-        folds. After a holdout, or splits that do not hold out all rows alike, there is a refit.
+        folds, drawn twice, or 3 on a large table. After a holdout, or splits that do not hold out
+        all rows alike, there is a refit.
     update : "fisher", "newton", "gradient" or "line_search"
         A leaf's value: a Newton step with the expected or with the observed information, the
         mean negative gradient, or the minimum of the loss.

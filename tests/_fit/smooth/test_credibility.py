@@ -91,3 +91,22 @@ def test_rating_cells_get_their_rates():
         true,
         rtol=0.05,
     )
+
+
+def test_an_unseen_level_gets_the_portfolios_rate_where_one_level_is_large():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"area": rng.choice([*"abcd"], 4000, p=[0.55, 0.15, 0.15, 0.15])})
+    y = rng.poisson(np.where(X["area"] == "a", 0.2, 1.0))
+    model = cg.CGBMRegressor("poisson", cv=2).fit(X, y)
+    with pytest.warns(UserWarning, match="not seen in training"):
+        assert model.predict(pd.DataFrame({"area": ["new"]})) == pytest.approx(y.mean(), rel=0.03)
+
+
+@pytest.mark.parametrize(("n_levels", "interactions"), [(30, None), (120, [("area", "x")])])
+def test_a_factor_without_a_main_effect_may_still_interact(n_levels, interactions):
+    rng = np.random.default_rng(0)
+    level, x = rng.integers(n_levels, size=8000), rng.choice([-1.0, 1.0], 8000)
+    X, true = pd.DataFrame({"area": pd.Categorical(level), "x": x}), 0.6 * x * (-1) ** level
+    model = cg.CGBMRegressor("poisson", cv=2, learning_rate=0.3, interactions=interactions)
+    error = np.log(model.fit(X, rng.poisson(np.exp(true))).predict(X)) - true
+    assert np.sqrt(np.mean(error**2)) < 0.35
