@@ -132,7 +132,10 @@ def test_the_history_is_that_of_the_longest_fit():
     model = cg.CGBMRegressor().fit(X[:1500], y[:1500], X_val=X[1500:], y_val=y[1500:])
     history, kept = model.history_.query("parameter == 'mean'"), model.n_trees_["mean"]
     assert history["round"].tolist() == [*range(1, len(history) + 1)]
-    assert kept == 1 + history["validation"].cumsum().argmin() <= len(history)
+    members = model.fit_summary_["members"].values()
+    (rate,) = (own["mean"]["learning_rate"] for own in members if own["mean"]["rounds"] == kept)
+    cost = 0.4 * rate / 500
+    assert kept == 1 + (history["validation"] + cost).cumsum().argmin() == len(history) - 20
 
 
 @pytest.mark.parametrize(

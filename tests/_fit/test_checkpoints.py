@@ -44,7 +44,7 @@ DEFAULT = {"smooth": "auto", "average": "auto"}
         {"distribution": "tweedie", "cv": 0.3},
         SAMPLING,
         DEFAULT,
-        DEFAULT | {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.5},
+        DEFAULT | {"early_stopping_rounds": "auto", "cv": 0.3, "learning_rate": 0.2},
     ],
 )
 def test_a_fit_resumes_to_the_same_model_wherever_it_stopped(X, y, trees, tmp_path, arguments):

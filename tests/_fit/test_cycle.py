@@ -120,7 +120,8 @@ def test_for_the_gamma_exposure_is_not_weight(quick, X):
     claims = rng.integers(1, 11, len(X))
     total = rng.gamma(claims, 100.0)
     right = quick("gamma", n_estimators=0).fit(X.assign(Exposure=claims), total)
-    wrong = quick("gamma", n_estimators=0, exposure=None).fit(X, total / claims, claims)
+    with pytest.warns(UserWarning, match="y varies less where its weight is large"):
+        wrong = quick("gamma", n_estimators=0, exposure=None).fit(X, total / claims, claims)
     assert np.exp(right.intercepts_["dispersion"]) == pytest.approx(1, abs=0.05)
     assert np.exp(wrong.intercepts_["dispersion"]) == pytest.approx(0.18, abs=0.02)
 

@@ -53,7 +53,7 @@ def test_the_average_ground_up_mean_is_recovered(name):
     family = FAMILIES[name]()
     truth = family.distribution(**dict(zip(family.parameters, values, strict=True)))
     seen = observed(truth, rng)
-    model = cg.CGBMRegressor(name, truncation="low", censoring="high")
+    model = cg.CGBMRegressor(name, truncation="low", censoring="high", cv=3)
     model.fit(X.join(seen[["low", "high"]], how="inner"), seen["y"])
     error = model.predict(X).mean() / truth.mean().mean() - 1
     hidden, capped = 1 - len(seen) / len(X), (seen["y"] == seen["high"]).sum() / len(X)

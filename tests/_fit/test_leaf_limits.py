@@ -33,6 +33,7 @@ KINDS = {
     "settings", [{"max_depth": 3, "learning_rate": 0.4}, {"early_stopping_rounds": None}]
 )
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:y varies less where its weight is large")
 def test_the_rates_of_rating_cells_are_found(kind, settings):
     (X, rate), (family, role, draw) = cells(), KINDS[kind]
     y = draw(np.random.default_rng(0), X["volume"], rate)
@@ -71,6 +72,7 @@ def test_a_limit_that_is_given_stays():
 @pytest.mark.parametrize("role", ["exposure", "weight"])
 @pytest.mark.parametrize("n_rows", [600, 3000])
 @pytest.mark.parametrize("family", ["poisson", "tweedie"])
+@pytest.mark.filterwarnings("ignore:y varies less where its weight is large")
 def test_policies_are_fitted_as_ever_though_their_exposure_is_in_days(
     monkeypatch, family, n_rows, role
 ):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 
+@pytest.mark.fuzzing
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap on memory needs Linux")
 def test_damaged_files_neither_crash_nor_hang(tmp_path, thorough):
     count = 10_000 if thorough else 300

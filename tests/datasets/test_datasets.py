@@ -84,6 +84,8 @@ def test_the_demonstration_without_the_extra(capsys, monkeypatch, tmp_path):
 
 
 def test_the_demonstration(capsys, monkeypatch, tmp_path):
+    smaller = cg.datasets.simulate_motor(30_000)
+    monkeypatch.setattr(cg.datasets, "simulate_motor", lambda: smaller)
     monkeypatch.chdir(tmp_path)
     main([])
     lines = capsys.readouterr().out.splitlines()

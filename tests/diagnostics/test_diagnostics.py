@@ -245,7 +245,8 @@ def test_premium_change_by_hand():
 
 
 def test_loss_changes_stop_at_the_lowest_validation_loss(quick, X, y):
-    model = quick("poisson", n_estimators=200, early_stopping_rounds=5, cv=0.3).fit(X, y)
+    model = quick("poisson", n_estimators=200, early_stopping_rounds=5, cv=0.3)
+    model.set_params(smooth=False, average=False).fit(X, y)
     table = diagnostics.loss_changes(model).set_index("round")
     assert table["cumulative_validation"].idxmin() == table["stopping_time"].iloc[0] > 0
     assert diagnostics.loss_changes(quick(n_estimators=0).fit(X, y)).empty

@@ -54,6 +54,9 @@ def final_intercepts(
         )
         return final_intercepts(data, config, initial, bare, {})
     objective, trees, final = found
+    if not config.balance and rows.given is not None:
+        # Enormous rows have had the last word, and the validation rows were capped.
+        dispersion_correction = {}
     for name, shift in dispersion_correction.items():
         objective.set_scores(name, objective.scores[name] + shift)
         final[name] += shift

@@ -33,7 +33,7 @@ _KINDS = {
 }
 
 #: On a large table each tree has little noise, so longer steps save time at hardly any loss.
-_RATE_IF_LARGE = 0.2
+_RATE_IF_LARGE = 0.15
 
 #: Trees cannot shrink a level by its size. So they leave a factor to credibility if it has over
 #: this many levels, with fewer rows than this on average.

@@ -11,6 +11,7 @@ from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Lockstep
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model.model import LossChange
+from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array
 
 #: The training loss decides nothing, and on all rows of a large table it would cost as much as
@@ -126,6 +127,10 @@ class _Minimum:
             held_out = sum(fold.objectives[1].rows.count for fold in folds)
             rows = min(held_out, sum(own.rows.count for own in folds[0].objectives[:2]))
             self._cost = _COST_OF_ROUND * config.trees["learning_rate"] / rows
+            if folds[0].train.rows.weight is not None:
+                # A row with a weight may stand for many, and then has less noise than one.
+                gradient, hessian = folds[0].train.row_derivatives(group[0])
+                self._cost *= min(1.0, workers.ratio(np.sum(gradient**2), hessian.sum()))
         self.saved = [
             (p, j, p.scores[j].copy()) for fold in folds for p in fold.objectives for j in group
         ]
