@@ -78,7 +78,7 @@ class CGBMRegressor(SingleFamily):
         other intercepts to their maximum likelihood.
     learning_rate, max_depth, num_leaves
         As in LightGBM. By default they differ between the averaged kinds of tree, with a rate
-        of 0.1 or 0.15. Without early stopping, the rate is 0.1 and the depth is 3.
+        from 0.1 to 0.2. Without early stopping, the rate is 0.1 and the depth is 3.
     per_parameter : dict
         ``{parameter: {setting: value}}``, which overrides the shared settings.
         ``"n_estimators": 0`` keeps a parameter constant, and ``"fixed": value`` sets it.

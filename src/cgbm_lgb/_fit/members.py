@@ -33,7 +33,8 @@ _KINDS = {
 }
 
 #: On a large table each tree has little noise, so longer steps save time at hardly any loss.
-_RATE_IF_LARGE = 0.15
+#: There the last kind, which has the least noise and takes the most rounds, gets no weight.
+_RATE_IF_LARGE, _KINDS_IF_LARGE = 0.2, 2
 
 #: Trees cannot shrink a level by its size. So they leave a factor to credibility if it has over
 #: this many levels, with fewer rows than this on average.
@@ -51,7 +52,7 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
         return {"trees": replace(config, parameters=shared)}
     found: dict[str, FitConfig] = {}
     is_large = data.train.rows.count >= LARGE
-    for label, kind in _KINDS.items():
+    for label, kind in [*_KINDS.items()][: _KINDS_IF_LARGE if is_large else None]:
         parameters = {}
         for position, (name, own) in enumerate(shared.items()):
             has_curves = any(basis.is_curve for basis in initial.smooth.tables.get(name, ()))
