@@ -28,7 +28,7 @@ class _Kind(NamedTuple):
 
 _KINDS = {
     "curves and random trees": _Kind(True, True, 5, 3, 0.1),
-    "greedy trees": _Kind(False, False, 4, 2, 0.1),
+    "greedy trees": _Kind(False, False, 4, 3, 0.1),
     "shallow random trees": _Kind(False, True, 3, 2, 0.15),
 }
 
