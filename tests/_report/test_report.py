@@ -191,3 +191,10 @@ def test_the_page_in_a_browser(odd):
         assert 3 <= len(re.findall(rb"/Type /Page\b", tab.pdf(format="A4"))) <= 8
     assert requests == [odd[0].as_uri()]
     assert not complaints
+
+
+def test_a_model_with_smooth_terms_is_scored_against_constants(quick, X, y, tmp_path):
+    X = X[["BonusMalus", "Exposure"]]
+    model, constants = quick(smooth=True).fit(X, y), quick(n_estimators=0, balance=False).fit(X, y)
+    text = words(cg.report(model, X, y, tmp_path / "report.html"))
+    assert f"Log-likelihood {model.score(X, y):.6g} {constants.score(X, y):.6g} " in text

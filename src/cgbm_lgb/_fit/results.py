@@ -159,6 +159,8 @@ class Boosted:
     #: How many of those trees there are after each round, and its smooth terms by name.
     round_ends: Mapping[str, Sequence[int]]
     tables: Mapping[str, Mapping[str, Table]]
+    #: The intercepts that give ``constant_loss``.
+    best_constants: Mapping[str, float]
 
     def varies(self, name: str) -> bool:
         return bool(self.trees[name] or self.tables[name])

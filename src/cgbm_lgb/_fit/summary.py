@@ -15,6 +15,7 @@ def of_fit(
     constants = {k: v for k, v in vars(initial.family).items() if isinstance(v, float | int | str)}
     return {
         "family_constants": constants,
+        "best_constants": None if data.init_model.terms else dict(boosted.best_constants),
         "refitted": data.needs_refit,
         "averaged_folds": 1 if data.needs_refit else len(data.folds),
         "degrees_of_freedom": {

@@ -201,13 +201,20 @@ class Page:
     def _without_trees(self) -> tuple[str, Any]:
         data = self.data
         part = self.parts.get("")
-        # Without its trees, a model with smooth terms would be a rival and not a baseline.
-        if part is None or any(part.fit_summary_.get("degrees_of_freedom", {}).values()):
+        if part is None:
             rate = data.rows.weights @ data.rows.y / data.volume.sum()
             return "flat rate", np.multiply.outer(data.rows.units, rate)
+        label = "without trees"
         values = part.predict_params(data.frame, n_trees=dict.fromkeys(part.n_trees_, 0))
+        # Without its trees, a model with smooth terms would be a rival and not a baseline.
+        if constants := part.fit_summary_.get("best_constants"):
+            label, offsets = "constants", part.model_.roles.read_offsets(data.frame)
+            for name, link in part.family_.links.items():
+                values[name] = link.inverse(
+                    np.full(len(values), constants[name]) + offsets.get(name, 0)
+                )
         start = part.family_.distribution(exposure=data.rows.exposure, **values)
-        return "without trees", replace(data, ground_up=start)[np.arange(len(data.rows))]
+        return label, replace(data, ground_up=start)[np.arange(len(data.rows))]
 
     @cached_property
     def _shown_columns(self) -> list[Any]:

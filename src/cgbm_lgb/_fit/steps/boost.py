@@ -41,7 +41,7 @@ def boost(
     data: TrainingData, config: FitConfig, initial: InitialValues, selected: CVResult
 ) -> Boosted:
     constants = Objective(initial.family, data.train.rows, initial.intercepts)
-    intercepts.maximise(constants, initial.intercepts, initial.free)
+    best_constants = intercepts.maximise(constants, initial.intercepts, initial.free)
     constant_loss, names = constants.loss(), initial.family.parameters
     shares = {name: dict.fromkeys(own, 0.0) for name, own in initial.smooth.tables.items()}
     totals = {name: np.zeros(len(data.train.rows)) for name in names}
@@ -73,6 +73,7 @@ def boost(
         {name: trees for name, (trees, _) in merged.items()},
         {name: ends for name, (_, ends) in merged.items()},
         {name: {b.name: table for b, table in tables.get(name, {}).items()} for name in names},
+        best_constants,
     )
 
 
