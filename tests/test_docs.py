@@ -13,7 +13,13 @@ def examples(page):
     return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+def case(page):
+    return pytest.param(
+        page, id=page.name, marks=[pytest.mark.slow_cluster] * (page.stem == "dask")
+    )
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])
 def test_the_examples_run(monkeypatch, tmp_path, page):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples(page)), {})

@@ -5,6 +5,8 @@ import pytest
 
 from cgbm_lgb.dask import DaskCGBMRegressor
 
+pytestmark = pytest.mark.slow_cluster
+
 
 @pytest.mark.parametrize(
     ("arguments", "message"),

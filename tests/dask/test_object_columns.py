@@ -13,6 +13,8 @@ import cgbm_lgb as cg
 from cgbm_lgb.dask import DaskCGBMRegressor
 from cgbm_lgb.dask._object_columns import restore_numbers
 
+pytestmark = pytest.mark.slow_cluster
+
 
 @pytest.fixture
 def table(client):

@@ -1,8 +1,11 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from cgbm_lgb.dask import DaskCGBMRegressor
 from tests._fit.test_leaf_limits import cells
+
+pytestmark = pytest.mark.slow_cluster
 
 
 def test_the_rates_of_rating_cells_are_found(spread):

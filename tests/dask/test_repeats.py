@@ -7,6 +7,8 @@ import pytest
 import cgbm_lgb as cg
 from cgbm_lgb.dask import DaskCGBMRegressor
 
+pytestmark = pytest.mark.slow_cluster
+
 
 @pytest.fixture
 def once():

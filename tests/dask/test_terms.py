@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 import cgbm_lgb as cg
 from cgbm_lgb.dask import DaskCGBMRegressor
 
+pytestmark = pytest.mark.slow_cluster
+
 STRUCTURE = {"nested": {"trim": "make"}, "spatial": ("east", "north")}
 
 
