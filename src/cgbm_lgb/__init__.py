@@ -9,11 +9,13 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._load import load
 from cgbm_lgb._report import report
 from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.training import cv, train
 
 __all__ = [
     "CGBMRegressor",
     "FrequencySeverity",
+    "Tariff",
     "compare_families",
     "cross_val_params",
     "cv",

@@ -7,10 +7,11 @@ from cgbm_lgb._model import file_format
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.training import TrainedRegressor
 
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (CGBMRegressor, FrequencySeverity, TrainedRegressor)
+    kind.__name__: kind for kind in (CGBMRegressor, FrequencySeverity, Tariff, TrainedRegressor)
 }
 
 

@@ -14,6 +14,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._data.roles import Roles, read_sample_weight
 from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._estimator.tariffs import MakesTariffs
 from cgbm_lgb._model import file_format
 from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._utils import files
@@ -51,7 +52,7 @@ class Observed(NamedTuple):
 M = TypeVar("M", bound=FittedModel)
 
 
-class Estimator(RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  # type: ignore[misc]
+class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  # type: ignore[misc]
     """Diagnostics, reports and files reach any estimator through these methods alone.
 
     Those marked ``:meta private:`` are for this package, and are left out of the manual.

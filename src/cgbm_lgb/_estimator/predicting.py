@@ -1,6 +1,6 @@
 """What a fitted estimator of one family answers: predictions, scores, tables and exports."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,6 @@ from cgbm_lgb._model.model import Model, TreeCounts
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import no_mean, warn
 from cgbm_lgb.distributions import Family, PredictedDistribution
-from cgbm_lgb.tariff import Tariff
 
 
 class SingleFamily(Estimator[Model]):
@@ -97,25 +96,6 @@ class SingleFamily(Estimator[Model]):
             Higher is better.
         """
         return -new_rows.objective_on(self.model_, X, y, sample_weight).loss()
-
-    def tariff(
-        self, parameter: str | None = None, reference: Mapping[Label, Any] | None = None
-    ) -> Tariff:
-        """One parameter as rating tables, if each of its trees has one feature.
-
-        Parameters
-        ----------
-        parameter : str
-            One with a log link. By default the first.
-        reference : dict
-            From feature to the value whose relativity is 1. Other tables average to 1.
-
-        Returns
-        -------
-        Tariff
-            A base rate, and a table of relativities for each feature.
-        """
-        return Tariff.of(self.model_, parameter, reference or {})
 
     def to_lightgbm(self, parameter: str | None = None) -> export.Booster:
         """One parameter as a plain LightGBM model, without offset or exposure.

@@ -16,6 +16,7 @@ from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._fit.pipeline import fit_model
 from cgbm_lgb._model import display, file_format
 from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import Family, get_family
 
@@ -274,7 +275,7 @@ class CGBMRegressor(SingleFamily):
         return file_format.ModelFile("CGBMRegressor", [self.model_])
 
     def _with_arguments(self, model: Model) -> Model:
-        arguments = file_format.storable(self.get_params(deep=False))
+        arguments = storable(self.get_params(deep=False))
         return replace(model, arguments=arguments, n_jobs=self._n_jobs)
 
     @property

@@ -15,7 +15,7 @@ from cgbm_lgb._data.observations import Observations, read_observations
 from cgbm_lgb._data.roles import read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import monotone, new_rows
-from cgbm_lgb._model.file_format import storable
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn, without
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family

@@ -16,7 +16,8 @@ from cgbm_lgb._estimator.base import Estimator, Observed
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import winsorise
 from cgbm_lgb._model.explain import ShapValues
-from cgbm_lgb._model.file_format import ModelFile, storable
+from cgbm_lgb._model.file_format import ModelFile
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import warn

@@ -10,8 +10,9 @@ import numpy as np
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._model.file_format import ModelFile, storable
+from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model import TreeCounts
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import Tweedie
 from cgbm_lgb.training import _engine, _prepare

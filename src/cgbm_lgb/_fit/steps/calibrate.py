@@ -7,8 +7,8 @@ from cgbm_lgb._fit import dispersion_correction, summary
 from cgbm_lgb._fit.balance import Calibrated, final_intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, TrainingData
-from cgbm_lgb._model.file_format import storable
 from cgbm_lgb._model.model import LossChange, Model, history_table
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._model.terms import Terms
 
 
