@@ -6,13 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles
-from cgbm_lgb._estimator.base import Estimator, Observed
+from cgbm_lgb._estimator.base import Observed
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import winsorise
 from cgbm_lgb._model.explain import ShapValues
@@ -26,22 +25,20 @@ from cgbm_lgb.pricing import (
     _experience,
     _explaining,
     _fitting,
-    _limit_tables,
     _observed,
     _part_data,
 )
 from cgbm_lgb.pricing._large_claims import LargeClaims
 from cgbm_lgb.pricing._model import FrequencySeverityModel
-from cgbm_lgb.pricing._totals import Compound, Portfolio
+from cgbm_lgb.pricing._terms import Term, read_term
+from cgbm_lgb.pricing._total_claims import TotalClaims
+from cgbm_lgb.pricing._totals import Compound
 from cgbm_lgb.pricing._totals.policies import check_families
-
-#: A deductible or a limit: a column of X, one amount, or one for each row.
-Term = str | ArrayLike | None
 
 _SETTINGS = ("balance", "cap", "amount", "key")
 
 
-class FrequencySeverity(Estimator[FrequencySeverityModel]):
+class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
     """Total claims as a number of claims, each with an independent amount.
 
     Parameters
@@ -75,8 +72,6 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
     >>> print(round(premiums.sum() / policies["ClaimTotal"].sum(), 6))
     1.0
     """
-
-    takes_claim_counts = True
 
     def __init__(
         self,
@@ -122,21 +117,6 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         self._model = _fitting.fit(frequency, severity, seen, arguments)
         return self
 
-    def predict(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Array:
-        """The pure premium.
-
-        Parameters
-        ----------
-        X, deductible, limit
-            As for ``predict_dist``.
-
-        Returns
-        -------
-        array of shape (rows,)
-            Each row's expected payments, exposure included.
-        """
-        return self.predict_dist(X, deductible=deductible, limit=limit).mean()
-
     def predict_dist(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Compound:
         """The distribution of each row's total payments.
 
@@ -154,7 +134,7 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         Compound
         """
         frame = self.model_.frame(X)
-        terms = _term(frame, deductible, "deductible"), _term(frame, limit, "limit")
+        terms = read_term(frame, deductible, "deductible"), read_term(frame, limit, "limit")
         return Compound(*self.model_.predict(frame), *terms)
 
     def predict_params(self, X: Any) -> pd.DataFrame:
@@ -172,71 +152,6 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         frame = self.model_.frame(X)
         totals = Compound(*self.model_.predict(frame, per_unit=True))
         return pd.DataFrame(totals.parameters, frame.index)
-
-    def portfolio(
-        self, X: Any, by: Any = None, *, deductible: Term = None, limit: Term = None
-    ) -> Portfolio:
-        """The distribution of the total over all rows, or over each segment.
-
-        The policies are taken as independent, and their parameters as known.
-
-        Parameters
-        ----------
-        X, deductible, limit
-            As for ``predict_dist``.
-        by : column, list of columns, or array
-            Each row's segment.
-
-        Returns
-        -------
-        Portfolio
-        """
-        frame = self.model_.frame(X)
-        policies = self.predict_dist(frame, deductible=deductible, limit=limit)
-        return policies.total(None if by is None else _segments(frame, by))
-
-    def increased_limit_factors(
-        self, X: Any, limits: ArrayLike, basic: float | None = None
-    ) -> pd.DataFrame:
-        """What each limit on a claim does to the premium of some policies.
-
-        Parameters
-        ----------
-        X : table
-        limits : list of amounts
-        basic : float
-            The limit whose factor is 1. By default the first.
-
-        Returns
-        -------
-        DataFrame
-            By limit: the ``premium``, the expected payment ``per_claim``, and the ``factor``.
-        """
-        return _limit_tables.increased_limit_factors(
-            *self.model_.predict(self.model_.frame(X)), limits, basic
-        )
-
-    def deductible_credits(
-        self, X: Any, deductibles: ArrayLike, limit: float | None = None
-    ) -> pd.DataFrame:
-        """What each deductible on a claim does to the premium of some policies.
-
-        Parameters
-        ----------
-        X : table
-        deductibles : list of amounts
-        limit : float
-            A ground-up limit on each claim.
-
-        Returns
-        -------
-        DataFrame
-            By deductible: the ``premium``, the share of ``claims_removed``, and the ``credit``,
-            which is the share of the premium that it saves.
-        """
-        return _limit_tables.deductible_credits(
-            *self.model_.predict(self.model_.frame(X)), deductibles, limit
-        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
         """The weighted mean log-likelihood per policy, of its count and its amounts as observed.
@@ -263,6 +178,9 @@ class FrequencySeverity(Estimator[FrequencySeverityModel]):
         else:
             seen = self._read_new(frame, y, sample_weight, claims)
         return _fitting.log_likelihood(self.model_, seen)
+
+    def ground_up(self, X: Any) -> list[Compound]:
+        return [self.predict_dist(X)]
 
     def observe(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Observed:
         rows, totals, note = _observed.observe(self.model_, frame, y, sample_weight)
@@ -393,21 +311,3 @@ def _weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, to_learn: boo
         lowered = winsorise.winsorised_weights(given, 1.0)
         given = given if lowered is None else lowered
     return pd.Series(1.0 if given is None else given, frame.index, name=roles.weight)
-
-
-def _term(frame: pd.DataFrame, term: Term, name: str) -> ArrayLike | None:
-    if isinstance(term, str):
-        return frames.numbers(frames.column(frame, term, f"the {name}"), f"The {name} {term!r}")
-    if term is None or np.ndim(term) == 0:
-        return term
-    return frames.numbers(frames.beside(term, frame, name)[0], name)
-
-
-def _segments(frame: pd.DataFrame, by: Any) -> pd.Series | pd.Index:
-    if isinstance(by, Label):
-        return frames.column(frame, by, "the segments")
-    named = isinstance(by, list) and all(isinstance(c, Label) and c in frame.columns for c in by)
-    # Beside an array, labels such as 0 and 1 are also columns, but those would not repeat.
-    if named and len(set(by)) == len(by):
-        return pd.MultiIndex.from_arrays([frames.column(frame, c, "the segments") for c in by])
-    return frames.beside(by, frame, "by")[0].rename(getattr(by, "name", None))

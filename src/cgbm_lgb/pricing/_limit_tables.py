@@ -5,51 +5,46 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing._totals import Compound
 
 
 def increased_limit_factors(
-    counts: PredictedDistribution,
-    amounts: PredictedDistribution,
-    limits: ArrayLike,
-    basic: float | None,
+    perils: list[Compound], limits: ArrayLike, basic: float | None
 ) -> pd.DataFrame:
     limits = _amounts("limits", limits)
-    premiums = np.array([_premium(counts, amounts, None, limit) for limit in limits])
-    base = premiums[0] if basic is None else _premium(counts, amounts, None, basic)
+    premiums = np.array([_premium(perils, None, limit) for limit in limits])
+    base = premiums[0] if basic is None else _premium(perils, None, basic)
     columns = {
         "premium": premiums,
-        "per_claim": premiums / _as_base(counts.mean().sum()),
+        "per_claim": premiums / _as_base(sum(peril.counts.mean().sum() for peril in perils)),
         "factor": premiums / _as_base(base),
     }
     return pd.DataFrame(columns, pd.Index(limits, name="limit"))
 
 
 def deductible_credits(
-    counts: PredictedDistribution,
-    amounts: PredictedDistribution,
-    deductibles: ArrayLike,
-    limit: float | None,
+    perils: list[Compound], deductibles: ArrayLike, limit: float | None
 ) -> pd.DataFrame:
     deductibles = _amounts("deductibles", deductibles)
-    base, claims = _as_base(_premium(counts, amounts, None, limit)), counts.mean()
-    premiums = np.array([_premium(counts, amounts, each, limit) for each in deductibles])
+    base, claims = (
+        _as_base(_premium(perils, None, limit)),
+        [peril.counts.mean() for peril in perils],
+    )
+    premiums = np.array([_premium(perils, each, limit) for each in deductibles])
+    removed = [
+        sum(own @ peril.amounts.cdf(each) for own, peril in zip(claims, perils, strict=True))
+        for each in deductibles
+    ]
     columns = {
         "premium": premiums,
-        "claims_removed": [claims @ amounts.cdf(each) / claims.sum() for each in deductibles],
+        "claims_removed": np.array(removed) / np.sum(claims),
         "credit": 1 - premiums / base,
     }
     return pd.DataFrame(columns, pd.Index(deductibles, name="deductible"))
 
 
-def _premium(
-    counts: PredictedDistribution,
-    amounts: PredictedDistribution,
-    deductible: float | None,
-    limit: float | None,
-) -> float:
-    return float(Compound(counts, amounts, deductible, limit).mean().sum())
+def _premium(perils: list[Compound], deductible: float | None, limit: float | None) -> float:
+    return float(sum(Compound(p.counts, p.amounts, deductible, limit).mean().sum() for p in perils))
 
 
 def _as_base(total: float) -> float:

@@ -1,7 +1,8 @@
 """The distribution of a total of claims, from given distributions. Nothing here knows a model.
 
 =================== ==============================================================
-``compound``        the two classes that users meet
+``compound``        each policy's total, as users meet it
+``portfolio``       the same for the sum of many policies
 ``policies``        counts, claims and terms, with their exact moments
 ``base``            what all totals share: refining a grid, and finding a quantile
 ``single``          each policy's own total, by ``mixture`` if it has a closed form
@@ -10,6 +11,7 @@
 =================== ==============================================================
 """
 
-from cgbm_lgb.pricing._totals.compound import Compound, Portfolio
+from cgbm_lgb.pricing._totals.compound import Compound
+from cgbm_lgb.pricing._totals.portfolio import Portfolio
 
 __all__ = ["Compound", "Portfolio"]

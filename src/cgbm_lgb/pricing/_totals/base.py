@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
-from cgbm_lgb.distributions import NON_NEGATIVE, Family
+from cgbm_lgb.distributions import NON_NEGATIVE, Family, PredictedDistribution
 from cgbm_lgb.pricing._totals.window import DENSITY, LIMITED_MEAN, MASS, SF
 
 #: Two grids in a row must agree to this share of the result, or else to the floor.
@@ -240,6 +241,15 @@ class Total(Family):
             near = np.maximum(np.abs(miss), np.abs(step)) < last_step
             pending = pending[~(exact | (newton & ~passing & near))]
         return result, not pending.size
+
+
+class PredictedTotals(PredictedDistribution):
+    """A predicted distribution whose family knows each row by its position."""
+
+    def _set_rows(self, family: Total, rows: IntArray, exposure: Array, possible: Any) -> None:
+        self.family = self._evaluator = family
+        self.exposure, self._exposed = exposure, possible
+        self.totals: dict[str, Any] = {"row": rows}
 
 
 def aligned(size: Array, corner: Array) -> Array:

@@ -1,0 +1,87 @@
+"""What any model of total claims answers: premiums, portfolios, and tables of terms."""
+
+from abc import abstractmethod
+from typing import Any
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from cgbm_lgb._estimator.base import Estimator, M
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing import _limit_tables
+from cgbm_lgb.pricing._portfolio import MakesPortfolios
+from cgbm_lgb.pricing._terms import Term
+from cgbm_lgb.pricing._totals import Compound
+
+
+class TotalClaims(MakesPortfolios, Estimator[M]):
+    """An estimator of numbers of claims and their amounts, for one peril or for several."""
+
+    takes_claim_counts = True
+
+    @abstractmethod
+    def predict_dist(
+        self, X: Any, *, deductible: Term = None, limit: Term = None
+    ) -> PredictedDistribution: ...
+
+    @abstractmethod
+    def ground_up(self, X: Any) -> list[Compound]:
+        """Each peril's claims, without a deductible or a limit.
+
+        :meta private:
+        """
+
+    def predict(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Array:
+        """The pure premium.
+
+        Parameters
+        ----------
+        X, deductible, limit
+            As for ``predict_dist``.
+
+        Returns
+        -------
+        array of shape (rows,)
+            Each row's expected payments, exposure included.
+        """
+        return self.predict_dist(X, deductible=deductible, limit=limit).mean()
+
+    def increased_limit_factors(
+        self, X: Any, limits: ArrayLike, basic: float | None = None
+    ) -> pd.DataFrame:
+        """What each limit on a claim does to the premium of some policies.
+
+        Parameters
+        ----------
+        X : table
+        limits : list of amounts
+        basic : float
+            The limit whose factor is 1. By default the first.
+
+        Returns
+        -------
+        DataFrame
+            By limit: the ``premium``, the expected payment ``per_claim``, and the ``factor``.
+        """
+        return _limit_tables.increased_limit_factors(self.ground_up(X), limits, basic)
+
+    def deductible_credits(
+        self, X: Any, deductibles: ArrayLike, limit: float | None = None
+    ) -> pd.DataFrame:
+        """What each deductible on a claim does to the premium of some policies.
+
+        Parameters
+        ----------
+        X : table
+        deductibles : list of amounts
+        limit : float
+            A ground-up limit on each claim.
+
+        Returns
+        -------
+        DataFrame
+            By deductible: the ``premium``, the share of ``claims_removed``, and the ``credit``,
+            which is the share of the premium that it saves.
+        """
+        return _limit_tables.deductible_credits(self.ground_up(X), deductibles, limit)
