@@ -76,6 +76,7 @@ def test_exports_contributions_and_tariffs_give_the_predictions(model, new, para
             hits = (table["above"].to_numpy() < values) & (values <= table["up_to"].to_numpy())
         price *= table["relativity"].to_numpy()[np.where(hits.any(axis=1), hits.argmax(axis=1), -1)]
     assert_allclose(price, expected, rtol=1e-12)
+    assert_allclose(tariff.predict(new.assign(Exposure=1.0)), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("leaves", [31, 300])
@@ -193,7 +194,7 @@ def test_a_tariff_recovers_true_relativities_without_the_control_variable():
     model = cg.CGBMRegressor("poisson", max_depth=1, n_estimators=300, early_stopping_rounds=None)
     tariff = model.fit(X, y).hold({"Year": 2023}).tariff(reference={"Zone": "A"})
     assert tariff.base == pytest.approx(0.4, rel=0.05)
-    assert tariff.to_frame()["feature"].unique().tolist() == ["Zone"]
+    assert tariff.to_frame()["feature"].unique().tolist() == ["(base rate)", "Zone"]
     assert tariff.tables["Zone"]["relativity"][:2].tolist() == pytest.approx([1, 1.5], rel=0.05)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb.tariff import Tariff
+from cgbm_lgb.tariff._fitting.exact import exact_tariff
 
 
 class MakesTariffs:
@@ -27,4 +28,4 @@ class MakesTariffs:
         Tariff
             A base rate, and a table of relativities for each feature.
         """
-        return Tariff.of(self.model_, parameter, reference or {})
+        return exact_tariff(self.model_, parameter, reference or {})

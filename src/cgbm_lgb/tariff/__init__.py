@@ -1,5 +1,5 @@
-"""A fitted model as rating tables."""
+"""Rating tables: a base rate times relativities, to be filed or loaded into a rating engine."""
 
-from cgbm_lgb.tariff._tables import Tariff
+from cgbm_lgb.tariff._tariff import Tariff
 
 __all__ = ["Tariff"]

@@ -15,4 +15,5 @@ def test_the_reference_cannot_contradict_a_held_value(held):
 def test_a_tariff_without_tables_is_its_base_rate(held, X):
     tariff = held.tariff()
     assert tariff.base == pytest.approx(held.predict_params(X)["mean"].iloc[0])
-    assert tariff.to_frame().shape == (0, 5)
+    assert tariff.to_frame()["relativity"].tolist() == [tariff.base]
+    assert tariff.predict(X) == pytest.approx(held.predict(X))

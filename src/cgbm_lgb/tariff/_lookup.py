@@ -1,0 +1,91 @@
+"""Finding each policy's cell in each table. A column is read once, however many tables use it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data import frames, levels
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._utils.arrays import IntArray
+from cgbm_lgb._utils.messages import count_rows, warn
+from cgbm_lgb.tariff._axes import Axis, Bands, Groups
+from cgbm_lgb.tariff._table import RatingTable
+
+
+class Column:
+    """A column of the policies, coded by the finest bands or levels that its axes make together.
+
+    The last code is for a missing value or an unknown level.
+    """
+
+    def __init__(self, label: Label, axes: Sequence[Axis]) -> None:
+        bands = [axis for axis in axes if isinstance(axis, Bands)]
+        if 0 < len(bands) < len(axes):
+            raise ValueError(f"{label!r} has bands in one table and levels in another.")
+        self.had_missing = any(axis.had_missing for axis in axes)
+        self.edges = np.unique(np.concatenate([[], *(axis.highest_values for axis in bands)]))
+        known = {level: 0 for axis in axes if isinstance(axis, Groups) for level in axis.row_of}
+        like_missing = [*levels.READ_AS_MISSING.intersection(known)]
+        #: The one level, such as "None", that a missing value must have been in a file.
+        self.stand_in = like_missing[0] if len(like_missing) == 1 and not self.had_missing else None
+        # A feature's own warning of a missing value speaks of trees, unless it has a stand-in.
+        quiet = self.stand_in is None
+        self.feature = Feature(label, "numeric" if bands else "categorical", tuple(known), quiet)
+
+    def codes(self, frame: pd.DataFrame) -> IntArray:
+        label = self.feature.label
+        given, values = frames.column(frame, label, "a rating factor"), np.empty(len(frame))
+        self.feature.encode(given, values)
+        missing = np.isnan(values)
+        if self.feature.kind == "numeric":
+            codes = self.edges.searchsorted(values)
+            codes[missing] = len(self.edges) + 1
+        else:
+            values[missing] = len(self.feature.levels)
+            codes = values.astype(np.intp)
+        if not self.had_missing and missing.any():
+            count = missing.sum() if self.feature.kind == "numeric" else given[missing].isna().sum()
+            if count:
+                warn(
+                    f"Column {label!r} had no missing value in training, but has one in "
+                    f"{count_rows(int(count))}. Those get the tariff's row for a missing value."
+                )
+        return codes
+
+    def rows(self, axis: Axis) -> IntArray:
+        """An axis's row for each code."""
+        if isinstance(axis, Bands):
+            return axis.rows(np.append(self.edges, [np.inf, np.nan]))
+        last = len(axis) - 1
+        return np.array([*(axis.row_of.get(level, last) for level in self.feature.levels), last])
+
+
+class Lookup:
+    """The columns that some tables need, and the way from their codes to the cells."""
+
+    def __init__(self, tables: Sequence[RatingTable]) -> None:
+        axes = defaultdict(list)
+        for axis in (axis for table in tables for axis in table.axes):
+            axes[axis.column].append(axis)
+        self.columns = {label: Column(label, own) for label, own in axes.items()}
+        self._steps = [
+            [
+                (axis.column, self.columns[axis.column].rows(axis) * stride)
+                for axis, stride in zip(table.axes, (*table.shape[1:], 1), strict=True)
+            ]
+            for table in tables
+        ]
+
+    def cells(self, frame: pd.DataFrame) -> Iterator[IntArray]:
+        """For each table, each policy's cell once the table is flattened."""
+        codes = {label: column.codes(frame) for label, column in self.columns.items()}
+        for (label, steps), *second in self._steps:
+            cells = steps.take(codes[label])
+            for label, steps in second:
+                cells += steps.take(codes[label])
+            yield cells
