@@ -8,7 +8,7 @@ from typing import Any
 from cgbm_lgb._report import figures
 from cgbm_lgb._report.page import Page, quietly
 from cgbm_lgb._utils import files
-from cgbm_lgb.diagnostics._evaluation import unwrap
+from cgbm_lgb.diagnostics._backtest import Source
 from cgbm_lgb.plots._canvas import require
 
 __all__ = ["report"]
@@ -22,6 +22,7 @@ def report(
     baseline: Any = None,
     *,
     sample_weight: Any = None,
+    exposure: Any = None,
     claims: Any = None,
     title: str = "Model report",
 ) -> Path:
@@ -48,10 +49,7 @@ def report(
     source = resources.files(__name__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja.Template(source, autoescape=True, undefined=jinja.StrictUndefined)
     require("matplotlib")
-    if claims is not None:
-        estimator, inner = unwrap(model, X)
-        y = estimator.claim_totals(inner, y, claims)
-    page = Page(model, X, y, baseline, sample_weight)
+    page = Page(model, baseline, Source(X, y, sample_weight, exposure, claims))
     with figures.style(), quietly():
         html = template.render(page=page, title=title, version=version("cgbm-lgb"))
     files.replace(path, html.encode(errors="replace"))

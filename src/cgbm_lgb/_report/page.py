@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -15,11 +15,12 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._report import figures, tables
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import count_rows
-from cgbm_lgb.diagnostics._backtest import Backtest, GivenAClaim, NotApplicable
-from cgbm_lgb.diagnostics._evaluation import final, is_ours, parts
+from cgbm_lgb.diagnostics._backtest import Backtest, GivenAClaim, Source
+from cgbm_lgb.diagnostics._evaluation import final, parts
 from cgbm_lgb.diagnostics._findings import rating_factors
 from cgbm_lgb.diagnostics._models import premium_table, scores
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._means_only import MeansOnly, NotApplicable
 from cgbm_lgb.pricing._observed import PAYMENTS
 
 #: The most rows for what takes an integral for each of them, and for the effects.
@@ -49,23 +50,20 @@ class Panel(NamedTuple):
 class Page:
     """The tables and panels that the template asks for."""
 
-    def __init__(self, model: Any, X: Any, y: Any, baseline: Any, sample_weight: Any) -> None:
-        self.model, self.data = model, Backtest.of(model, X, y, sample_weight)
-        self.parts = {} if isinstance(model, PredictedDistribution) else parts(model)
+    def __init__(self, model: Any, baseline: Any, source: Source) -> None:
+        self.model, data = model, Backtest.of(model, source, baseline)
+        given = data.means_only or isinstance(model, PredictedDistribution)
+        self.parts = {} if given else parts(model)
         self.has_baseline = baseline is not None
+        with quietly() if baseline is None else nullcontext():
+            self.baseline_name, other = (
+                ("baseline", data.beside(baseline))
+                if self.has_baseline
+                else _simplest_rival(data, self.parts.get(""))
+            )
         # From here on the model and its baseline hold the same rows, and only those that count.
-        if baseline is None:
-            with quietly():
-                self.baseline_name, self.baseline = self._without_trees()
-        elif is_ours(baseline):
-            other, positions = self.data.align(baseline, X, y, sample_weight)
-            self.baseline_name, self.baseline = "baseline", other[positions]
-        else:
-            self.baseline_name = "baseline"
-            self.baseline = self.data.baseline_totals(baseline, X, y, sample_weight)
-        self.rows_left_out = int((~self.data.kept).sum())
-        if self.rows_left_out:
-            self.data = self.data[np.arange(len(self.data.rows))]
+        self.rows_left_out, every_row = int((~data.kept).sum()), np.arange(len(data.rows))
+        self.data, self.baseline = data[every_row], other[every_row]
 
     @cached_property
     def facts(self) -> dict[str, str]:
@@ -88,14 +86,16 @@ class Page:
         return rating_factors(self.data)
 
     def scores(self) -> list[list[str]]:
-        def table(data: Backtest, baseline: Any, *names: str) -> list[list[str]]:
+        def table(data: Backtest, baseline: Backtest, *names: str) -> list[list[str]]:
             try:
-                found = scores({"baseline": baseline, "model": data}, data, None, None, None, names)
+                found = scores({"baseline": baseline, "model": data}, data, names)
             except _LEFT_OUT:
                 return []
             note = "" if data is self.data else f", on {count_rows(len(data.rows))}"
             return [tables.score(found, name, note) for name in names]
 
+        if self.data.means_only and self.baseline.means_only:
+            return table(self.data, self.baseline, "deviance")
         rows = table(self.data, self.baseline, "log_likelihood")
         rows += table(self.data, self.baseline, "deviance")
         # The masses at a limit make each row's integral tens of times as slow.
@@ -132,7 +132,7 @@ class Page:
             yield _try_panel(f"Concentration of the {of}", partial(self._concentration, of))
 
     def comparison(self) -> Iterator[Panel]:
-        yield self._panel("Double lift", "double_lift", X=None, y=None, baseline=self.baseline)
+        yield self._panel("Double lift", "double_lift", baseline=self.baseline)
         for by in [None, *self._shown_columns[:2]]:
             title = "Premium change" + ("" if by is None else f" by {by}")
             yield _try_panel(title, partial(self._premium_change, by))
@@ -185,7 +185,11 @@ class Page:
         table = diagnostics.concentration_curve(self.data, of=of)
         plots.concentration_curve(table, ax, "model")
         other = self.baseline
-        if self.has_baseline and isinstance(other, Backtest) and np.isfinite(other.mean).all():
+        if (
+            self.has_baseline
+            and np.isfinite(other.mean).all()
+            and (of == "mean" or not other.means_only)
+        ):
             # By the model's exposure and weights, which the baseline may not share.
             other = replace(other, rows=self.data.rows)
             plots.concentration_curve(diagnostics.concentration_curve(other, of=of), ax, "baseline")
@@ -193,28 +197,10 @@ class Page:
 
     def _premium_change(self, by: Any, ax: Any) -> Any:
         data, baseline = self.data, self.baseline
-        current = baseline.ground_up.mean() if isinstance(baseline, Backtest) else baseline
+        current = baseline.ground_up.mean()
         by = None if by is None else data.by(by).pooled(None)
         table = premium_table(data.ground_up.mean(), current, data.rows.weights, data.volume, by)
         return plots.premium_change(table, ax)
-
-    def _without_trees(self) -> tuple[str, Any]:
-        data = self.data
-        part = self.parts.get("")
-        if part is None:
-            rate = data.rows.weights @ data.rows.y / data.volume.sum()
-            return "flat rate", np.multiply.outer(data.rows.units, rate)
-        label = "without trees"
-        values = part.predict_params(data.frame, n_trees=dict.fromkeys(part.n_trees_, 0))
-        # Without its trees, a model with smooth terms would be a rival and not a baseline.
-        if constants := part.fit_summary_.get("best_constants"):
-            label, offsets = "constants", part.model_.roles.read_offsets(data.frame)
-            for name, link in part.family_.links.items():
-                values[name] = link.inverse(
-                    np.full(len(values), constants[name]) + offsets.get(name, 0)
-                )
-        start = part.family_.distribution(exposure=data.rows.exposure, **values)
-        return label, replace(data, ground_up=start)[np.arange(len(data.rows))]
 
     @cached_property
     def _shown_columns(self) -> list[Any]:
@@ -246,6 +232,28 @@ class Page:
         table = pd.DataFrame(dict(enumerate(columns)), copy=False)
         order = np.argsort(pd.util.hash_pandas_object(table, index=False).to_numpy())
         return np.random.default_rng(0).permutation(order)
+
+
+def _simplest_rival(data: Backtest, model: CGBMRegressor | None) -> tuple[str, Backtest]:
+    """What the scores are set against if no baseline is given, and its name."""
+    rows = data.rows
+    if model is None:
+        totals = np.multiply.outer(rows.units, rows.weights @ rows.y / data.volume.sum())
+        flat = MeansOnly(data.ground_up.family, totals, rows.units, "A flat rate")
+        return "flat rate", replace(data, ground_up=flat)
+    # Without its trees, a model with smooth terms would be a rival and not a baseline.
+    if constants := model.fit_summary_.get("best_constants"):
+        name, zeros = "constants", np.zeros(len(rows))
+        values = {
+            parameter: link.inverse(constants[parameter] + rows.offsets.get(parameter, zeros))
+            for parameter, link in model.family_.links.items()
+        }
+    else:
+        name, no_trees = "without trees", dict.fromkeys(model.n_trees_, 0)
+        values = dict(model.predict_params(data.frame, n_trees=no_trees))
+    return name, replace(
+        data, ground_up=model.family_.distribution(exposure=rows.exposure, **values)
+    )
 
 
 def _try_panel(title: str, plot: Callable[..., Any]) -> Panel:

@@ -19,7 +19,8 @@ _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "
 
 def facts(data: Backtest, rows_left_out: int) -> dict[str, str]:
     rows = data.rows
-    found = {"Family": data.ground_up.family.name, "Rows": f"{len(rows):,}"}
+    found = {} if data.means_only else {"Family": data.ground_up.family.name}
+    found["Rows"] = f"{len(rows):,}"
     if rows_left_out:
         found["Rows without exposure or weight"] = f"{rows_left_out:,}"
     weighted = "" if rows.weight is None else ", weighted"

@@ -12,15 +12,28 @@ import pandas as pd
 from scipy import special
 
 from cgbm_lgb._data import frames
-from cgbm_lgb._data.roles import finite
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import count_rows
-from cgbm_lgb.diagnostics._evaluation import Evaluation, evaluate, is_ours, takes_counts
+from cgbm_lgb.diagnostics._evaluation import (
+    Evaluation,
+    evaluate,
+    is_ours,
+    lead_of,
+    takes_counts,
+    unwrap,
+)
 from cgbm_lgb.diagnostics._evaluation.comparing import masses
+from cgbm_lgb.diagnostics._evaluation.premiums import (
+    evaluate_premiums,
+    factors_of,
+    refuse_exposure,
+    source_of,
+    totals_of,
+)
 from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
-from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing import Compound
+from cgbm_lgb.pricing._means_only import MeansOnly, NotApplicable
 from cgbm_lgb.pricing._observed import COUNTS_ALONE
 
 #: Standard errors on either side of a 95% band.
@@ -31,8 +44,27 @@ _AMOUNTS_FOR_COUNTS = (
 )
 
 
-class NotApplicable(ValueError):
-    """A diagnostic has no meaning for this model or these rows. A report leaves it out."""
+class Source(NamedTuple):
+    """The rows, as a diagnostic was given them."""
+
+    X: Any = None
+    y: Any = None
+    sample_weight: Any = None
+    exposure: Any = None
+    claims: Any = None
+
+    def with_y(self, model: Any) -> Source:
+        """With any claims added up by policy, and with y in its place if X was left out."""
+        if self.claims is not None:
+            if not takes_counts(model):
+                raise TypeError(
+                    "claims= is for a FrequencySeverity or Perils, which can find each claim's "
+                    "policy. Otherwise give each row's response as y."
+                )
+            estimator, inner = unwrap(model, self.X)
+            return self._replace(y=estimator.claim_totals(inner, self.y, self.claims), claims=None)
+        needs_X = hasattr(model, "predict") and not isinstance(model, pd.Series)
+        return self if needs_X or self.y is not None else self._replace(X=None, y=self.X)
 
 
 class Comparison(NamedTuple):
@@ -56,16 +88,24 @@ class Comparison(NamedTuple):
 class Backtest(Evaluation):
     """An evaluation that caches what it computes, so that a report computes it only once."""
 
+    source: Source = field(default_factory=Source)
     _segments: dict[Hashable, Segments] = field(default_factory=dict, init=False)
     _sf_cache: dict[float, Array] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, model: Any, X: Any, y: Any, sample_weight: Any) -> Backtest:
+    def of(cls, model: Any, source: Source, *others: Any) -> Backtest:
+        """``others`` are the models that it will be set against, which may say how to read X."""
         if isinstance(model, Backtest):
             return model
-        if isinstance(model, PredictedDistribution) and y is None:
-            X, y = None, X
-        return cls(**vars(evaluate(model, X, y, sample_weight)))
+        lead = lead_of(model, *others)
+        source = source.with_y(lead)
+        X, y, weight, exposure, _ = source
+        if is_ours(lead):
+            refuse_exposure(exposure)
+            data = cls(**vars(evaluate(lead, X, y, weight)), source=source)
+        else:
+            data = cls(**vars(evaluate_premiums(lead, X, y, weight, exposure)), source=source)
+        return data if lead is model else data.beside(model, "model")
 
     def __getitem__(self, chosen: IntArray) -> Backtest:
         """Some of the rows that count, as if X had held no others."""
@@ -77,6 +117,7 @@ class Backtest(Evaluation):
             ground_up=self.ground_up[chosen],
             frame=self.frame.iloc[chosen],
             groups=None if self.groups is None else self.groups[chosen],
+            source=Source(),
         )
 
     @cached_property
@@ -101,6 +142,11 @@ class Backtest(Evaluation):
     @cached_property
     def variance(self) -> Array:
         return self.observed.var()
+
+    @cached_property
+    def noise(self) -> Array:
+        """Each row's variance, or for premiums alone an estimate of it."""
+        return self.working_variance() if self.means_only else self.variance
 
     @cached_property
     def is_frequency(self) -> bool:
@@ -157,7 +203,7 @@ class Backtest(Evaluation):
     def mean_comparison(self) -> Comparison:
         # A frequency varies the less, the more exposure it is weighted with.
         scale = self.rows.weights if self.is_frequency else 1
-        return self.compare(self.y, self.expected, self.variance / scale)
+        return self.compare(self.y, self.expected, self.noise / scale)
 
     @cached_property
     def variance_comparison(self) -> Comparison:
@@ -224,23 +270,27 @@ class Backtest(Evaluation):
             self._segments[by] = Segments.of(values, self.volume)
         return self._segments[by]
 
-    def baseline_totals(self, baseline: Any, X: Any, y: Any, sample_weight: Any) -> Array:
-        """A baseline's expected totals on the rows of this backtest."""
-        if not is_ours(baseline):
-            totals = totals_of(baseline, X, self.given, *self.rows.y.shape[1:])[self.kept]
-            if self.note == COUNTS_ALONE and totals.sum() > 10 * self.mean.sum():
-                raise ValueError(_AMOUNTS_FOR_COUNTS)
-            self._warn_of_rates(totals)
-            return totals
-        other, positions = self.align(baseline, X, y, sample_weight)
-        return other.expected[positions]
+    def beside(self, model: Any, name: str = "baseline") -> Backtest:
+        """The backtest of another model, or of premiums, on just these rows."""
+        if is_ours(model):
+            other, positions = self._align(model)
+            return other if np.array_equal(other.kept, self.kept) else other[positions]
+        X = self.source.X
+        totals = totals_of(model, X, self.given, name, *self.rows.y.shape[1:])[self.kept]
+        if self.note == COUNTS_ALONE and totals.sum() > 10 * self.mean.sum():
+            raise ValueError(_AMOUNTS_FOR_COUNTS)
+        self._warn_of_rates(totals)
+        dist = MeansOnly(self.ground_up.family, totals, self.rows.units, source_of(model))
+        frame, factors = factors_of(model, X, self.given)
+        return replace(self, ground_up=dist, frame=frame[self.kept], features=factors)
 
-    def align(self, model: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Backtest, IntArray]:
+    def _align(self, model: Any) -> tuple[Backtest, IntArray]:
         """Another model's backtest on the same response, and the positions of these rows in it."""
-        if np.shape(y)[1:] == (2,) and self.rows.y.ndim == 1 and not takes_counts(model):
-            y = np.zeros(len(self.kept))
-            y[self.kept] = self.rows.y
-        other = Backtest.of(model, X, y, sample_weight)
+        source = self.source
+        if np.shape(source.y)[1:] == (2,) and self.rows.y.ndim == 1 and not takes_counts(model):
+            source = source._replace(y=np.zeros(len(self.kept)))
+            source.y[self.kept] = self.rows.y
+        other = Backtest.of(model, source)
         if self.note == COUNTS_ALONE and not other.ground_up.family.discrete:
             raise ValueError(_AMOUNTS_FOR_COUNTS)
         positions = other.kept.cumsum()[self.kept] - 1
@@ -280,12 +330,3 @@ def column(frame: pd.DataFrame, by: Any) -> pd.Series:
     values = pd.Series(by, frame.index) if isinstance(by, pd.Categorical) else by
     name = getattr(by, "name", None)
     return frames.beside(values, frame, "by")[0].rename("segment" if name is None else name)
-
-
-def totals_of(baseline: Any, X: Any, frame: pd.DataFrame, *shape: int) -> Array:
-    """Expected totals from an array, or from another library's model that predicts them."""
-    if not isinstance(baseline, pd.Series | pd.DataFrame) and hasattr(baseline, "predict"):
-        baseline = baseline.predict(X)
-    columns = frames.beside(baseline, frame, "baseline", *shape)
-    totals = np.column_stack([finite(values, "The baseline") for values in columns])
-    return totals.reshape(len(frame), *shape)

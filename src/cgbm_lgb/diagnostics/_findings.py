@@ -8,7 +8,7 @@ import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._utils.arrays import Mask
-from cgbm_lgb.diagnostics._backtest import Backtest, Comparison
+from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, Source
 from cgbm_lgb.diagnostics._scan import Flag, Scan, search
 from cgbm_lgb.diagnostics._segments import Segments, text
 from cgbm_lgb.diagnostics._shape import tail_share
@@ -31,15 +31,17 @@ def findings(
     *,
     significance: float = 0.05,
     sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The significant faults of a model, in plain words.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
     by : column label or list, optional
@@ -49,6 +51,10 @@ def findings(
         An upper bound on the probability that the true model gets any finding.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -66,16 +72,17 @@ def findings(
     """
     if not 0 < significance < 1:
         raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims))
     labels = rating_factors(data) if by is None else by if isinstance(by, list | pd.Index) else [by]
     columns = [data.overall, *map(data.by, labels)]
     if np.isfinite(data.mean).all():
         columns.append(data.by_mean)
     scans = [Scan(column) for column in columns]
-    level = {kind: significance * share for kind, share in _SHARES.items()}
+    shares = {"mean": 1.0} if data.means_only else _SHARES
+    level = {kind: significance * share for kind, share in shares.items()}
 
     found = [("mean", *each) for each in _means(data, scans, level["mean"])]
-    if not data.is_frequency:
+    if not (data.is_frequency or data.means_only):
         causes = [flag for _, flag, _ in found]
         if 0 in data.ground_up.family.atoms:
             share = level["dispersion"] = level["dispersion"] / 2
@@ -127,7 +134,7 @@ def _correlation(*columns: Segments) -> float:
 
 
 def _means(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:
-    finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.variance).all()
+    finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.noise).all()
     level /= 1 + (finite and heavy)
     material = np.inf if data.is_signed else _MATERIAL
     for flag in (

@@ -14,24 +14,31 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import collected, suggestion
-from cgbm_lgb.diagnostics._backtest import Backtest, NotApplicable
+from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._missed import missed_interactions
 from cgbm_lgb.diagnostics._mixing import Mixer
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions._links import LOG
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 #: About this many made-up rows are scored for the ranking, and for one pair's table.
 _RANKING_ROWS, _TABLE_ROWS = 1_000_000, 300_000
 
 
 def interactions(
-    model: Any, X: Any, y: Any = None, of: str = "mean", *, sample_weight: Any = None
+    model: Any,
+    X: Any,
+    y: Any = None,
+    of: str = "mean",
+    *,
+    sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """Pairs of features, ranked by how strongly they interact.
 
     Parameters
     ----------
-    model : fitted model
+    model : fitted model or Tariff
         A Pipeline or a search that ends in a model will do too. The features are then those that
         reach the model.
     X : table
@@ -43,6 +50,8 @@ def interactions(
         The mean, or the name of a parameter.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -82,9 +91,9 @@ def interactions(
     table = pd.DataFrame(combinations(mixer.features, 2), columns=["first", "second"])
     sizes = table["strength"] = _strengths(mixer)
     keys = [-sizes]
-    if y is not None:
+    if y is not None or claims is not None:
         with collected():  # The mixer has warned of the same rows.
-            data = Backtest.of(model, X, y, sample_weight)
+            data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
         features = [mixer.segments(label, data.frame, data.volume) for label in mixer.features]
         table = table.assign(**missed_interactions(data, features, of))
         keys = [table["p_value"], -sizes - table["missed"]]
@@ -138,7 +147,7 @@ def two_way(
 
     Parameters
     ----------
-    model : fitted model
+    model : fitted model or Tariff
         A Pipeline or a search that ends in a model will do too.
     X : table
         The rows.
@@ -214,7 +223,7 @@ def two_way(
 
 def _chosen_pair(mixer: Mixer, pair: Sequence[Label] | None) -> tuple[list[Label], bool]:
     """The two features, and whether they are the coordinates of the model's surface."""
-    given = (getattr(part, "spatial", None) for part in mixer.estimator.parts_.values())
+    given = (getattr(part, "spatial", None) for part in mixer.parts.values())
     surfaces = [list(own) for own in given if own is not None and set(own) <= set(mixer.features)]
     if len(mixer.features) < 2:
         raise NotApplicable("A two-way table needs a model with at least two features.")

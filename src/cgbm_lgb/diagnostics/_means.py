@@ -8,13 +8,21 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.diagnostics._backtest import Backtest, NotApplicable
+from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions._base import weighted_quantile
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 
 def concentration_curve(
-    model: Any, X: Any = None, y: Any = None, of: str = "mean", *, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    of: str = "mean",
+    *,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The cumulative share of the response against that of the exposure.
 
@@ -22,10 +30,10 @@ def concentration_curve(
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
     of : {"mean", "variance"}, default "mean"
@@ -33,6 +41,10 @@ def concentration_curve(
         squared residuals.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -45,7 +57,7 @@ def concentration_curve(
     Denuit, Sznajder and Trufin (2019). Model selection based on Lorenz and concentration curves,
     Gini indices and convex order. Insurance: Mathematics and Economics 89, 128-139.
     """
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims))
     if _is_mean(of):
         amounts, segments = data.y, data.by_mean
     else:
@@ -61,16 +73,23 @@ def concentration_curve(
 
 
 def gini(
-    model: Any, X: Any = None, y: Any = None, of: str = "mean", *, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    of: str = "mean",
+    *,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> float:
     """The Gini index: one minus twice the area under the concentration curve.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
     of : {"mean", "variance"}, default "mean"
@@ -78,6 +97,10 @@ def gini(
         squared residuals.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -91,7 +114,11 @@ def gini(
     >>> cg.diagnostics.gini(dist, [0, 1, 1, 2])
     0.25
     """
-    return gini_of(concentration_curve(model, X, y, of, sample_weight=sample_weight))
+    return gini_of(
+        concentration_curve(
+            model, X, y, of, sample_weight=sample_weight, exposure=exposure, claims=claims
+        )
+    )
 
 
 def gini_of(curve: pd.DataFrame) -> float:
@@ -107,15 +134,17 @@ def actual_vs_expected(
     *,
     bins: int | None = None,
     sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The actual and the expected response in each segment.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
     by : column label or array-like, optional
@@ -127,6 +156,10 @@ def actual_vs_expected(
         exposure, and of more than 30 levels the smallest are pooled.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -142,7 +175,7 @@ def actual_vs_expected(
     >>> table["ratio"].to_dict()
     {'a': 1.0, 'b': 0.75}
     """
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims))
     comparison = data.mean_comparison if _is_mean(of) else data.variance_comparison
     table = data.table(comparison, data.overall if by is None else data.by(by).pooled(bins))
     table.attrs["of"] = of
@@ -157,36 +190,50 @@ def lift(
     *,
     bins: int = 10,
     sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """Actual against expected in bands of the predicted mean.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
-    baseline : model or array-like, optional
+    baseline : model, Tariff or array-like, optional
         Another model, or the expected total of each row.
     bins : int, default 10
         The most bands. They have about equal exposure.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
     DataFrame
         The columns of ``actual_vs_expected`` for each band, and the mean of any ``baseline``.
     """
-    data = Backtest.of(model, X, y, sample_weight)
-    totals = None if baseline is None else data.baseline_totals(baseline, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims), baseline)
+    totals = None if baseline is None else data.beside(baseline).expected
     return _with_baseline(data, data.by_mean.pooled(bins), totals)
 
 
 def double_lift(
-    model: Any, X: Any, y: Any, baseline: Any, *, bins: int = 10, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    baseline: Any = None,
+    *,
+    bins: int = 10,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """Actual against two models, in bands of the ratio of their predictions.
 
@@ -195,26 +242,30 @@ def double_lift(
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
         The rows.
     y : array-like
         The observed responses.
-    baseline : model or array-like
+    baseline : model, Tariff or array-like
         Another model, or the expected total of each row.
     bins : int, default 10
         The most bands. They have about equal exposure.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
     DataFrame
         The columns of ``actual_vs_expected`` for each band, and the mean of the ``baseline``.
     """
-    data = Backtest.of(model, X, y, sample_weight)
-    totals = data.baseline_totals(baseline, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims), baseline)
+    totals = data.beside(baseline).expected
     if min(totals.min(), data.expected.min()) > 0:
         segments = data.split(data.expected / totals, "model / baseline")
     else:
@@ -223,22 +274,33 @@ def double_lift(
 
 
 def reliability(
-    model: Any, X: Any = None, y: Any = None, *, bins: int = 20, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    bins: int = 20,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The table of a reliability diagram, which checks that the mean is calibrated.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        A Pipeline or a search that ends in a model will do too.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
     X : table
-        The rows. With a predicted distribution, it may be left out.
+        The rows. With a predicted distribution or an array, it may be left out.
     y : array-like
         The observed responses.
     bins : int, default 20
         The most bands. They have about equal exposure.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -246,7 +308,9 @@ def reliability(
         The columns of ``lift``, and the ``isotonic`` regression of actual on expected across the
         bands.
     """
-    table = lift(model, X, y, bins=bins, sample_weight=sample_weight)
+    table = lift(
+        model, X, y, bins=bins, sample_weight=sample_weight, exposure=exposure, claims=claims
+    )
     table["isotonic"] = optimize.isotonic_regression(table["actual"], weights=table["exposure"]).x
     return table
 
@@ -258,6 +322,7 @@ def limited_means(
     thresholds: ArrayLike | None = None,
     *,
     sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """Actual against expected limited means, with each row's total capped at a threshold.
 
@@ -273,13 +338,15 @@ def limited_means(
         By default they run from the lower quartile of the claims to the largest claim.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
     DataFrame
         The columns of ``actual_vs_expected`` for each threshold.
     """
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
     y = data.require_totals()
     limits = _thresholds(data) if thresholds is None else np.array(thresholds, float, ndmin=1)
     if limits.ndim != 1 or not limits.size or not (limits > -np.inf).all():

@@ -11,10 +11,11 @@ import pandas as pd
 from scipy import special
 
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, NotApplicable
+from cgbm_lgb.diagnostics._backtest import Backtest, Comparison
 from cgbm_lgb.diagnostics._mixing import link_of_mean
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions._links import LOG, LOGIT
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 #: Few bands have the most power against a broad interaction, and more against a local one.
 _GRIDS = (3, 10)
@@ -65,8 +66,8 @@ def _scores(data: Backtest, of: str, features: Sequence[IntArray]) -> tuple[Arra
         slope = mean = data.expected
         if link is not LOG:
             slope = mean * (1 - mean / data.rows.units) if link is LOGIT else data.rows.units
-        finite = np.isfinite(data.variance).all()
-        information = slope**2 / data.variance if finite else data.rows.units
+        finite = np.isfinite(data.noise).all()
+        information = slope**2 / data.noise if finite else data.rows.units
         scores = information * (data.y - mean) / slope
     ratios = scores + information
     for codes in [*features] * _PASSES:

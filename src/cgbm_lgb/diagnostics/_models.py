@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.diagnostics._backtest import Backtest, NotApplicable, column, totals_of
-from cgbm_lgb.diagnostics._evaluation import is_ours, parts, quote
+from cgbm_lgb.diagnostics._backtest import Backtest, Source, column
+from cgbm_lgb.diagnostics._evaluation import is_ours, lead_of, parts, quote
 from cgbm_lgb.diagnostics._evaluation.comparing import mean_and_error
+from cgbm_lgb.diagnostics._evaluation.premiums import totals_of
 from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 SCORES = ("log_likelihood", "deviance", "crps")
 _BANDS = (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2)
@@ -49,24 +52,34 @@ def loss_changes(model: Any) -> pd.DataFrame:
 
 
 def compare_models(
-    models: Mapping[str, Any], X: Any = None, y: Any = None, *, sample_weight: Any = None
+    models: Mapping[str, Any],
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The scores of several models on the same rows, with standard errors of their differences.
 
-    The first model's exposure, weights and kind of deviance hold for all. The rows of one group
-    count as one observation.
+    The exposure, weights and kind of deviance of the first fitted model hold for all. The rows of
+    one group count as one observation.
 
     Parameters
     ----------
     models : dict
-        From a name to a fitted model or a predicted distribution. Any but the first may be the
-        expected totals alone, and then has only a deviance.
+        From a name to a fitted model, a predicted distribution, a Tariff, or each row's premium.
+        The last two have only a deviance.
     X : table
         The rows. With a predicted distribution, it may be left out.
     y : array-like
         The observed responses.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -84,16 +97,16 @@ def compare_models(
     """
     if not isinstance(models, Mapping) or not models:
         raise TypeError("models must be a dict from a name to a model, with at least one.")
-    name, first = next(iter(models.items()))
-    data = Backtest.of(first, X, y, sample_weight)
-    return scores({**models, name: data}, data, X, y, sample_weight, SCORES)
+    lead = lead_of(*models.values())
+    data = Backtest.of(lead, Source(X, y, sample_weight, exposure, claims))
+    backtests = {name: data if own is lead else data.beside(own) for name, own in models.items()}
+    return scores(backtests, data, SCORES)
 
 
-def scores(
-    models: Mapping[str, Any], data: Backtest, X: Any, y: Any, weight: Any, names: tuple[str, ...]
-) -> pd.DataFrame:
-    """Some of the scores, on the rows of a backtest."""
-    per_row = [_per_row(data, model, X, y, weight, names) for model in models.values()]
+def scores(models: Mapping[str, Backtest], data: Backtest, names: tuple[str, ...]) -> pd.DataFrame:
+    """Some of the scores of backtests on the same rows, with the weights and groups of ``data``."""
+    first = next((own for own in (data, *models.values()) if not own.means_only), data)
+    per_row = [_per_row(data, first, own, names) for own in models.values()]
     table = pd.DataFrame(index=pd.Index(models, name="model"))
     for name in names:
         weight = data.volume if name == "deviance" else data.rows.weights
@@ -106,18 +119,16 @@ def scores(
 
 
 def _per_row(
-    data: Backtest, model: Any, X: Any, y: Any, sample_weight: Any, names: tuple[str, ...]
+    data: Backtest, first: Backtest, own: Backtest, names: tuple[str, ...]
 ) -> dict[str, Array]:
-    if not is_ours(model):
-        return {"deviance": data.deviance(data.baseline_totals(model, X, y, sample_weight))}
-    (other, rows), result = data.align(model, X, y, sample_weight), {}
-    if "deviance" in names:
-        result["deviance"] = data.deviance(other.mean[rows])
+    result = {"deviance": data.deviance(own.mean)} if "deviance" in names else {}
+    if own.means_only:
+        return result
     if "crps" in names:
-        result["crps"] = other.crps()[rows]
+        result["crps"] = own.crps()
     # A probability and a density are on different scales, so no number is the right one.
-    if "log_likelihood" in names and np.array_equal(data.has_mass, other.has_mass[rows]):
-        result["log_likelihood"] = other.log_likelihood()[rows]
+    if "log_likelihood" in names and np.array_equal(first.has_mass, own.has_mass):
+        result["log_likelihood"] = own.log_likelihood()
     return result
 
 
@@ -129,18 +140,20 @@ def premium_change(
     *,
     bands: ArrayLike = _BANDS,
     bins: int | None = None,
+    rebase: bool = False,
     sample_weight: Any = None,
+    exposure: Any = None,
 ) -> pd.DataFrame:
     """The dislocation: how premiums move if the model replaces the baseline.
 
     Parameters
     ----------
-    model : fitted model or PredictedDistribution
-        Its expected totals are the proposed premiums.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        The proposed premiums: a model's expected totals, or the total of each row.
     X : table
         The policies.
-    baseline : model or array-like
-        The current premiums: another model, or the total of each row.
+    baseline : model, Tariff or array-like
+        The current premiums, in the same way.
     by : column label or array-like, optional
         A column of X, or each row's segment.
     bands : array-like, default (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2)
@@ -148,8 +161,13 @@ def premium_change(
     bins : int, optional
         The most segments. By default more than 15 ordered values form 10 bands of about equal
         exposure, and of more than 30 levels the smallest are pooled.
+    rebase : bool, default False
+        Scale the proposed premiums to the current total first, so that the table shows only how
+        premiums move between policies. The factor is in ``attrs["rebased_by"]``.
     sample_weight : array-like, optional
         Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
 
     Returns
     -------
@@ -165,14 +183,23 @@ def premium_change(
     >>> cg.diagnostics.premium_change(dist, None, [1, 1, 1, 1])["change"].to_dict()
     {'under -20%': -0.5, 'from +20%': 1.0}
     """
-    given, dist, weight = quote(model, X, sample_weight)
-    ours, kept = is_ours(baseline), (volume := weight * dist.exposure) > 0
-    current = quote(baseline, X, sample_weight)[1].mean() if ours else totals_of(baseline, X, given)
-    proposed = dist.mean()
+    checks.FLAG.check("rebase", rebase)
+    lead = lead_of(model, baseline)
+    given, dist, weight = quote(lead, X, sample_weight, exposure)
+
+    def premiums(own: Any, name: str) -> Array:
+        if is_ours(own):
+            return (dist if own is lead else quote(own, X, sample_weight)[1]).mean()
+        return totals_of(own, X, given, name)
+
+    proposed, current = premiums(model, "model"), premiums(baseline, "baseline")
+    kept = (volume := weight * dist.exposure) > 0
     if by is not None:
         by = Segments.of(column(given, by)[kept], volume[kept]).pooled(bins)
-    table = premium_table(proposed[kept], current[kept], weight[kept], volume[kept], by, bands)
-    warn_of_rates(current, proposed, np.broadcast_to(dist.exposure, len(kept)), given)
+    rows = proposed[kept], current[kept], weight[kept], volume[kept]
+    table = premium_table(*rows, by, bands, rebase)
+    other, own = (current, proposed) if lead is model else (proposed, current)
+    warn_of_rates(other, own, np.broadcast_to(dist.exposure, len(kept)), given)
     return table
 
 
@@ -184,6 +211,7 @@ def premium_table(
     volume: Array,
     by: Segments | None,
     bands: ArrayLike = _BANDS,
+    rebase: bool = False,
 ) -> pd.DataFrame:
     edges = np.array(bands, float, ndmin=1)
     if edges.ndim != 1 or not edges.size or not (np.diff(edges, prepend=-np.inf) > 0).all():
@@ -192,7 +220,8 @@ def premium_table(
         raise NotApplicable(
             "A premium change needs one finite premium for each row, and a current one above 0."
         )
-    labels = pd.Index(_band_names(edges))
+    factor = float(weight @ current / (weight @ proposed)) if rebase else 1.0
+    labels, proposed = pd.Index(_band_names(edges)), factor * proposed
     codes = np.searchsorted(edges, (proposed / current - 1).round(12), side="right")
     segments = Segments("change", codes, labels, labels, True, volume) if by is None else by
     units = segments.sum(volume)
@@ -200,7 +229,9 @@ def premium_table(
     columns = {"current": before, "proposed": after, "change": after / before - 1}
     for code, label in enumerate(() if by is None else labels):
         columns[label] = segments.sum(volume * (codes == code)) / units
-    return segments.table(columns)
+    table = segments.table(columns)
+    table.attrs["rebased_by"] = factor
+    return table
 
 
 def _band_names(edges: Array) -> list[str]:

@@ -10,7 +10,7 @@ from scipy import special
 
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.diagnostics._backtest import Backtest, Z
+from cgbm_lgb.diagnostics._backtest import Backtest, Source, Z
 
 _QQ_POINTS = 201
 
@@ -23,6 +23,7 @@ def pit_histogram(
     bins: int = 20,
     random_state: Any = 0,
     sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The histogram of the probability integral transform (PIT), ``cdf(y)``.
 
@@ -42,6 +43,8 @@ def pit_histogram(
         The seed of the draws at point masses.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -55,7 +58,7 @@ def pit_histogram(
     1254-1261.
     """
     checks.whole(1).check("bins", bins)
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
     survival, weight = _randomised(data, random_state)
     cells = np.minimum((1 - survival) * bins, bins - 1).astype(int)
     edges, margin = np.linspace(0, 1, bins + 1), Z * np.sqrt((bins - 1) / _effective_rows(weight))
@@ -71,7 +74,13 @@ def pit_histogram(
 
 
 def quantile_residuals(
-    model: Any, X: Any = None, y: Any = None, *, random_state: Any = 0, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    random_state: Any = 0,
+    sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The points of a QQ plot of the randomised quantile residuals.
 
@@ -90,6 +99,8 @@ def quantile_residuals(
         The seed of the draws at point masses.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -102,7 +113,9 @@ def quantile_residuals(
     Dunn and Smyth (1996). Randomized quantile residuals. Journal of Computational and Graphical
     Statistics 5(3), 236-244.
     """
-    survival, weight = _randomised(Backtest.of(model, X, y, sample_weight), random_state)
+    survival, weight = _randomised(
+        Backtest.of(model, Source(X, y, sample_weight, claims=claims)), random_state
+    )
     order = np.argsort(-survival)
     survival, weight, n = survival[order], weight[order], _effective_rows(weight)
     levels = (weight.cumsum() - weight / 2) / weight.sum()
@@ -131,6 +144,7 @@ def coverage(
     confidence: float = 0.9,
     bins: int | None = None,
     sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The share of rows within their central prediction interval, in each segment.
 
@@ -154,6 +168,8 @@ def coverage(
         exposure, and of more than 30 levels the smallest are pooled.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -170,7 +186,7 @@ def coverage(
     """
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, not {confidence!r}.")
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
     tail = (1 - confidence) / 2
     inside = tail_share(*data.survival, 1 - tail) - tail_share(*data.survival, tail)
     segments = data.overall if by is None else data.by(by).pooled(bins)
@@ -180,7 +196,13 @@ def coverage(
 
 
 def rootogram(
-    model: Any, X: Any = None, y: Any = None, *, bins: int = 15, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    bins: int = 15,
+    sample_weight: Any = None,
+    claims: Any = None,
 ) -> pd.DataFrame:
     """The actual and the expected number of rows with each count, or in each range of amounts.
 
@@ -198,6 +220,8 @@ def rootogram(
         The most counts or ranges.
     sample_weight : array-like, optional
         Each row's weight.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
 
     Returns
     -------
@@ -211,7 +235,7 @@ def rootogram(
     Statistician 70(3), 296-303.
     """
     checks.whole(2).check("bins", bins)
-    data = Backtest.of(model, X, y, sample_weight)
+    data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
     y, edges = data.require_totals(), _edges(data, bins)
     cells, above, rows = np.searchsorted(edges, y), np.ones(len(y)), []
     for cell, edge in enumerate([*edges, None]):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,21 @@ import pandas as pd
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.folds import read_groups
 from cgbm_lgb._data.observations import read_observations
-from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._estimator.pipelines import final, layers, unwrap
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import count_rows
+from cgbm_lgb.diagnostics._evaluation.premiums import (
+    EXPOSURE_ONLY,
+    is_tariff,
+    quote_premiums,
+    refuse_exposure,
+)
 from cgbm_lgb.diagnostics._evaluation.scores import Evaluation
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._means_only import MeansOnly
 
-#: A given distribution brings its exposure, and has no other role.
-_GIVEN = Roles("exposure", {}, None, None, None, None, averages=False)
 _AS_OBSERVED = (
     "Totals, scores and checks are of the losses as observed: above their deductibles, and capped "
     "at their limits."
@@ -55,7 +60,7 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
 def _evaluate_given(dist: PredictedDistribution, X: Any, y: Any, weight: Any) -> Evaluation:
     given = _frame_beside(dist, X, y)
     exposure = pd.DataFrame({"exposure": dist.exposure}, given.index)
-    rows = read_observations(dist.family, _GIVEN, exposure, y, weight)
+    rows = read_observations(dist.family, EXPOSURE_ONLY, exposure, y, weight)
     kept, power = rows.informative(), getattr(dist.family, "power", None)
     return Evaluation(given, kept, rows[kept], dist[kept], given[kept], [], None, power)
 
@@ -74,25 +79,39 @@ def _frame_beside(dist: PredictedDistribution, X: Any, y: Any = None) -> pd.Data
 
 
 def quote(
-    estimator: Any, X: Any, sample_weight: Any = None
+    estimator: Any, X: Any, sample_weight: Any = None, exposure: Any = None
 ) -> tuple[pd.DataFrame, PredictedDistribution, Array]:
     """X as a frame, its ground-up distributions and its weights, where there is no response."""
-    if isinstance(estimator, PredictedDistribution):
+    dist: PredictedDistribution
+    if is_ours(estimator):
+        refuse_exposure(exposure)
+    if not is_ours(estimator):
+        given, dist = quote_premiums(estimator, X, None, exposure)
+        frame, roles = given, EXPOSURE_ONLY
+    elif isinstance(estimator, PredictedDistribution):
         given = frame = _frame_beside(estimator, X)
-        dist, roles = estimator, _GIVEN
+        dist, roles = estimator, EXPOSURE_ONLY
     else:
         model, inner = unwrap(estimator, X)
         frame, roles = model.model_.frame(inner), model.model_.roles
         given, dist = frame if inner is X else frames.as_frame(X), model.predict_dist(frame)
     weight = roles.read_weight(frame, sample_weight)
     if roles.averages and weight is not None:
-        dist, weight = dist.family.distribution(exposure=weight, **dist.parameters), None
+        if isinstance(dist, MeansOnly):
+            dist, weight = MeansOnly(dist.family, dist.mean() * weight, weight, dist.source), None
+        else:
+            dist, weight = dist.family.distribution(exposure=weight, **dist.parameters), None
     return given, dist, np.ones(len(frame)) if weight is None else weight
 
 
 def is_ours(model: Any) -> bool:
-    """Whether something predicts whole distributions, and not only means."""
+    """Whether something says how to read the rows, as a tariff or an array of premiums cannot."""
     return isinstance(layers(model)[-1], Estimator | PredictedDistribution | Evaluation)
+
+
+def lead_of(*models: Any) -> Any:
+    """Whose exposure and weights hold for all: the first model, or else the first tariff."""
+    return next(chain(filter(is_ours, models), filter(is_tariff, models)), models[0])
 
 
 def takes_counts(model: Any) -> bool:

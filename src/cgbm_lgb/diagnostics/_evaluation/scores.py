@@ -15,6 +15,7 @@ from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.diagnostics._evaluation.observed import AsObserved
 from cgbm_lgb.distributions import Binomial, PredictedDistribution
 from cgbm_lgb.distributions._incomplete import Incomplete
+from cgbm_lgb.pricing._means_only import MeansOnly
 
 #: The power of the deviance for amounts with zeros, unless the user chose one.
 _TWEEDIE_POWER = 1.5
@@ -42,7 +43,13 @@ class Evaluation:
     def observed(self) -> PredictedDistribution | AsObserved:
         """The distribution of the loss as it is observed."""
         bounds = self.rows.bounds
-        return AsObserved(self.ground_up, **bounds) if bounds else self.ground_up
+        as_given = self.means_only or not bounds
+        return self.ground_up if as_given else AsObserved(self.ground_up, **bounds)
+
+    @property
+    def means_only(self) -> bool:
+        """Whether there are premiums, and no distributions."""
+        return isinstance(self.ground_up, MeansOnly)
 
     @cached_property
     def mean(self) -> Array:
@@ -56,13 +63,29 @@ class Evaluation:
     @np.errstate(all="ignore")
     def log_likelihood(self) -> Array:
         family, rows = self.ground_up.family, self.rows
-        if not (rows.bounds or family.discrete):
+        if self.means_only or not (rows.bounds or family.discrete):
             return self.ground_up.logpdf(rows.y)
         # Straight from the family, since a Poisson model may be fitted to fractions.
         totals = family.totals(self.ground_up.parameters, rows.units)
         return (Incomplete(family) if rows.bounds else family).logpdf(
             rows.y, **totals, **rows.bounds
         )
+
+    @np.errstate(all="ignore")
+    def working_variance(self) -> Array:
+        """For premiums alone: the variance that goes with the deviance, sized by the residuals."""
+        family, units = self.ground_up.family, self.rows.units
+        if family.discrete and not isinstance(family, Binomial):
+            return np.abs(self.mean)
+        rate = np.abs(self.mean) / units
+        if isinstance(family, Binomial) or family.support.upper == 1:
+            shape = units * np.abs(rate * (1 - rate))
+        elif family.support.lower < 0:
+            shape = units
+        else:
+            shape = units * rate ** (2 if self.rows.y.all() else self.power or _TWEEDIE_POWER)
+        squares = self.rows.weights**2 * (self.rows.y - self.mean) ** 2
+        return shape * np.nan_to_num(squares.sum() / (self.rows.weights**2 @ shape), posinf=0)
 
     def crps(self) -> Array:
         """Of each row's total. Two responses add up."""
