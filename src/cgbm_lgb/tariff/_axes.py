@@ -5,7 +5,7 @@ Each axis ends with one more row, for a missing value or a level that it does no
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.levels import READ_AS_MISSING
 from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import listing
@@ -115,6 +116,23 @@ class Groups:
 
 
 Axis = Bands | Groups
+
+
+def stand_in(levels: Collection[str], had_missing: bool) -> str | None:
+    """The one level, such as "None", that a missing value must have been in a file."""
+    found = [] if had_missing else [*READ_AS_MISSING.intersection(levels)]
+    return found[0] if len(found) == 1 else None
+
+
+def band_fault(starts: Array, ends: Array) -> tuple[int, str] | None:
+    """The first band that does not run on from the one before it, and what is wrong there."""
+    for row, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        if row and start != ends[row - 1]:
+            low, high = map(number_text, sorted([start, ends[row - 1]]))
+            return row, f"{'a gap' if start > ends[row - 1] else 'an overlap'} from {low} to {high}"
+        if not start < end:
+            return row, f"an empty band, from {number_text(start)} to {number_text(end)}"
+    return None
 
 
 def number_text(number: float) -> str:

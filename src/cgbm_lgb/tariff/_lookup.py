@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames, levels
+from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import count_rows, warn
-from cgbm_lgb.tariff._axes import Axis, Bands, Groups
+from cgbm_lgb.tariff._axes import Axis, Bands, Groups, stand_in
 from cgbm_lgb.tariff._table import RatingTable
 
 
@@ -30,9 +30,7 @@ class Column:
         self.had_missing = any(axis.had_missing for axis in axes)
         self.edges = np.unique(np.concatenate([[], *(axis.highest_values for axis in bands)]))
         known = {level: 0 for axis in axes if isinstance(axis, Groups) for level in axis.row_of}
-        like_missing = [*levels.READ_AS_MISSING.intersection(known)]
-        #: The one level, such as "None", that a missing value must have been in a file.
-        self.stand_in = like_missing[0] if len(like_missing) == 1 and not self.had_missing else None
+        self.stand_in = stand_in(known, self.had_missing)
         # A feature's own warning of a missing value speaks of trees, unless it has a stand-in.
         quiet = self.stand_in is None
         self.feature = Feature(label, "numeric" if bands else "categorical", tuple(known), quiet)

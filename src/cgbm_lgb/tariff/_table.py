@@ -12,7 +12,7 @@ import pandas as pd
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb.tariff._axes import ENDS, Axis, Bands
+from cgbm_lgb.tariff._axes import ENDS, Axis, Bands, stand_in
 
 #: A one-way table goes by its column, and a two-way table by the pair.
 Key = Label | tuple[Label, ...]
@@ -109,4 +109,8 @@ def _columns(axis: Axis) -> dict[str, Any]:
     columns = {"level": axis.names}
     if axis.grouped:
         columns["members"] = [json.dumps(own, ensure_ascii=False) for own in axis.members]
-    return {name: np.array([*own, None], dtype=object) for name, own in columns.items()}
+    found = {name: np.array([*own, None], dtype=object) for name, own in columns.items()}
+    if (level := stand_in(axis.row_of, axis.had_missing)) is not None:
+        # In quotes, since a file's reader would take the bare level for a gap.
+        found["missing_as"] = np.array([*[None] * len(axis.names), json.dumps(level)], dtype=object)
+    return found
