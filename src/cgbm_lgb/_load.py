@@ -7,11 +7,13 @@ from cgbm_lgb._model import file_format
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.pricing._discrimination_free import DiscriminationFree
 from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.training import TrainedRegressor
 
 _KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (CGBMRegressor, FrequencySeverity, Tariff, TrainedRegressor)
+    kind.__name__: kind
+    for kind in (CGBMRegressor, DiscriminationFree, FrequencySeverity, Tariff, TrainedRegressor)
 }
 
 
@@ -35,13 +37,17 @@ def load(path: files.PathLike, distribution: Family | tuple[Family, Family] | No
     # These are checked apart from the reading, in which any error is put down to the file.
     families = [None if own is None else get_family(own) for own in given]
     with file_format.opened(path, families or [None]) as content:
-        estimator = _KINDS[content.kind].from_file(content)
-    if isinstance(distribution, tuple) and not len(content.models) == len(families) == 2:
+        estimator = _estimator(content)
+    if isinstance(distribution, tuple) and not len(content.all_models) == len(families) == 2:
         raise TypeError(
             f"{path} holds a {content.kind}. Give one family as distribution, or for a "
             "FrequencySeverity the pair (frequency, severity)."
         )
-    saved = [model.family for model in content.models]
+    saved = [model.family for model in content.all_models]
     if len(saved) == 1 and families[0] and type(families[0]) is not type(saved[0]):
         raise ValueError(f"{path} is a model of {saved[0]!r}, not of {distribution!r}.")
     return estimator
+
+
+def _estimator(content: file_format.ModelFile) -> Any:
+    return _KINDS[content.kind].from_file(content, *map(_estimator, content.estimators))

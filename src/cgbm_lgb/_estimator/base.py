@@ -114,7 +114,11 @@ class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metacla
         return result
 
     @abstractmethod
-    def _to_file(self) -> file_format.ModelFile: ...
+    def to_file(self) -> file_format.ModelFile:
+        """What ``save`` writes.
+
+        :meta private:
+        """
 
     @abstractmethod
     def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues: ...
@@ -133,7 +137,7 @@ class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metacla
         path : str or path
             If writing fails, an earlier file of that name stays as it was.
         """
-        file_format.write(path, self._to_file())
+        file_format.write(path, self.to_file())
 
     def hold(self, values: Mapping[Label, Any]) -> Self:
         """Score all rows at one value of some features or offset columns.

@@ -271,7 +271,7 @@ class CGBMRegressor(SingleFamily):
             raise ValueError(f"unknown arguments {sorted(unknown)}")
         return cls().set_params(**deepcopy(dict(model.arguments))).with_model(model)
 
-    def _to_file(self) -> file_format.ModelFile:
+    def to_file(self) -> file_format.ModelFile:
         return file_format.ModelFile("CGBMRegressor", [self.model_])
 
     def _with_arguments(self, model: Model) -> Model:

@@ -50,6 +50,7 @@ _KINDS: dict[str, tuple[Sequence[str | None], dict[str, Callable[[Any], Any]]]] 
             "large_claims": lambda own: own,
         },
     ),
+    "DiscriminationFree": ([], {"average": lambda own: own}),
     "Tariff": ([], {"tariff": lambda own: own}),
 }
 
@@ -60,15 +61,27 @@ class ModelFile(NamedTuple):
     kind: str
     models: Sequence[Model]
     values: Sequence[Any] = ()
+    #: The estimators that it is made of, each with a whole document of its own.
+    estimators: Sequence["ModelFile"] = ()
+
+    @property
+    def all_models(self) -> list[Model]:
+        return [*self.models, *(model for own in self.estimators for model in own.all_models)]
 
 
 def write(path: files.PathLike, content: ModelFile) -> None:
+    files.replace(path, sealed(json.dumps(_document(content), separators=(",", ":")).encode()))
+
+
+def _document(content: ModelFile) -> dict[str, Any]:
     parts, further = _KINDS[content.kind]
     document: dict[str, Any] = {} if content.kind == "CGBMRegressor" else {"kind": content.kind}
     for key, model in zip(parts, content.models, strict=True):
         document |= to_entry(model) if key is None else {key: to_entry(model)}
     document |= zip(further, content.values, strict=True)
-    files.replace(path, sealed(json.dumps(document, separators=(",", ":")).encode()))
+    if content.estimators:
+        document["estimators"] = [_document(own) for own in content.estimators]
+    return document
 
 
 @contextmanager
@@ -79,19 +92,24 @@ def opened(path: files.PathLike, own_families: Sequence[Family | None]) -> Itera
     """
     version, body = _checked_body(path)
     try:
-        document = json.loads(body)
-        if version == 1:
-            document["large_claims"] = None
-        parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
-        models = [
-            from_entry(migrated(document if key is None else document[key], version), own)
-            for key, own in zip(parts, cycle(own_families), strict=False)
-        ]
-        yield ModelFile(kind, models, [read(document[key]) for key, read in further.items()])
+        yield _content(json.loads(body), version, own_families)
     except FamilyError as error:
         raise ValueError(f"{path} {error}") from None
     except _MALFORMED as error:
         raise ValueError(f"{path} does not hold a valid model: {error!r}") from error
+
+
+def _content(document: Any, version: int, own_families: Sequence[Family | None]) -> ModelFile:
+    if version == 1:
+        document["large_claims"] = None
+    parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
+    models = [
+        from_entry(migrated(document if key is None else document[key], version), own)
+        for key, own in zip(parts, cycle(own_families), strict=False)
+    ]
+    values = [read(document[key]) for key, read in further.items()]
+    within = [_content(own, version, own_families) for own in document.get("estimators", [])]
+    return ModelFile(kind, models, values, within)
 
 
 def sealed(body: bytes) -> bytes:

@@ -169,7 +169,9 @@ def limited_means(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _canvas.finish(ax, "threshold", "limited mean", "above")
 
 
-def by_segment(table: pd.DataFrame, ax: Axes, what: str | None = None) -> Axes:
+def by_segment(
+    table: pd.DataFrame, ax: Axes, what: str | None = None, model: str = "expected"
+) -> Axes:
     x = np.arange(len(table))
     levels = table[["actual", "expected"]].to_numpy()
     if 0 < 100 * levels.min() < levels.max():
@@ -179,8 +181,8 @@ def by_segment(table: pd.DataFrame, ax: Axes, what: str | None = None) -> Axes:
     size = 6 if style == ".-" else min(14, 200 / len(x))
     for name, colour in (("expected", MODEL), ("baseline", BASELINE)):
         if name in table:
-            values = table[name].to_numpy()
-            ax.plot(x, values, style, color=colour, ms=size, mew=1 + (style == "_"), label=name)
+            values, label = table[name].to_numpy(), model if name == "expected" else name
+            ax.plot(x, values, style, color=colour, ms=size, mew=1 + (style == "_"), label=label)
     _canvas.points_with_band(ax, x, table)
     _canvas.exposure_bars(ax, table["exposure"])
     _canvas.name_ticks(ax, table.index)

@@ -59,9 +59,7 @@ def loss_changes(table: pd.DataFrame, ax: Axes | None = None, cumulative: bool =
     return _canvas.finish(ax, "round", what, "best")
 
 
-def compare_models(
-    table: pd.DataFrame, ax: Axes | None = None, score: str = "log_likelihood"
-) -> Axes:
+def compare_models(table: pd.DataFrame, ax: Axes | None = None, score: str | None = None) -> Axes:
     """Draw each model's difference from the first in one score, with its 95% band.
 
     Parameters
@@ -70,13 +68,18 @@ def compare_models(
         From ``diagnostics.compare_models``.
     ax : matplotlib Axes, optional
         Where to draw. By default pyplot makes a new figure.
-    score : {"log_likelihood", "deviance", "crps"}, default "log_likelihood"
-        The score to draw.
+    score : {"log_likelihood", "deviance", "crps"}, optional
+        The score to draw. By default the log-likelihood, or the deviance if a model has none.
 
     Returns
     -------
     matplotlib Axes
     """
+    if score is None:
+        complete = isinstance(table, pd.DataFrame) and table.filter(SCORES[:1]).notna().all(
+            axis=None
+        )
+        score = "log_likelihood" if complete else "deviance"
     if score not in SCORES:
         raise ValueError(f"There is no score {score!r}. {suggestion(score, SCORES)}")
     columns = [f"{score}_difference", f"{score}_standard_error"]

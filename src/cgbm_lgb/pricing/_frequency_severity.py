@@ -208,7 +208,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         _check_arguments(estimator := cls(clone(frequency), clone(severity), **model.arguments))
         return estimator.with_model(model)
 
-    def _to_file(self) -> ModelFile:
+    def to_file(self) -> ModelFile:
         model = self.model_
         figures = model.large_loss_load, model.balance_factor, model.balance_ratio
         values = model.arguments, *figures, model.large_claims and model.large_claims.to_entry()

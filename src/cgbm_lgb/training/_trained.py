@@ -171,7 +171,7 @@ class TrainedRegressor(CGBMRegressor):
         """The number of trees of all parameters, with those of any ``init_model``."""
         return sum(map(len, self.model_.terms.trees.values()))
 
-    def _to_file(self) -> ModelFile:
+    def to_file(self) -> ModelFile:
         return ModelFile("TrainedRegressor", [self.model_], [self.best_iteration, self.best_score])
 
     @classmethod
