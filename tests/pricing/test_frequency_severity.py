@@ -32,7 +32,7 @@ def test_the_parts_are_the_two_plain_fits_and_their_product_balances(priced, qui
     assert priced.predict(X).sum() == pytest.approx(Y["ClaimTotal"].sum(), 1e-12)
     assert priced.balance_factor_ != pytest.approx(1, 1e-4)
     assert priced.balance_ratio_ == pytest.approx(1, 1e-12)
-    assert priced.portfolio(X).var() == pytest.approx(variance.sum())
+    assert priced.portfolio(X, parameter_risk=False).var() == pytest.approx(variance.sum())
 
 
 def test_the_score_is_that_of_the_count_and_the_total(priced, X, Y):

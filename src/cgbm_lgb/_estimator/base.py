@@ -3,6 +3,7 @@
 from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from copy import copy, deepcopy
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -14,11 +15,13 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.observations import Observations
 from cgbm_lgb._data.roles import Roles, read_sample_weight
 from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._estimator.confidence import GivesConfidence
 from cgbm_lgb._estimator.tariffs import MakesTariffs
 from cgbm_lgb._model import file_format
 from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._utils import files
 from cgbm_lgb._utils.arrays import Array, Mask
+from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.distributions import PredictedDistribution
 
 NO_CLAIMS = "claims= is for a FrequencySeverity. Give this model its rows as X and y."
@@ -52,7 +55,14 @@ class Observed(NamedTuple):
 M = TypeVar("M", bound=FittedModel)
 
 
-class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metaclass=ABCMeta):  # type: ignore[misc]
+class Estimator(
+    GivesConfidence,
+    MakesTariffs,
+    RegressorMixin,  # type: ignore[misc]
+    BaseEstimator,  # type: ignore[misc]
+    Generic[M],
+    metaclass=ABCMeta,
+):
     """Diagnostics, reports and files reach any estimator through these methods alone.
 
     Those marked ``:meta private:`` are for this package, and are left out of the manual.
@@ -254,7 +264,8 @@ class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metacla
         of: str | float | None = None,
         grid: Iterable[Any] | None = None,
         sample_weight: Any = None,
-    ) -> pd.Series:
+        level: float | None = None,
+    ) -> pd.Series | pd.DataFrame:
         """The average of ``ice`` over the rows.
 
         Parameters
@@ -263,16 +274,31 @@ class Estimator(MakesTariffs, RegressorMixin, BaseEstimator, Generic[M], metacla
             As for ``ice``.
         sample_weight : array
             Each row's weight in the average, such as its exposure.
+        level : float
+            A confidence level, such as 0.9, to get a band too.
 
         Returns
         -------
         Series
-            By value of the grid.
+            By value of the grid. With ``level``, a DataFrame that adds ``lower`` and ``upper``.
         """
         frame = self.model_.frame(X)
         weight = read_sample_weight(frame, sample_weight)
         name, values, curves = self._sweep(frame, feature, of, grid)
-        return pd.Series([np.average(curve, weights=weight) for curve in curves], values, name=name)
+        result = pd.Series([np.average(own, weights=weight) for own in curves], values, name=name)
+        if level is None:
+            return result
+        self.before_band(level)
+        shares = np.ones((1, len(frame))) if weight is None else weight[None]
+        bands = []
+        with collected():  # The sweep has said all that there is to say about these rows.
+            for value, average in result.items():
+                errors = self.hold({feature: value}).errors(frame, name, per_unit=True)
+                mean = replace(errors.sums(shares / shares.sum()), values=np.array([average]))
+                bands.append(np.ravel(mean.band(level)))
+        return result.to_frame().assign(
+            **dict(zip(("lower", "upper"), np.transpose(bands), strict=True))
+        )
 
     @property
     def n_trees_(self) -> dict[str, int]:

@@ -11,6 +11,7 @@ from cgbm_lgb._data.observations import informative_rows, read_observations
 from cgbm_lgb._estimator.base import NO_CLAIMS, Estimator, Observed
 from cgbm_lgb._fit import new_rows
 from cgbm_lgb._model import export
+from cgbm_lgb._model.errors import Errors, errors_in
 from cgbm_lgb._model.explain import ShapValues, sweep
 from cgbm_lgb._model.model import Model, TreeCounts
 from cgbm_lgb._utils.arrays import Array
@@ -186,6 +187,11 @@ class SingleFamily(Estimator[Model]):
         kept, (frame, rows) = rows.informative(), informative_rows(frame, rows)
         # The exposure may have come as a weight, and so is not in the frame.
         return Observed(kept, rows, model.distribution(frame, rows.exposure))
+
+    def errors(
+        self, frame: pd.DataFrame, of: str | float | None = None, per_unit: bool = False
+    ) -> Errors:
+        return errors_in(self.model_, frame, of, per_unit)
 
     def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
         if claims is not None:

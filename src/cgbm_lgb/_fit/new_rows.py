@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._data.observations import informative_rows, read_observations
-from cgbm_lgb._fit import add_up, intercepts
+from cgbm_lgb._fit import add_up, intercepts, uncertainty
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model.model import Model
 
@@ -33,4 +33,11 @@ def recalibrated(model: Model, X: Any, y: Any, sample_weight: Any = None) -> Mod
     moved, choices = add_up.balanced(objective, moved, free, balance)
     summary = {key: own for key, own in model.fit_summary.items() if key not in add_up.CHOICES}
     ratio = objective.balance_ratio()
-    return replace(model, intercepts=moved, balance_ratio=ratio, fit_summary=summary | choices)
+    error = replace(model.uncertainty, levels=uncertainty.of_levels(objective, free))
+    return replace(
+        model,
+        intercepts=moved,
+        balance_ratio=ratio,
+        fit_summary=summary | choices,
+        uncertainty=error,
+    )

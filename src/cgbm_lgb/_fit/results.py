@@ -70,6 +70,21 @@ class TrainingData:
         return self.train.bins.schema
 
 
+class TermError(NamedTuple):
+    """As in ``TermEstimate``."""
+
+    credibility: Array
+    own_variance: Array
+    functions: Array | None
+
+
+class JointError(NamedTuple):
+    """As in ``SmoothErrors``."""
+
+    terms: Mapping[Basis, TermError]
+    root: Array
+
+
 class SmoothTerms(NamedTuple):
     """The smooth and credibility terms, by parameter and basis."""
 
@@ -77,6 +92,8 @@ class SmoothTerms(NamedTuple):
     tables: Mapping[str, Mapping[Basis, Table]]
     #: For each fold, the values by cell from its training rows alone.
     folds: Sequence[Mapping[str, Mapping[Basis, Array]]]
+    #: Of the terms from all training rows.
+    errors: Mapping[str, JointError] = {}
 
 
 @dataclass(frozen=True)
@@ -146,6 +163,16 @@ class CVResult:
         return {j: own.rounds[j] if any(self.weights[j]) else 0 for j, own in self.longest.items()}
 
 
+class FoldModels(NamedTuple):
+    """One parameter in each fold's own average of the members."""
+
+    #: With shape (folds, training rows): the scores, and the part of them that is trees.
+    scores: Array
+    tree_sums: Array
+    #: The fold that grew each tree of the whole average.
+    tree_folds: Sequence[int]
+
+
 @dataclass(frozen=True)
 class Boosted:
     """The weighted average of the fits, on all training rows. The result of ``boost``."""
@@ -161,6 +188,8 @@ class Boosted:
     tables: Mapping[str, Mapping[str, Table]]
     #: The intercepts that give ``constant_loss``.
     best_constants: Mapping[str, float]
+    #: By parameter, if the models of several folds are averaged.
+    fold_models: Mapping[str, FoldModels]
 
     def varies(self, name: str) -> bool:
         return bool(self.trees[name] or self.tables[name])

@@ -19,7 +19,7 @@ from cgbm_lgb._model.model_entry import FamilyError, from_entry, migrated, to_en
 from cgbm_lgb._utils import files
 from cgbm_lgb.distributions import Family
 
-FORMAT = 2
+FORMAT = 3
 LARGEST = 2**30
 
 _MAGIC = b"cgbm-lgb model "

@@ -16,6 +16,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import WEIGHT_IS, Roles
 from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model.terms import Terms
+from cgbm_lgb._model.uncertainty import Uncertainty
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion, warn
@@ -54,6 +55,7 @@ class Model:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     #: Threads for scoring.
     n_jobs: int | None = None
+    uncertainty: Uncertainty = field(default_factory=Uncertainty)
 
     def frame(self, X: Any) -> pd.DataFrame:
         """Any table as a frame with the labels that the training table had."""

@@ -15,8 +15,9 @@ from pandas.api.types import is_list_like
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._model import uncertainty_entry
 from cgbm_lgb._model.model import Model, history_table
-from cgbm_lgb._model.tables import Axis, Table
+from cgbm_lgb._model.tables import Table, axes_entry, axes_from_entry
 from cgbm_lgb._model.terms import BoostedTrees, Term, Terms, Trees
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
@@ -45,6 +46,8 @@ def migrated(entry: dict[str, Any], version: int) -> dict[str, Any]:
             ends = [*range(1, len(own["trees"]) + 1)]
             own["terms"] = [{"kind": "inherited", "trees": trees} for trees in own["earlier"]]
             own["terms"].append({"kind": "boosted", "trees": own["trees"], "round_ends": ends})
+    if version <= 2:
+        entry["uncertainty"] = {"levels": None, "smooth": {}, "trees": {}}
     return entry
 
 
@@ -83,6 +86,7 @@ def to_entry(model: Model) -> dict[str, Any]:
         "balance_ratio": model.balance_ratio,
         "n_rows": model.n_rows,
         "fit_summary": _plain(model.fit_summary),
+        "uncertainty": uncertainty_entry.to_entry(model.uncertainty),
     }
 
 
@@ -117,15 +121,16 @@ def from_entry(entry: Mapping[str, Any], own_family: Family | None) -> Model:
         int(entry["n_rows"]),
         dict(_restored(entry["fit_summary"])),
     )
-    return Model(family, schema, roles, terms, initial, final, history, *record, arguments)
+    model = Model(family, schema, roles, terms, initial, final, history, *record, arguments)
+    error = uncertainty_entry.from_entry(entry["uncertainty"], features, terms)
+    return replace(model, uncertainty=error)
 
 
 def _term_entry(term: Term) -> dict[str, Any]:
     if isinstance(term, Table):
         return {
             "kind": "table",
-            "features": [axis.feature for axis in term.axes],
-            "edges": [None if axis.edges is None else axis.edges.tolist() for axis in term.axes],
+            **axes_entry(term.axes),
             "values": term.values.ravel().tolist(),
             "counts": term.counts.ravel().tolist(),
             "gain": term.gain,
@@ -157,17 +162,12 @@ def _terms(entries: Sequence[Any], features: Sequence[Feature]) -> list[Term]:
 
 
 def _table(entry: Mapping[str, Any], features: Sequence[Feature]) -> Table:
-    axes = []
-    for position, edges in zip(_typed(entry["features"], int), entry["edges"], strict=True):
-        if edges is None:
-            axes.append(Axis(position, len(features[position].levels) + 1))
-        else:
-            axes.append(Axis(position, len(edges) + 2, np.array(edges, dtype=float)))
+    axes = axes_from_entry(entry, features)
     shape = [axis.n_cells for axis in axes]
     values = np.array(entry["values"], dtype=float).reshape(shape)
     counts = np.array(entry["counts"], dtype=np.int64).reshape(shape)
     table = Table(axes, values, counts, float(entry["gain"]), float(entry["degrees_of_freedom"]))
-    table.check(features)
+    table.check()
     return table
 
 

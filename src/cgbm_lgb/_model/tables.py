@@ -39,6 +39,35 @@ def cells_of(axes: Sequence[Axis], matrix: Array) -> IntArray:
     return cells
 
 
+def axes_entry(axes: Sequence[Axis]) -> dict[str, Any]:
+    """For a model file."""
+    return {
+        "features": [axis.feature for axis in axes],
+        "edges": [None if axis.edges is None else axis.edges.tolist() for axis in axes],
+    }
+
+
+def axes_from_entry(entry: Mapping[str, Any], features: Sequence[Feature]) -> list[Axis]:
+    """Raise ValueError unless the axes in a model file are safe to use on those features."""
+    axes = []
+    for position, given in zip(entry["features"], entry["edges"], strict=True):
+        feature = features[position]
+        if position < 0 or (feature.kind == "categorical") != (given is None):
+            raise ValueError("a table does not suit its feature")
+        edges = None if given is None else np.array(given, dtype=float)
+        if not len(feature.levels if edges is None else edges):
+            raise ValueError("a table has too few cells")
+        if edges is None:
+            axes.append(Axis(position, len(feature.levels) + 1))
+        elif edges.ndim == 1 and np.isfinite(edges).all() and (edges[1:] >= edges[:-1]).all():
+            axes.append(Axis(position, len(edges) + 2, edges))
+        else:
+            raise ValueError("a table's edges do not rise")
+    if not len(axes) == len({axis.feature for axis in axes}) in (1, 2):
+        raise ValueError("a table has neither one feature nor two")
+    return axes
+
+
 @dataclass(frozen=True, eq=False)
 class Table(Term):
     """A value on the link scale for each cell of one feature, or of two."""
@@ -89,21 +118,11 @@ class Table(Term):
             axes.append(moved)
         return replace(self, axes=axes, values=values, counts=counts)
 
-    def check(self, features: Sequence[Feature]) -> None:
-        """Raise ValueError unless this table is safe to use on those features."""
-        for axis in self.axes:
-            edges, by_level = axis.edges, features[axis.feature].kind == "categorical"
-            if axis.feature < 0 or by_level != (edges is None) or axis.n_cells < 2 + (not by_level):
-                raise ValueError("a table does not suit its feature")
-            if edges is not None and not (
-                edges.ndim == 1 and np.isfinite(edges).all() and (edges[1:] >= edges[:-1]).all()
-            ):
-                raise ValueError("a table's edges do not rise")
+    def check(self) -> None:
+        """Raise ValueError unless this table is safe to use."""
         numbers = np.append(self.values, [self.gain, self.degrees_of_freedom])
         counts = self.counts.min() >= 1 and self.counts.sum(dtype=float) < 2**31
-        if not (
-            len(self.axes) == len(self.features) in (1, 2) and counts and np.isfinite(numbers).all()
-        ):
+        if not (counts and np.isfinite(numbers).all()):
             raise ValueError("a table's values or counts are out of range")
 
     def as_trees(self) -> Sequence[Tree]:

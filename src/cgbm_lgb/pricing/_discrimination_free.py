@@ -17,6 +17,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._estimator.base import Estimator, Observed
+from cgbm_lgb._model.errors import Errors
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
@@ -307,6 +308,18 @@ class DiscriminationFree(Estimator[Averaged]):
         )
 
     score = predict_params = portfolio = to_lightgbm = to_onnx = _shap_values = _refuse
+
+    def errors(
+        self, frame: pd.DataFrame, of: str | float | None = None, per_unit: bool = False
+    ) -> Errors:
+        if of not in (None, "mean"):
+            self._refuse()
+        model = self.model_
+        parts = [*model.each(frame, lambda rows: model.estimator.errors(rows, of, per_unit))]
+        exposure = None if per_unit else model.roles.read_exposure(frame)
+        values = model.average((own.values for own in parts), 1.0 if exposure is None else exposure)
+        weights = [np.full(len(frame), model.factor * share) for share in model.groups.shares]
+        return replace(Errors.mixture(parts, weights), values=values)
 
     def _sweep(
         self, frame: pd.DataFrame, label: Label, of: str | float | None, grid: Iterable[Any] | None

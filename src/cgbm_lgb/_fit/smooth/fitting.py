@@ -40,9 +40,12 @@ def fit_terms(
     for _ in range(_SWEEPS if any(fit.bases for fit in [*fits.values()][1:]) else 0):
         if sum(fit.converge() for fit in fits.values()) < 1:
             break
+    # A later parameter without any term is taken as a constant.
+    errors = {j: fit.error() for j, fit in fits.items() if fit.bases or j == next(iter(fits))}
     fits = {name: fit for name, fit in fits.items() if fit.bases}
     folds = [_values_in_fold(fits, objective, splits[0]) for splits in data.folds]
-    return SmoothTerms({name: fit.tables() for name, fit in fits.items()}, folds), objective
+    tables = {name: fit.tables() for name, fit in fits.items()}
+    return SmoothTerms(tables, folds, errors), objective
 
 
 def _values_in_fold(

@@ -108,6 +108,12 @@ def _sums(cells: IntArray, values: Array, n_cells: int) -> Array:
     return np.asarray(np.bincount(cells, values, n_cells), dtype=float)
 
 
+def own_information(basis: Basis, cells: Cells, weights: Array) -> Array:
+    """The diagonal of one term's block."""
+    sums = workers.allreduce_sum(_sums(cells[basis], weights, len(basis.counts)))
+    return sums if basis.functions is None else sums @ basis.functions**2
+
+
 def sums_by_coefficient(bases: Sequence[Basis], cells: Cells, values: Array) -> dict[Basis, Array]:
     own = [basis.project(_sums(cells[basis], values, len(basis.counts))) for basis in bases]
     total = workers.allreduce_sum(np.concatenate([np.empty(0), *own]))

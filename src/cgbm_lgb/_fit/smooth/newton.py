@@ -108,7 +108,7 @@ class Quadratic:
             leaning = shared / diagonal[:, None]
             matrix -= shared.T @ leaning
             gradient -= own_gradient @ leaning
-        covariance = _inverse(matrix)
+        covariance = inverse(matrix)
         step = -covariance @ gradient
         if constrained and any(prior.signs.get(basis) for basis in places):
             step = self._monotone(step, covariance, prior.signs)
@@ -152,7 +152,7 @@ class Quadratic:
         return step + covariance @ (forces @ constraints)
 
 
-def _inverse(matrix: Array) -> Array:
+def inverse(matrix: Array) -> Array:
     """Of a positive definite matrix whose diagonal spans many orders of magnitude."""
     scale = 1 / np.sqrt(np.diagonal(matrix).clip(1e-300))
     scales = np.outer(scale, scale)

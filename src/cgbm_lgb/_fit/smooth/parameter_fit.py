@@ -11,9 +11,17 @@ from cgbm_lgb._fit import evidence
 from cgbm_lgb._fit.bases import Basis
 from cgbm_lgb._fit.config import ParameterConfig
 from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import JointError
 from cgbm_lgb._fit.smooth import penalties
-from cgbm_lgb._fit.smooth.information import Blocks, Cells, Information, sums_by_coefficient
+from cgbm_lgb._fit.smooth.information import (
+    Blocks,
+    Cells,
+    Information,
+    own_information,
+    sums_by_coefficient,
+)
 from cgbm_lgb._fit.smooth.newton import Coefficients, Posterior, Prior, Quadratic
+from cgbm_lgb._fit.smooth.posterior import joint_error, with_dropped
 from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._model.tables import Table
 from cgbm_lgb._utils import workers
@@ -49,6 +57,7 @@ class ParameterFit:
             if config.allows([axis.feature for axis in basis.axes])
             and not (basis.is_by_value and basis in self._signs)
         ]
+        self._candidates = [basis for basis in self.bases if not basis.is_by_value]
         self._coefficients: Coefficients = {basis: np.zeros(basis.size) for basis in self.bases}
         self._prior: Prior | None = None
         self._freedom: dict[Basis, float] = {}
@@ -121,6 +130,22 @@ class ParameterFit:
             freedom = self._freedom[basis]
             tables[basis] = Table(basis.axes, values.reshape(shape), counts, gain, freedom)
         return tables
+
+    def error(self) -> JointError:
+        """The posterior of the terms, and of those that were dropped for want of evidence."""
+        hessian, blocks = self._derivatives()[1], Blocks.of(self.bases)
+        if self._prior is None:
+            return JointError({}, np.empty((0, 0)))
+        scale, prior = 1 / self._dispersion, self._prior
+        precisions = {b: prior.derivatives(b, self._coefficients[b])[1] for b in self.bases}
+        dropped = {
+            basis: scale * own
+            for basis in self._candidates
+            if basis not in self.bases
+            and (own := own_information(basis, self._cells, hessian)).any()
+        }
+        information = self._information(blocks, hessian).times(scale)
+        return with_dropped(joint_error(blocks, information, precisions), dropped)
 
     def _average(self, basis: Basis, values: Array) -> float:
         """A term's effect on the whole portfolio, which is what a level without rows gets."""

@@ -16,6 +16,7 @@ from cgbm_lgb._fit.results import (
     Boosted,
     CVResult,
     CycleResult,
+    FoldModels,
     InitialValues,
     Member,
     SmoothTerms,
@@ -32,8 +33,10 @@ class _Fit(NamedTuple):
     """One of the fits that are averaged."""
 
     result: CycleResult
-    #: By parameter: its weight in the average, and its trees' sum on all training rows.
+    #: By parameter: its weight in the average, and on all training rows its scores and the part
+    #: of them that is trees.
     weights: Mapping[str, float]
+    scores: Mapping[str, Array]
     tree_sums: Mapping[str, Array]
 
 
@@ -44,18 +47,20 @@ def boost(
     best_constants = intercepts.maximise(constants, initial.intercepts, initial.free)
     constant_loss, names = constants.loss(), initial.family.parameters
     shares = {name: dict.fromkeys(own, 0.0) for name, own in initial.smooth.tables.items()}
-    totals = {name: np.zeros(len(data.train.rows)) for name in names}
+    shape = 1 if data.needs_refit else len(data.folds), len(data.train.rows)
+    scores, tree_sums = ({name: np.zeros(shape) for name in names} for _ in range(2))
     levels = {j: 0.0 if any(selected.weights[j]) else initial.intercepts[j] for j in names}
-    grown: dict[str, list[tuple[float, Sequence[Tree]]]] = {name: [] for name in names}
+    grown: dict[str, list[tuple[int, float, Sequence[Tree]]]] = {name: [] for name in names}
     for number, member in enumerate(selected.members):
         weights = {name: own[number] for name, own in selected.weights.items() if own[number]}
         for name, own in values_in(initial.smooth, None, member.config).items():
             shares[name] |= {b: shares[name][b] + weights.get(name, 0.0) for b in own}
-        for fit in _fits(data, initial, member, weights) if weights else ():
+        for fold, fit in enumerate(_fits(data, initial, member, weights) if weights else ()):
             for name, weight in fit.weights.items():
-                totals[name] += weight * fit.tree_sums[name]
+                scores[name][fold] += shape[0] * weight * fit.scores[name]
+                tree_sums[name][fold] += shape[0] * weight * fit.tree_sums[name]
                 levels[name] += weight * fit.result.intercepts[name]
-                grown[name].append((weight, fit.result.trees[name]))
+                grown[name].append((fold, weight, fit.result.trees[name]))
     tables = {
         name: {b: initial.smooth.tables[name][b].scaled(share) for b, share in own.items() if share}
         for name, own in shares.items()
@@ -63,17 +68,23 @@ def boost(
     values = {
         name: {b: table.values.ravel() for b, table in own.items()} for name, own in tables.items()
     }
-    objective = Objective(initial.family, data.train.rows, levels).plus(totals)
+    objective = Objective(initial.family, data.train.rows, levels)
+    objective.plus({name: own.mean(axis=0) for name, own in tree_sums.items()})
     objective.plus(sums_on(data, data.train, values))
     merged = {name: _interleaved(own) for name, own in grown.items()}
     return Boosted(
         levels,
         constant_loss,
         objective.scores,
-        {name: trees for name, (trees, _) in merged.items()},
-        {name: ends for name, (_, ends) in merged.items()},
+        {name: trees for name, (trees, _, _) in merged.items()},
+        {name: ends for name, (_, ends, _) in merged.items()},
         {name: {b.name: table for b, table in tables.get(name, {}).items()} for name in names},
         best_constants,
+        {
+            name: FoldModels(scores[name], tree_sums[name], folds)
+            for name, (_, _, folds) in merged.items()
+            if shape[0] > 1 and any(selected.weights[name])
+        },
     )
 
 
@@ -113,15 +124,13 @@ def _fits(
     for fold, splits, result in runs:
         starts = Objective(initial.family, data.train.rows, result.intercepts)
         starts.plus(sums_on(data, data.train, values_in(initial.smooth, fold, member.config)))
-        sums = {name: -starts.scores[name] for name in weights}
-        for name in weights:
-            scores = result.scores[0][name]
-            if splits[0].positions is not None:
-                scores = np.empty(len(data.train.rows))
-                for split, own in zip(splits, result.scores, strict=True):
-                    scores[split.positions] = own[name]
-            sums[name] += scores
-        yield _Fit(result, {name: weight / len(runs) for name, weight in weights.items()}, sums)
+        scores = {name: result.scores[0][name] for name in weights}
+        for name in weights if splits[0].positions is not None else ():
+            scores[name] = np.empty(len(data.train.rows))
+            for split, own in zip(splits, result.scores, strict=True):
+                scores[name][split.positions] = own[name]
+        shares = {name: weight / len(runs) for name, weight in weights.items()}
+        yield _Fit(result, shares, scores, {j: own - starts.scores[j] for j, own in scores.items()})
 
 
 def _refit(data: TrainingData, initial: InitialValues, member: Member) -> CycleResult:
@@ -134,17 +143,19 @@ def _refit(data: TrainingData, initial: InitialValues, member: Member) -> CycleR
     return booster.result(rounds)
 
 
-def _interleaved(fits: Sequence[tuple[float, Sequence[Tree]]]) -> tuple[list[Tree], list[int]]:
-    """The weighted trees of all fits, and how many there are after each round of the longest.
+def _interleaved(
+    fits: Sequence[tuple[int, float, Sequence[Tree]]],
+) -> tuple[list[Tree], list[int], list[int]]:
+    """The weighted trees of all fits, how many there are after each round, and their folds.
 
     The first half of the rounds has the first half of every fit's trees, and so on.
     """
-    longest = max((len(trees) for _, trees in fits), default=0)
-    rounds: list[list[Tree]] = [[] for _ in range(longest)]
-    for weight, trees in fits:
+    longest = max((len(trees) for *_, trees in fits), default=0)
+    rounds: list[list[tuple[Tree, int]]] = [[] for _ in range(longest)]
+    for fold, weight, trees in fits:
         for number, tree in enumerate(trees):
             scaled = replace(tree.rescaled(weight), split_gain=weight * tree.split_gain)
-            rounds[number * longest // len(trees)].append(scaled)
-    return [tree for own in rounds for tree in own], np.cumsum(
-        [*map(len, rounds)], dtype=int
-    ).tolist()
+            rounds[number * longest // len(trees)].append((scaled, fold))
+    ends = np.cumsum([*map(len, rounds)], dtype=int).tolist()
+    ordered = [pair for own in rounds for pair in own]
+    return [tree for tree, _ in ordered], ends, [fold for _, fold in ordered]

@@ -1,9 +1,10 @@
 """Step 5: estimate the intercepts again, so that predictions add up, and make the model."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from cgbm_lgb._fit import dispersion_correction, summary
+from cgbm_lgb._fit import dispersion_correction, summary, uncertainty
 from cgbm_lgb._fit.balance import Calibrated, final_intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, TrainingData
@@ -25,7 +26,11 @@ def calibrate(
     changes = [row for name, member in selected.longest.items() for row in member.history[name]]
     chosen = summary.of_fit(data, initial, selected, boosted)
     choices = {**data.choices, **chosen, **config.choices, **final.choices}
-    return make_model(data, final, boosted.intercepts, sorted(changes, key=lambda c: c[0]), choices)
+    choices["move_between_fits"] = uncertainty.move_between_fits(final.objective, boosted)
+    model = make_model(
+        data, final, boosted.intercepts, sorted(changes, key=lambda c: c[0]), choices
+    )
+    return replace(model, uncertainty=uncertainty.estimate(data, initial, boosted, final))
 
 
 def make_model(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,16 @@ from numpy.typing import ArrayLike
 
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.pricing._totals.base import PredictedTotals, Total
+from cgbm_lgb.pricing._totals.random_factor import WithRandomFactor
 
-_ASSUMPTIONS = (
+_KNOWN = (
     "Assumes independent policies and known parameters. Catastrophes, inflation and the error of "
     "the fit are left out, so the real spread is wider."
 )
 
 
 class Portfolio(PredictedTotals):
-    """The total payments of many independent policies: one row, or one for each segment.
+    """The total payments of many policies: one row, or one for each segment.
 
     Get one from ``Compound.total``, or from a model's ``portfolio``.
 
@@ -38,19 +41,37 @@ class Portfolio(PredictedTotals):
     (array([300.]), array([600000.]))
     """
 
-    def __init__(self, family: Total, rows: IntArray, sizes: pd.DataFrame) -> None:
-        self._pooled, self._sizes = family, sizes
+    def __init__(
+        self, family: Total, rows: IntArray, sizes: pd.DataFrame, assumptions: str = _KNOWN
+    ) -> None:
+        """``sizes`` has the columns that ``summary`` does not work out."""
+        self._pooled, self._sizes, self._assumptions = family, sizes, assumptions
         self.segments, self.parameters = sizes.index, {}
         self._set_rows(family, rows, sizes["exposure"].to_numpy(), family.payments[rows] > 0)
 
     def __getitem__(self, rows: Any) -> Portfolio:
         chosen = np.atleast_1d(np.arange(len(self))[rows])
-        return Portfolio(self._pooled, self.totals["row"][chosen], self._sizes.iloc[chosen])
+        sizes = self._sizes.iloc[chosen]
+        return Portfolio(self._pooled, self.totals["row"][chosen], sizes, self._assumptions)
+
+    def with_shared_risks(self, risks: Mapping[str, Array], assumptions: str) -> Portfolio:
+        """Each total times independent factors, whose variances are given by name.
+
+        :meta private:
+        """
+        logs = np.log1p([*risks.values()])
+        family = WithRandomFactor(self._pooled, variances := np.expm1(logs.sum(axis=0)))
+        with np.errstate(invalid="ignore"):
+            added = variances * (self.var() + self.mean() ** 2)
+            parts = np.where(logs > 0, added * logs / logs.sum(axis=0), 0.0)
+        columns = {"process": self.var(), **dict(zip(risks, parts, strict=True))}
+        sizes = self._sizes.assign(**{f"{name}_variance": own for name, own in columns.items()})
+        return Portfolio(family, self.totals["row"], sizes, assumptions)
 
     def __repr__(self) -> str:
         segments = f" in {len(self):,} segments" if len(self) > 1 else ""
         policies = self._sizes["policies"].sum()
-        return f"<Portfolio: {self.family.name}, {policies:,} independent policies{segments}>"
+        return f"<Portfolio: {self.family.name}, {policies:,} policies{segments}>"
 
     def stop_loss(self, retention: ArrayLike) -> Array:
         """The net premium of an unlimited stop-loss cover, ``E[max(total - retention, 0)]``.
@@ -78,13 +99,17 @@ class Portfolio(PredictedTotals):
         -------
         DataFrame
             A row for each segment: ``policies``, ``exposure``, ``mean``, ``std``, and the VaR and
-            TVaR at each level. It prints with its assumptions.
+            TVaR at each level. With parameter risk or a shock, the variance is split into
+            ``process_variance``, ``parameter_variance`` and ``shock_variance``. It prints with its
+            assumptions.
         """
-        table = Summary(self._sizes.assign(mean=self.mean(), std=self.std()))
+        table = Summary(self._sizes.copy())
+        table.insert(2, "mean", self.mean())
+        table.insert(3, "std", self.std())
         for level in np.atleast_1d(levels).tolist():
             table[f"VaR {100 * level:.10g}%"] = self.ppf(level)
             table[f"TVaR {100 * level:.10g}%"] = self.tvar(level)
-        table.attrs["assumptions"] = _ASSUMPTIONS
+        table.attrs["assumptions"] = self._assumptions
         return table
 
 
@@ -92,11 +117,12 @@ class Summary(pd.DataFrame):  # type: ignore[misc]
     """A frame that shows, beneath its figures, what they assume."""
 
     def __repr__(self) -> str:
-        return f"{self.to_string(float_format=_figure)}\n{_ASSUMPTIONS}"
+        return f"{self.to_string(float_format=_figure)}\n{self.attrs.get('assumptions', '')}"
 
     def _repr_html_(self) -> str:
         table = self.to_html(float_format=_figure)
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{_ASSUMPTIONS}</p></div>'
+        note = escape(self.attrs.get("assumptions", ""))
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{note}</p></div>'
 
 
 def _figure(value: float) -> str:

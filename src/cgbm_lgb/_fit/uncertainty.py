@@ -1,0 +1,174 @@
+"""Estimating the error of a fit, from what the fit has worked out in any case."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cgbm_lgb._fit.balance import Calibrated
+from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import Boosted, FoldModels, InitialValues, JointError, TrainingData
+from cgbm_lgb._model.errors import slope_of
+from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.uncertainty import SmoothErrors, TermEstimate, TreeErrors, Uncertainty
+from cgbm_lgb._utils import workers
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions import LOG
+
+#: The trees' squared error, in degrees of freedom, is their own number of those while that is
+#: small. Beyond ``_FEW_DEGREES`` the share falls towards ``_LEAST_SHARE``, as in simulations.
+_FEW_DEGREES, _LEAST_SHARE = 50.0, 0.25
+#: The share of that error which is placed where the folds differ. The rest is spread evenly.
+_WHERE_FOLDS_DIFFER = 0.5
+#: A model counts as balanced if its predictions are this close to the training total.
+_BALANCED = 1e-6
+
+
+def estimate(
+    data: TrainingData, initial: InitialValues, boosted: Boosted, final: Calibrated
+) -> Uncertainty:
+    objective = Objective.at(initial.family, data.train.rows, final.objective.scores)
+    smooth, trees = {}, {}
+    for name in initial.free:
+        joint, folds = initial.smooth.errors.get(name), boosted.fold_models.get(name)
+        if not boosted.varies(name) and name != initial.family.parameters[0]:
+            continue
+        shares = _shares(objective, name)
+        if joint and joint.terms:
+            smooth[name] = _of_terms(data, initial, name, joint, shares)
+        if folds and (grown := final.terms[name][-1].as_trees()):
+            trees[name] = _of_trees(data, objective, name, folds, shares, grown)
+    return Uncertainty(of_levels(final.objective, initial.free), smooth, trees)
+
+
+def _shares(objective: Objective, name: str) -> Array:
+    """Each row's weight in a parameter's level."""
+    family, rows = objective.family, objective.rows
+    if name == "mean" and family.balances and family.links[name] is LOG and not rows.bounds:
+        weights = rows.weights * np.exp(objective.scores[name])
+    else:
+        weights = objective.row_derivatives(name)[1].clip(1e-300)
+    return weights / workers.allreduce_sum(weights.sum())
+
+
+@np.errstate(all="ignore")
+def of_levels(objective: Objective, free: Sequence[str]) -> Array:
+    """The covariance of the intercepts, by the sandwich formula, which trusts no family."""
+    names, rows = objective.family.parameters, objective.rows
+    covariance = np.zeros((len(names), len(names)))
+    derivatives = {name: objective.row_derivatives(name) for name in free}
+    information = {j: workers.allreduce_sum(own.sum()) for j, (_, own) in derivatives.items()}
+    if not (known := [name for name in free if 1e-200 < information[name] < 1e200]):
+        return covariance
+    scales = np.array([information[name] ** -0.5 for name in known])
+    gradients = scales[:, None] * np.nan_to_num([derivatives[name][0] for name in known])
+    noise = workers.allreduce_sum(np.einsum("ji,ki->jk", gradients, gradients))
+    # Families give each parameter's own information. The rest follows from the gradients.
+    sizes = np.sqrt(np.diagonal(noise)).clip(1e-150)
+    bread = np.linalg.inv(noise / np.outer(sizes, sizes) + 1e-6 * np.eye(len(known)))
+    if rows.groups is not None:
+        gradients = np.array([workers.bincount(rows.groups, own) for own in gradients])
+        noise = np.einsum("ji,ki->jk", gradients, gradients)
+    places = [names.index(name) for name in known]
+    covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread)
+    if objective.family.response_shape or not abs(objective.balance_ratio() - 1) < _BALANCED:
+        return covariance
+    return covariance if rows.bounds else _balanced(objective, covariance)
+
+
+def _balanced(objective: Objective, covariance: Array) -> Array:
+    """A model that adds up to the training total is at least as wrong as that total."""
+    rows, predicted = objective.rows, objective.distribution()
+    means = predicted.mean()
+    residuals = rows.weights * (rows.y - means)
+    noise = workers.allreduce_sum(np.sum(residuals**2))
+    if rows.groups is not None:
+        noise = np.sum(workers.bincount(rows.groups, residuals) ** 2)
+    # A sample seldom shows how large a claim can be, and a family may miss it too.
+    expected = workers.allreduce_sum(np.sum(rows.weights**2 * predicted.var()))
+    slopes = [
+        np.sum(rows.weights * slope_of(lambda own: own.mean(), predicted, name, variance))
+        for name, variance in zip(predicted.parameters, np.diagonal(covariance), strict=True)
+    ]
+    least = max(noise, expected) if np.isfinite(expected) else noise
+    return at_least(covariance, workers.allreduce_sum(np.array(slopes)), least)
+
+
+def at_least(covariance: Array, slopes: Array, variance: float) -> Array:
+    """Widened, if need be, until a total with these slopes has that variance."""
+    direction = covariance @ slopes
+    if not 0 < (present := slopes @ direction) < variance < np.inf:
+        return covariance
+    return covariance + (variance - present) * np.outer(direction / present, direction / present)
+
+
+def _of_terms(
+    data: TrainingData, initial: InitialValues, name: str, joint: JointError, shares: Array
+) -> SmoothErrors:
+    rows, tables, terms = data.train.rows, initial.smooth.tables.get(name, {}), []
+    exposure = rows.units * rows.weights
+    for basis, (credibility, own_variance, functions) in joint.terms.items():
+        cells, n_cells = data.train.cells[basis].astype(np.intp), len(basis.counts)
+        sums = [np.bincount(cells, own, n_cells) for own in (exposure, shares)]
+        values = tables[basis].values.ravel() if basis in tables else np.zeros(n_cells)
+        exposures, weights = workers.allreduce_sum(np.array(sums, dtype=float))
+        arrays = values, exposures, credibility, weights, own_variance, functions
+        rounded: list[Any] = [None if own is None else own.astype(np.float32) for own in arrays]
+        terms.append(TermEstimate(basis.name, basis.axes, *rounded))
+    return SmoothErrors(terms, joint.root.astype(np.float32))
+
+
+def _of_trees(
+    data: TrainingData,
+    objective: Objective,
+    name: str,
+    folds: FoldModels,
+    shares: Array,
+    trees: Sequence[Tree],
+) -> TreeErrors:
+    """Folds share most of their rows, so they differ by much less than they are wrong.
+
+    How much they are wrong follows from the trees' degrees of freedom (Efron 2004): how far a row
+    pulls the folds that learn from it, against those that do not.
+    """
+    n_folds, n_rows = folds.scores.shape
+    learnt = np.array([splits[0].repeats(n_rows) > 0 for splits in data.folds])
+    inside, outside = (own / own.sum(axis=0).clip(1) for own in (learnt, ~learnt))
+    held_out = inside.any(axis=0) & outside.any(axis=0)
+    pull = held_out * np.einsum("ki,ki->i", inside - outside, folds.tree_sums)
+    unseen = objective.scores[name] + held_out * (
+        np.einsum("ki,ki->i", outside, folds.scores) - folds.scores.mean(axis=0)
+    )
+    at_unseen = Objective.at(objective.family, objective.rows, objective.scores | {name: unseen})
+    gradient, hessian = at_unseen.row_derivatives(name)
+    sums = [-np.sum(gradient * pull), np.sum(gradient**2), hessian.sum()]
+    gain, noise, information = workers.allreduce_sum(np.array(sums))
+
+    means = workers.allreduce_sum(np.einsum("ki,i->k", folds.tree_sums, shares))
+    spread = workers.allreduce_sum(np.sum(shares * _deviations(folds.tree_sums, shares) ** 2))
+    variance = 0.0
+    if gain > 0 and spread > 0 and 0 < noise < np.inf and 0 < information < np.inf:
+        freedom = gain * information / noise
+        share = _LEAST_SHARE + (1 - _LEAST_SHARE) / (1 + freedom / _FEW_DEGREES)
+        variance = share * gain / information
+    scale = n_folds * np.sqrt(_WHERE_FOLDS_DIFFER * variance / (spread or 1))
+    rest = (1 - _WHERE_FOLDS_DIFFER) * variance
+    return TreeErrors(folds.tree_folds, means / n_folds, float(scale), float(rest), trees)
+
+
+def _deviations(scores: Array, shares: Array) -> Array:
+    """Each fold's scores less those of the average, once both have the same level."""
+    differences = scores - scores.mean(axis=0)
+    return differences - workers.allreduce_sum(np.einsum("ki,i->k", differences, shares))[:, None]
+
+
+def move_between_fits(objective: Objective, boosted: Boosted) -> Mapping[str, float] | None:
+    """How far the first parameter of one fold's model lies from the average, on its link scale."""
+    name = objective.family.parameters[0]
+    if not (folds := boosted.fold_models.get(name)):
+        return None
+    moves = np.abs(_deviations(folds.scores, _shares(objective, name))).ravel()
+    moves = moves[:: 1 + len(moves) // 100_000]
+    values, counts = workers.pooled(moves, np.ones(len(moves)))
+    found = np.quantile(values, [0.5, 0.95], weights=counts, method="inverted_cdf")
+    return {"median": round(float(found[0]), 4), "95%": round(float(found[1]), 4)}
