@@ -1,31 +1,69 @@
 """The method that turns any fitted estimator into rating tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._utils import checks
 from cgbm_lgb.tariff import Tariff
+from cgbm_lgb.tariff._fitting.banded import banded_tariff
 from cgbm_lgb.tariff._fitting.exact import exact_tariff
+from cgbm_lgb.tariff._fitting.policies import Policies
+from cgbm_lgb.tariff._fitting.quantity import Quantity
+from cgbm_lgb.tariff._fitting.reference import Reference
+from cgbm_lgb.tariff._fitting.request import Request
+
+_LEVEL = checks.real("between 0 and 1", lambda value: 0 < value < 1)
 
 
 class MakesTariffs:
     """A part of every estimator."""
 
     def tariff(
-        self: Any, parameter: str | None = None, reference: Mapping[Label, Any] | None = None
+        self,
+        parameter: str | None = None,
+        reference: Mapping[Label, Any] | None = None,
+        *,
+        X: Any = None,
+        bands: int | Mapping[Label, Any] | None = None,
+        pairs: int | Sequence[tuple[Label, Label]] | None = None,
+        sample_weight: Any = None,
+        level: float = 0.9,
     ) -> Tariff:
-        """One parameter as rating tables, if each of its trees has one feature.
+        """The model as a base rate times tables of relativities.
 
         Parameters
         ----------
         parameter : str
-            One with a log link. By default the first.
+            By default the expected value, as ``predict`` gives it. Or a parameter, such as
+            ``"dispersion"`` or ``"severity__mean"``.
         reference : dict
             From feature to the value whose relativity is 1. Other tables average to 1.
+        X : table
+            Policies. The tariff is fitted to the model's prices for them, and has the same total.
+            Without X, a model of one-way and two-way terms gives its exact tables.
+        bands : int or dict
+            The most bands or zones of a factor, by default 20. A dict has, for some features, such
+            a number, a list of edges, or a list of groups of levels. An edge belongs to the band
+            below it.
+        pairs : int or list of pairs
+            The most two-way tables to find, by default 8, or the ones to make.
+        sample_weight : array
+            How many policies each row of X stands for. It multiplies the exposure.
+        level : float
+            That of the confidence bands.
 
         Returns
         -------
         Tariff
-            A base rate, and a table of relativities for each feature.
         """
-        return exact_tariff(self.model_, parameter, reference or {})
+        quantity = Quantity.of(self, parameter)
+        at = Reference(quantity, reference)
+        _LEVEL.check("level", level)
+        if X is None:
+            given = {"bands": bands, "pairs": pairs, "sample_weight": sample_weight}
+            for name in (name for name, value in given.items() if value is not None):
+                raise ValueError(f"{name} is for a tariff that is fitted to policies. Give X too.")
+            return exact_tariff(quantity, at)
+        policies = Policies.of(quantity, X, sample_weight)
+        return banded_tariff(policies, Request.of(policies, bands, pairs), at, level)

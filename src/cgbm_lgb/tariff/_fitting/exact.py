@@ -1,90 +1,199 @@
-"""A model whose trees each use one feature, as a base rate times tables of relativities."""
+"""A model of one-way and two-way terms, as the tables that give its very prices."""
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._data.schema import Feature, translate_codes
 from cgbm_lgb._model.model import Model
-from cgbm_lgb._model.scoring import Forest
+from cgbm_lgb._model.tables import Table
+from cgbm_lgb._model.terms import Term, Trees
 from cgbm_lgb._model.trees import ZERO, ZERO_IS_MISSING, Tree
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import listing
+from cgbm_lgb._utils.messages import collected, listing
 from cgbm_lgb.tariff._axes import Axis, Bands, Groups
+from cgbm_lgb.tariff._fitting.policies import as_column
+from cgbm_lgb.tariff._fitting.quantity import Quantity
+from cgbm_lgb.tariff._fitting.reference import Reference
 from cgbm_lgb.tariff._table import RatingTable
 from cgbm_lgb.tariff._tariff import Tariff
 
+_ADVICE = (
+    "Give policies, as in tariff(X=policies), for a banded tariff that is fitted to its prices."
+)
+_MOST_CELLS = 2_000_000
+#: The tables are compared with the model on this many made-up policies.
+_TRIAL_ROWS = 1000
 
-def exact_tariff(model: Model, parameter: str | None, reference: Mapping[Label, Any]) -> Tariff:
-    name = model.parameter(parameter)
-    if (link := model.family.links[name].name) != "log":
-        raise ValueError(f"A tariff multiplies, so it needs a log link. {name!r} has {link}.")
-    for label, value in reference.items():
-        feature = model.schema.features[model.schema.position(label)]
-        if feature.held is not None and not np.array_equal(
-            feature.encode_values([value]), [feature.held], equal_nan=True
-        ):
+
+@dataclass(frozen=True)
+class Piece:
+    """The part of a model that depends on one set of features."""
+
+    model: Model
+    term: Term
+    #: By position in the model's schema, the thresholds of a number.
+    cuts: Mapping[int, Sequence[float]]
+    #: Its mean over the training rows.
+    mean: float
+
+
+def exact_tariff(quantity: Quantity, reference: Reference) -> Tariff:
+    features = {own.label: own for own in quantity.features if own.held is None}
+    pieces: dict[tuple[Label, ...], list[Piece]] = {(label,): [] for label in features}
+    for model, name in quantity.sources:
+        if (link := model.family.links[name].name) != "log":
             raise ValueError(
-                f"{label!r} is held at another value, so the base rate cannot be that of "
-                f"{value!r}. Leave it out of the reference, or hold it there."
+                f"Exact tables multiply, so they need a log link. {name!r} has {link}. {_ADVICE}"
             )
-    log_base, tables = model.intercept(name), []
-    by_feature = _by_feature(model, name)
-    for position, feature in enumerate(model.schema.features):
-        trees = by_feature[position]
-        if feature.held is not None:
-            log_base += _effect(trees, [feature.held])[0]
+        for positions, piece in _pieces(model, name):
+            used = {model.schema.labels[position] for position in positions}
+            if len(labels := tuple(label for label in features if label in used)) > 2:
+                raise ValueError(
+                    f"Exact tables need terms of one or two features, but a tree for {name!r} "
+                    f"combines {listing(labels)}. {_ADVICE} Or fit with interactions=."
+                )
+            pieces.setdefault(labels, []).append(piece)
+    pieces.pop((), None)
+    tables = [_table([features[k] for k in key], own, reference) for key, own in pieces.items()]
+    tariff = quantity.tariff(1.0, tables, quantity.offsets)
+    return replace(tariff, base=_base(quantity, tariff, features))
+
+
+def _pieces(model: Model, name: str) -> Iterator[tuple[frozenset[int], Piece]]:
+    trees: dict[frozenset[int], list[Tree]] = defaultdict(list)
+    cuts: dict[frozenset[int], list[tuple[int, float]]] = defaultdict(list)
+    means: dict[frozenset[int], float] = defaultdict(float)
+    for term in model.terms.by_parameter[name]:
+        if isinstance(term, Table):
+            edges = {a.feature: a.edges.tolist() for a in term.axes if a.edges is not None}
+            mean = np.average(term.values, weights=term.counts)
+            yield frozenset(term.features), Piece(model, term, edges, float(mean))
             continue
-        centre = sum(np.average(t.leaf_value, weights=t.leaf_count) for t in trees)
-        if feature.label in reference:
-            centre = _effect(trees, feature.encode_values([reference[feature.label]]))[0]
-        axis, codes = _cells(feature, trees)
-        relativities = np.exp(_effect(trees, codes) - centre)
-        tables.append(RatingTable([axis], relativities, indicated=relativities))
-        log_base += centre
-    return Tariff(
-        float(np.exp(log_base)),
-        tables,
-        exposure=model.roles.exposure if name == model.family.parameters[0] else None,
-        offsets=[label for own, label in model.roles.offsets.items() if own == name],
-        columns=model.schema.columns,
-        renamed=model.schema.renamed,
-        parameter=name,
+        for tree in term.as_trees():
+            # Branches of one tree can have different pairs, so each leaf goes by its own path.
+            for positions, (leaves, nodes) in _paths(tree).items():
+                values = np.zeros_like(tree.leaf_value)
+                values[leaves] = tree.leaf_value[leaves]
+                trees[positions].append(replace(tree, leaf_value=values))
+                means[positions] += float(values @ tree.leaf_count / max(tree.leaf_count.sum(), 1))
+                for node in nodes:
+                    zero = [-ZERO, ZERO] if tree.decision_type[node] & ZERO_IS_MISSING else []
+                    found = [tree.threshold[node], *zero]
+                    cuts[positions] += [(tree.split_feature[node], cut) for cut in found]
+    for positions, own in trees.items():
+        edges = {
+            position: _tidy({cut for at, cut in cuts[positions] if at == position}, feature)
+            for position in positions
+            if (feature := model.schema.features[position]).kind == "numeric"
+        }
+        yield positions, Piece(model, Trees(own), edges, means[positions])
+
+
+def _paths(tree: Tree) -> dict[frozenset[int], tuple[list[int], set[int]]]:
+    """For each set of features on the way to some leaves: those leaves, and the splits passed."""
+    found: dict[frozenset[int], tuple[list[int], set[int]]] = defaultdict(lambda: ([], set()))
+    features, left, right = (
+        a.tolist() for a in (tree.split_feature, tree.left_child, tree.right_child)
     )
+    waiting: list[tuple[int, tuple[int, ...]]] = [(0, ())] if features else []
+    while waiting:
+        node, path = waiting.pop()
+        if node >= 0:
+            waiting += [(child[node], (*path, node)) for child in (left, right)]
+        else:
+            leaves, nodes = found[frozenset(features[own] for own in path)]
+            leaves.append(~node)
+            nodes.update(path)
+    return found
 
 
-def _by_feature(model: Model, name: str) -> dict[int, list[Tree]]:
-    """Each feature's trees, renumbered so that it is their only one."""
-    groups = defaultdict(list)
-    for tree in (tree for term in model.terms.by_parameter[name] for tree in term.as_trees()):
-        first, *others = np.unique(tree.split_feature).tolist()
-        if others:
-            labels = [model.schema.labels[position] for position in (first, *others)]
+def _tidy(thresholds: set[float], feature: Feature) -> list[float]:
+    """LightGBM puts a threshold just above the midpoint of two values, and 1e-35 around 0."""
+    lowest, edges = feature.span[0] if feature.span else -1.0, []
+    for cut in (float(own) for own in thresholds if abs(own) < 1e300):
+        if abs(cut) > 2 * ZERO:
+            short = float(f"{cut:.12g}")
+            edges.append(short if 0 <= cut - short <= 4 * math.ulp(cut) else cut)
+        elif cut >= 0:
+            edges.append(0.0)
+        elif lowest < 0:
+            edges.append(-float(f"1e{math.floor(math.log10(min(-lowest, 1e3))) - 9}"))
+    return edges
+
+
+def _table(
+    features: Sequence[Feature], pieces: Sequence[Piece], reference: Reference
+) -> RatingTable:
+    axes: list[Axis] = []
+    for feature in features:
+        cuts = (p.cuts.get(p.model.schema.position(feature.label), ()) for p in pieces)
+        edges = sorted({cut for own in cuts for cut in own})
+        numeric = feature.kind == "numeric"
+        axes.append(
+            Bands(feature.label, edges, feature.had_missing) if numeric else Groups.of(feature)
+        )
+    if (size := math.prod(map(len, axes))) > _MOST_CELLS:
+        labels = listing([feature.label for feature in features])
+        raise ValueError(f"The exact table of {labels} would have {size:,} cells. {_ADVICE}")
+    grid = [own.ravel() for own in np.meshgrid(*map(_examples, axes), indexing="ij")]
+    logs = np.zeros(size)
+    for piece in pieces:
+        logs += piece.term.predict(_matrix(piece.model, features, grid)) - piece.mean
+    logs = logs.reshape([len(axis) for axis in axes])
+    if (cell := reference.cell(axes)) is not None:
+        logs -= logs[cell]
+    return RatingTable(axes, np.exp(logs), indicated=np.exp(logs))
+
+
+def _examples(axis: Axis) -> Array:
+    """A number or a code in each row."""
+    if isinstance(axis, Groups):
+        return np.append(np.arange(len(axis) - 1.0), np.nan)
+    top = max(axis.edges, default=0.0)
+    return np.array([*axis.edges, top + abs(top) + 1, np.nan])
+
+
+def _matrix(model: Model, features: Sequence[Feature], grid: Sequence[Array]) -> Array:
+    """Those values as one model reads them. It may know fewer levels than the estimator does."""
+    held = [own.held or 0.0 for own in model.schema.features]
+    matrix = np.tile(held, (len(grid[0]), 1))
+    for feature, values in zip(features, grid, strict=True):
+        position = model.schema.position(feature.label)
+        own = model.schema.features[position]
+        if (own.kind == "numeric") != (feature.kind == "numeric"):
             raise ValueError(
-                f"A tariff needs trees with one feature each, but one for {name!r} has "
-                f"{listing(labels)}. Fit with interactions=0, and without spatial=."
+                f"{own.label!r} is a number in one model and levels in another. {_ADVICE}"
             )
-        groups[first].append(replace(tree, split_feature=0 * tree.split_feature))
-    return groups
+        if own.levels != feature.levels:
+            codes = pd.Index(own.levels).get_indexer(feature.levels)
+            values = translate_codes(values, np.where(codes < 0, np.nan, codes))
+        matrix[:, position] = values
+    return matrix
 
 
-def _effect(trees: Sequence[Tree], codes: Sequence[float] | Array) -> Array:
-    return Forest([trees]).score(np.array(codes, dtype=float)[:, None])[0]
-
-
-def _cells(feature: Feature, trees: Sequence[Tree]) -> tuple[Axis, Array]:
-    """The levels or bands within which the trees are constant, and a value in each."""
-    if feature.kind != "numeric":
-        codes = np.append(np.arange(len(feature.levels)), np.nan)
-        return Groups.of(feature), codes
-    cuts = {cut for tree in trees for cut in tree.threshold.tolist() if abs(cut) < 1e300}
-    if any((tree.decision_type & ZERO_IS_MISSING).any() for tree in trees):
-        cuts |= {-ZERO, ZERO}
-    bands = Bands(feature.label, sorted(cuts), feature.had_missing)
-    return bands, np.nextafter([-np.inf, *bands.edges, np.nan], np.inf)
+def _base(quantity: Quantity, tariff: Tariff, features: Mapping[Label, Feature]) -> float:
+    """The one ratio of the model to the product of the tables. A sum of perils has none."""
+    rng, model = np.random.default_rng(0), quantity.estimator.model_
+    columns = [*model.schema.columns, *model.roles.labels, *quantity.offsets]
+    trial = {label: rng.uniform(0.5, 1.5, _TRIAL_ROWS) for label in columns}
+    for axis in (table.axes[0] for table in tariff.rating_tables if len(table.axes) == 1):
+        sides = (a for t in tariff.rating_tables for a in t.axes if a.column == axis.column)
+        values = rng.choice(np.concatenate([*map(_examples, sides)]), _TRIAL_ROWS)
+        trial[axis.column] = as_column(features[axis.column], values)
+    frame = pd.DataFrame(trial)
+    with collected():
+        ratios = quantity.per_unit(frame) / replace(tariff, exposure=None).predict(frame)
+    if not (np.isfinite(ratios).all() and np.allclose(ratios, ratios[0], rtol=1e-9, atol=0)):
+        raise ValueError(
+            f"This model's {quantity.name} is no product of its terms, so it has no exact tables. "
+            f"{_ADVICE} Or name one parameter."
+        )
+    return float(np.median(ratios))

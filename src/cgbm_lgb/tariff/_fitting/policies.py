@@ -1,0 +1,145 @@
+"""What a tariff is fitted to: some policies, and a model's prices for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cgbm_lgb._data import fingerprints, frames
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.roles import read_sample_weight
+from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import collected, count_rows
+from cgbm_lgb.tariff._fitting.quantity import Quantity
+
+#: The first rows, which are as good as a random sample, show how an offset acts.
+_PROBED_ROWS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Policies:
+    """The rows that have exposure, in an order that follows from what they hold."""
+
+    quantity: Quantity
+    frame: pd.DataFrame
+    #: The columns that a tariff may rate by, and each one's numbers or level codes.
+    features: Mapping[Label, Feature]
+    values: Mapping[Label, Array]
+    #: The columns whose exponential multiplies the price.
+    offsets: Sequence[Label]
+    #: Each row's exposure, times its weight. ``volume`` has the offsets in it too.
+    exposure: Array
+    volume: Array
+    #: The model's price for one unit of volume.
+    rates: Array
+
+    @classmethod
+    def of(cls, quantity: Quantity, X: Any, sample_weight: Any) -> Policies:
+        model = quantity.estimator.model_
+        frame = model.frame(X)
+        exposure = _weighted_exposure(model.roles, frame, sample_weight)
+        frame, exposure = frame[exposure > 0], exposure[exposure > 0]
+        if not len(frame):
+            raise ValueError("X has no policy with any exposure, so there is nothing to fit to.")
+        rates = _checked(quantity.per_unit(frame), quantity)
+        features = {own.label: own for own in quantity.features if own.held is None}
+        offsets = []
+        for label in quantity.offsets:
+            if label not in features and _multiplies(quantity, frame[:_PROBED_ROWS], label):
+                offsets.append(label)
+            else:
+                features.setdefault(label, Feature(label, "numeric", (), had_missing=False))
+        values = {label: np.empty(len(frame)) for label in features}
+        with collected():  # The model has already warned of these rows.
+            for label, feature in features.items():
+                feature.encode(frames.column(frame, label, "a feature"), values[label])
+        scale = np.exp(sum(frames.numbers(frame[label], "An offset") for label in offsets))
+        hashes = np.zeros(len(frame), dtype=np.uint64)
+        for column in (*values.values(), exposure, rates):
+            hashes = fingerprints.mixed(hashes + fingerprints.mixed(np.nan_to_num(column, nan=-1)))
+        order = np.argsort(hashes)
+        values = {label: own[order] for label, own in values.items()}
+        numbers = exposure[order], (exposure * scale)[order], (rates / scale)[order]
+        return cls(quantity, frame.iloc[order], features, values, offsets, *numbers)
+
+    @property
+    def weights(self) -> Array:
+        """What a row's error on the log scale counts for. They add up to 1.
+
+        For a price that is its premium, as in the Poisson deviance. A dispersion can run over
+        many powers of ten without mattering more, so there it is the exposure.
+        """
+        weights = self.volume * self.rates if self.quantity.is_price else self.exposure
+        return weights / weights.sum()
+
+    def log_rates_at(self, values: Mapping[Label, Array], n_rows: int) -> Array:
+        """For each of some values: the model's mean log price, if the first rows had that value."""
+        n_values, n_rows = len(next(iter(values.values()))), min(n_rows, len(self.frame))
+        probe = self.frame.iloc[np.tile(np.arange(n_rows), n_values)].copy()
+        for label, own in values.items():
+            probe[label] = as_column(self.features[label], np.repeat(own, n_rows))
+        with collected(), np.errstate(all="ignore"):
+            logs = np.log(self.quantity.per_unit(probe)).reshape(n_values, n_rows)
+        # A price need not be positive for a mix of values that no policy has.
+        usable = np.isfinite(logs).all(axis=0)
+        return logs[:, usable].mean(axis=1) if usable.any() else np.zeros(n_values)
+
+    def covariance_of_sums(self, weights: sparse.csr_array) -> Array | None:
+        """That of weighted sums of the first rows' log prices, or None where it is unknown."""
+        estimator, frame = self.quantity.estimator, self.frame[: weights.shape[1]]
+        if not self.quantity.is_price:
+            return None
+        # The error of a GLM with these tables, on as many rows as the model learnt from.
+        with collected(), suppress(ValueError, NotImplementedError), np.errstate(all="ignore"):
+            distribution = estimator.predict_dist(frame)
+            variance = distribution.var() / distribution.mean() ** 2
+            if np.isfinite(variance).all():
+                n_rows = max(part.model_.n_rows for part in estimator.parts_.values())
+                return ((weights * variance) @ weights.T).toarray() * len(frame) / n_rows
+        return None
+
+
+def as_column(feature: Feature, values: Array) -> Any:
+    """From a feature's numbers or codes back to a column of X."""
+    if feature.kind == "numeric":
+        return values
+    return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(np.intp), feature.levels)
+
+
+def _weighted_exposure(roles: Any, frame: pd.DataFrame, sample_weight: Any) -> Array:
+    # Policies that are only priced need not have the column of weights.
+    if roles.weight in frame.columns:
+        weight = roles.read_weight(frame, sample_weight)
+    else:
+        weight = read_sample_weight(frame, sample_weight)
+    given = (own for own in (roles.read_exposure(frame), weight) if own is not None)
+    return np.prod([np.ones(len(frame)), *given], axis=0)
+
+
+def _checked(rates: Array, quantity: Quantity) -> Array:
+    if rates.ndim > 1:
+        raise ValueError("This model has several responses. Name one as the tariff's parameter.")
+    if wrong := int(np.sum(~((rates > 0) & (rates < np.inf)))):
+        raise ValueError(
+            f"A tariff multiplies, so it needs values that are finite and above 0. The model's "
+            f"{quantity.name!r} is not in {count_rows(wrong)} of X. Fit a family with a log link "
+            "and a finite mean, such as 'gamma' or 'tweedie', or name another parameter."
+        )
+    return rates
+
+
+def _multiplies(quantity: Quantity, frame: pd.DataFrame, offset: Label) -> bool:
+    """Whether an offset acts as on a log link. Any other is rated by, like a feature."""
+    raised = frame.copy()
+    raised[offset] = frames.numbers(frame[offset], "An offset") + 1
+    with collected():
+        return np.allclose(
+            quantity.per_unit(raised) / quantity.per_unit(frame), np.exp(1), rtol=1e-9
+        )
