@@ -26,7 +26,7 @@ BAND_COST, FACTOR_COST, PAIR_COST = 1e-4, 1e-3, 2e-3
 #: A larger variance counts as this, or one factor such as a sum insured would hide all others.
 _LARGEST_VARIANCE = 0.1
 #: Pairs are sought among this many features, which are the model's most important.
-_PAIRED_FEATURES = 12
+_PAIRED_FEATURES = 16
 
 
 def banded_tariff(
