@@ -32,7 +32,7 @@ def table(axes, seed, zones=None):
 def tariff():
     ages = Bands(AGE, [-1e-35, 0.1 + 0.2, 25, 70.5])
     makes = Groups(MAKE, [[make] for make in MAKES])
-    regions = Groups("Summary", [[name] for name in ["North", "South", "East", "West"]])
+    regions = Groups("Summary", [[name] for name in ["North", "South", "East", "(missing)"]])
     grouped = Groups(MAKE, [MAKES[:1], MAKES[1:7], MAKES[7:]])
     grid = [Bands("long", [2, 4]), Bands("lat", [45], closed="left")]
     zones = ["Z1", "Z1", "", "Z2", "z1", "", "Z2", "Z2", "", "", "", ""]
@@ -66,7 +66,7 @@ def policies():
     choices = {
         AGE: [-1, -1e-35, 0, 0.1 + 0.2, 24.999, 25, 25.001, 30, 70.5, 71, np.nan],
         MAKE: [*MAKES, None, "ab", "o'neil ", "2"],
-        "Summary": ["North", "South", "East", "West", None, " NORTH", "Mars"],
+        "Summary": ["North", "South", "East", "(missing)", None, " NORTH", "Mars"],
         LONG + "flag": [True, False],
         LONG + "date": [datetime.datetime(year, 1, 1) for year in (2024, 2025, 2026)],
         "Doors": [2, 3.5, 4, np.nan, 5],
@@ -82,14 +82,14 @@ def policies():
 @pytest.fixture
 def by_hand(tariff, policies):
     """The premiums, without the package's own look-up."""
-    respelt = {"o'neil ": "O'Neil", " NORTH": "North", None: None}
+    respelt = {"o'neil ": "O'Neil", " NORTH": "North"}
 
     def row(axis, value):
         if isinstance(axis, Bands):
             passed = [value > e if axis.closed == "right" else value >= e for e in axis.edges]
             return -1 if math.isnan(value) else sum(passed)
         if pd.isna(value):
-            return 1 if axis.column == "Cover" else -1
+            return {"Cover": 1, "Summary": 3}.get(axis.column, -1)
         text = f"{value:g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
         text = respelt.get(text, text)
         return next((i for i, own in enumerate(axis.members) if text in own), -1)

@@ -64,6 +64,8 @@ def test_a_tariff_cannot_be_changed_in_place(tariff):
         (MAKE, "A", [1], ["A"]),
         ("Doors", 4.0, [2], ["4"]),
         ("Summary", "Zone 1", [0, 2], ["Zone 1"]),
+        ("Summary", None, [3], ["(missing)"]),
+        ("Summary", "(unknown)", [4], ["(unknown)"]),
         ("Summary", "East", [2], ["East"]),
         ((AGE, MAKE), (30, "Group 1"), [5], ["from 30 x Group 1"]),
         (("long", "lat"), "Z2", [3, 6, 7], ["Z2"]),

@@ -18,7 +18,7 @@ from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import listing
 
-MISSING, UNKNOWN = "(missing)", "(missing or unknown)"
+MISSING, UNKNOWN, MISSING_OR_UNKNOWN = "(missing)", "(unknown)", "(missing or unknown)"
 
 #: What the two ends of a band are called, by the end that belongs to it.
 ENDS = {"right": ("above", "up_to"), "left": ("from", "below")}
@@ -70,7 +70,10 @@ class Bands:
 
 @dataclass(frozen=True)
 class Groups:
-    """Row ``i`` holds the levels ``members[i]``, as text, and is called ``names[i]``."""
+    """Row ``i`` holds the levels ``members[i]``, as text, and is called ``names[i]``.
+
+    If ``MISSING`` is among the levels, it takes the missing values from the last row.
+    """
 
     column: Label
     members: Sequence[Sequence[str]]
@@ -107,7 +110,7 @@ class Groups:
     @property
     def labels(self) -> tuple[str, ...]:
         """Each row in words."""
-        return (*self.names, UNKNOWN)
+        return (*self.names, UNKNOWN if MISSING in self.row_of else MISSING_OR_UNKNOWN)
 
     def _default_names(self) -> tuple[str, ...]:
         numbered = (f"Group {number}" for number in range(1, len(self.row_of) + 2))
@@ -119,7 +122,12 @@ Axis = Bands | Groups
 
 
 def stand_in(levels: Collection[str], had_missing: bool) -> str | None:
-    """The one level, such as "None", that a missing value must have been in a file."""
+    """The level that takes a missing value, if any.
+
+    As in the model, that may be the one level, such as "None", that it must have been in a file.
+    """
+    if MISSING in levels:
+        return MISSING
     found = [] if had_missing else [*READ_AS_MISSING.intersection(levels)]
     return found[0] if len(found) == 1 else None
 

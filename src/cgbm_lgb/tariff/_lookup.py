@@ -13,7 +13,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import count_rows, warn
-from cgbm_lgb.tariff._axes import Axis, Bands, Groups, stand_in
+from cgbm_lgb.tariff._axes import MISSING, Axis, Bands, Groups, stand_in
 from cgbm_lgb.tariff._table import RatingTable
 
 
@@ -32,7 +32,7 @@ class Column:
         known = {level: 0 for axis in axes if isinstance(axis, Groups) for level in axis.row_of}
         self.stand_in = stand_in(known, self.had_missing)
         # A feature's own warning of a missing value speaks of trees, unless it has a stand-in.
-        quiet = self.stand_in is None
+        quiet = self.stand_in in (None, MISSING)
         self.feature = Feature(label, "numeric" if bands else "categorical", tuple(known), quiet)
 
     def codes(self, frame: pd.DataFrame) -> IntArray:
@@ -46,6 +46,11 @@ class Column:
         else:
             values[missing] = len(self.feature.levels)
             codes = values.astype(np.intp)
+            if self.stand_in == MISSING:
+                (rows,) = missing.nonzero()
+                absent = frames.without_arrow(given.iloc[rows]).isna().to_numpy()
+                codes[rows[absent]] = self.feature.levels.index(MISSING)
+                return codes
         if not self.had_missing and missing.any():
             count = missing.sum() if self.feature.kind == "numeric" else given[missing].isna().sum()
             if count:

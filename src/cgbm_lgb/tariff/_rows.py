@@ -10,7 +10,7 @@ import pandas as pd
 from cgbm_lgb._data.levels import level_text, untyped
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import listing, suggestion
-from cgbm_lgb.tariff._axes import Axis, Bands, Groups
+from cgbm_lgb.tariff._axes import Axis, Bands, Groups, stand_in
 from cgbm_lgb.tariff._table import RatingTable
 
 
@@ -53,7 +53,7 @@ def _rows(axis: Axis, value: Any) -> Sequence[int]:
     if value is Ellipsis:
         return range(len(axis))
     if pd.isna(value) is True:
-        return [len(axis) - 1]
+        return [len(axis) - 1] if isinstance(axis, Bands) else [_missing_group(axis)]
     if isinstance(value, str) and value in axis.labels:
         return [axis.labels.index(value)]
     return _bands(axis, value) if isinstance(axis, Bands) else [_group(axis, level_text(value))]
@@ -73,6 +73,11 @@ def _bands(axis: Bands, value: Any) -> Sequence[int]:
             f"{listing(ends, most=30)}."
         )
     return range(ends.index(value.left), ends.index(value.right))
+
+
+def _missing_group(axis: Groups) -> int:
+    level = stand_in(axis.row_of, axis.had_missing)
+    return len(axis) - 1 if level is None else _group(axis, level)
 
 
 def _group(axis: Groups, text: str) -> int:

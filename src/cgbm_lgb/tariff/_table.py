@@ -12,7 +12,7 @@ import pandas as pd
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb.tariff._axes import ENDS, Axis, Bands, stand_in
+from cgbm_lgb.tariff._axes import ENDS, MISSING, Axis, Bands, stand_in
 
 #: A one-way table goes by its column, and a two-way table by the pair.
 Key = Label | tuple[Label, ...]
@@ -110,7 +110,7 @@ def _columns(axis: Axis) -> dict[str, Any]:
     if axis.grouped:
         columns["members"] = [json.dumps(own, ensure_ascii=False) for own in axis.members]
     found = {name: np.array([*own, None], dtype=object) for name, own in columns.items()}
-    if (level := stand_in(axis.row_of, axis.had_missing)) is not None:
+    if (level := stand_in(axis.row_of, axis.had_missing)) not in (None, MISSING):
         # In quotes, since a file's reader would take the bare level for a gap.
         found["missing_as"] = np.array([*[None] * len(axis.names), json.dumps(level)], dtype=object)
     return found
