@@ -8,13 +8,14 @@ from cgbm_lgb._cross_val_params import cross_val_params
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._load import load
 from cgbm_lgb._report import report
-from cgbm_lgb.pricing import FrequencySeverity
+from cgbm_lgb.pricing import FrequencySeverity, Perils
 from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.training import cv, train
 
 __all__ = [
     "CGBMRegressor",
     "FrequencySeverity",
+    "Perils",
     "Tariff",
     "compare_families",
     "cross_val_params",

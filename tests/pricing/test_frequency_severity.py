@@ -306,7 +306,6 @@ class TestTables:
             ((-1, 5), "number of claims in y is negative"),
             ((0.5, 5), "not a whole number"),
             ((0, 5), "amount without a claim"),
-            ((1, 0), "amount must be positive"),
         ],
     )
     def test_bad_responses_are_refused(self, pair, X, Y, row, message):

@@ -45,12 +45,17 @@ _KINDS: dict[str, tuple[Sequence[str | None], dict[str, Callable[[Any], Any]]]] 
     "FrequencySeverity": (
         ["frequency", "severity"],
         {
-            "arguments": lambda own: {k: own[k] for k in ("balance", "cap", "amount", "key")},
+            "arguments": lambda own: (
+                {k: own[k] for k in ("balance", "cap", "amount", "key")}
+                | {k: own.get(k) for k in ("peril", "date", "period", "claim_id")}
+            ),
             **dict.fromkeys(["large_loss_load", "balance_factor", "balance_ratio"], float),
             "large_claims": lambda own: own,
+            "claims": lambda own: own,
         },
     ),
     "DiscriminationFree": ([], {"average": lambda own: own}),
+    "Perils": ([], {"names": list, "arguments": dict, "widest": int}),
     "Tariff": ([], {"tariff": lambda own: own}),
 }
 
@@ -92,23 +97,24 @@ def opened(path: files.PathLike, own_families: Sequence[Family | None]) -> Itera
     """
     version, body = _checked_body(path)
     try:
-        yield _content(json.loads(body), version, own_families)
+        yield _content(json.loads(body), version, cycle(own_families))
     except FamilyError as error:
         raise ValueError(f"{path} {error}") from None
     except _MALFORMED as error:
         raise ValueError(f"{path} does not hold a valid model: {error!r}") from error
 
 
-def _content(document: Any, version: int, own_families: Sequence[Family | None]) -> ModelFile:
+def _content(document: Any, version: int, families: Iterator[Family | None]) -> ModelFile:
     if version == 1:
         document["large_claims"] = None
+    document.setdefault("claims", None)
     parts, further = _KINDS[kind := document.get("kind", "CGBMRegressor")]
     models = [
-        from_entry(migrated(document if key is None else document[key], version), own)
-        for key, own in zip(parts, cycle(own_families), strict=False)
+        from_entry(migrated(document if key is None else document[key], version), next(families))
+        for key in parts
     ]
     values = [read(document[key]) for key, read in further.items()]
-    within = [_content(own, version, own_families) for own in document.get("estimators", [])]
+    within = [_content(own, version, families) for own in document.get("estimators", [])]
     return ModelFile(kind, models, values, within)
 
 

@@ -32,9 +32,9 @@ from cgbm_lgb.diagnostics._evaluation.premiums import (
 )
 from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
-from cgbm_lgb.pricing import Compound
 from cgbm_lgb.pricing._means_only import MeansOnly, NotApplicable
 from cgbm_lgb.pricing._observed import COUNTS_ALONE
+from cgbm_lgb.pricing._totals import PolicyTotals
 
 #: Standard errors on either side of a 95% band.
 Z = float(special.ndtri(0.975))
@@ -184,7 +184,7 @@ class Backtest(Evaluation):
         """The rows whose y is a point mass of the distribution."""
         y, dist = self.rows.y, self.ground_up
         at_limit = y >= self.rows.bounds.get("censoring", np.inf)
-        if isinstance(dist, Compound):
+        if isinstance(dist, PolicyTotals):
             at_limit = dist.all_at_limit(y)
         return masses(dist.family, y) | at_limit
 

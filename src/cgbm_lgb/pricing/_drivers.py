@@ -28,7 +28,7 @@ def drivers(
 
     Parameters
     ----------
-    model : CGBMRegressor or FrequencySeverity
+    model : CGBMRegressor, FrequencySeverity or Perils
         Or a Pipeline or a search that ends in one. The features are those that reach the model.
     X : table
         The rows to explain. Each keeps its own exposure and offsets throughout.
@@ -40,7 +40,7 @@ def drivers(
         For each row, this many of them are turned into that row, one feature at a time, in a
         random order and in its reverse. The noise falls as the root of this number.
     **terms : column or float
-        A FrequencySeverity's ``deductible`` and ``limit``.
+        The ``deductible`` and ``limit`` of a FrequencySeverity or of Perils.
 
     Returns
     -------

@@ -1,23 +1,20 @@
 """Policies with their claims, from totals or from a table of single claims, checked together."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames, mistakes, rounding
-from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb._utils.messages import count_rows, listing
+from cgbm_lgb._utils.messages import count_rows, warn
+from cgbm_lgb.pricing._claims import counting
+from cgbm_lgb.pricing._claims.linking import Linked
 
 #: Columns of our own: how many claims a row of amounts adds up, and the weight of that row.
 NUMBER, WEIGHT = "number of claims", "weight of the policy"
-
-#: The column that links a claim to its policy, or several that do so together.
-Key = Label | Sequence[Label] | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,9 @@ class Experience:
     reserved: tuple[Any, ...]
     #: The position of each amount's policy, if the tables tell.
     owner: IntArray | None
+    reconciliation: pd.DataFrame
+    #: How the tables' dates were read, if they have any.
+    date_readings: Mapping[str, str] = field(default_factory=dict)
 
     def average_claims(self) -> tuple[Array, Array]:
         """For each amount: the average of its claims, and their weighted number."""
@@ -43,8 +43,14 @@ class Experience:
         return self.amounts.to_numpy() / number, number * self.claims[WEIGHT].to_numpy()
 
 
-def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
-    if y is not None and np.shape(y)[1:] != (2,):
+def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series, keep_nil: bool) -> Experience:
+    """``keep_nil`` says that the severity has a mass at 0, and so takes claims without a cost."""
+    if y is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None. Give the number of "
+            "claims and their total as y, or a table of claims as claims=."
+        )
+    if np.shape(y)[1:] != (2,):
         raise ValueError(
             "y must have two columns, the number of claims and their total amount, but has the "
             f"shape {np.shape(y)}. With the number alone, give the amounts as claims=."
@@ -60,12 +66,26 @@ def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience
         "There is an amount without a claim",
         "y's first column is the number of claims, and its second their total.",
     )
+    nil = ((counts > 0) & (totals == 0)).to_numpy() & (not keep_nil)
+    table = counting.of_totals(counts.to_numpy(), totals.to_numpy(), nil)
+    counts = counts.mask(nil, 0.0)
     some = (counts > 0).to_numpy()
     claims = policies[some].assign(
         **{NUMBER: counts.to_numpy()[some], WEIGHT: weight.to_numpy()[some]}
     )
     owner = np.flatnonzero(some)
-    return Experience(policies, counts, weight, claims, totals[some], False, _names(y), owner)
+    return Experience(
+        policies, counts, weight, claims, totals[some], False, _names(y), owner, table
+    )
+
+
+def warn_of_nil_totals(seen: Experience) -> None:
+    """In a table of totals, a 0 may also stand for an amount that is not known."""
+    if not seen.single and (rows := seen.reconciliation["rows"][counting.NIL]):
+        warn(
+            f"y has claims but a total of 0 in {count_rows(rows)}. Those are taken as nil claims, "
+            "and are not counted. If their amounts are missing, the premium is too low."
+        )
 
 
 def check_order(counts: Array, totals: Array) -> None:
@@ -87,152 +107,63 @@ def check_order(counts: Array, totals: Array) -> None:
 def from_counts(policies: pd.DataFrame, y: Any, weight: pd.Series) -> Experience:
     """Without any amounts."""
     counts = _counts(frames.beside(y, policies, "y")[0])
-    return replace(from_totals(policies, np.zeros((len(counts), 2)), weight), counts=counts)
+    return replace(from_totals(policies, np.zeros((len(counts), 2)), weight, True), counts=counts)
+
+
+def given_counts(policies: pd.DataFrame, y: Any) -> pd.Series | None:
+    """The numbers of claims in a y that comes beside a table of claims, if one does."""
+    if y is None:
+        return None
+    counts = _counts(frames.beside(y, policies, "y", 2 if np.shape(y)[1:] == (2,) else 1)[0])
+    mistakes.check_totals_row(policies.index, {"the number of claims": counts.to_numpy()})
+    return counts
 
 
 def from_claims(
-    policies: pd.DataFrame,
-    y: Any,
-    weight: pd.Series,
-    claims: Any,
-    amount: Label | None,
-    key: Key,
-    roles: list[Label],
+    policies: pd.DataFrame, y: Any, weight: pd.Series, linked: Linked, keep_nil: bool
 ) -> Experience:
-    """``roles`` are the severity's own columns, which a table of claims may bring along."""
-    width = 2 if np.shape(y)[1:] == (2,) else 1
-    counts = _counts(frames.beside(y, policies, "y", width)[0])
-    mistakes.check_totals_row(policies.index, {"the number of claims": counts.to_numpy()})
-    table, amounts = _split(claims, policies, amount, roles)
-    with frames.located("claims"):
-        given = np.nan_to_num(frames.numbers(amounts, "The amount of a claim"))
-        mistakes.check_totals_row(table.index, {"the amount": np.abs(given)})
-    shared = [c for c in table.columns if c in policies.columns and c not in roles]
-    key = _likely_key(table, policies, shared) if key is None else key
-    if has_features := key is None and bool(shared):
-        owner = _evident_owners(table, policies, shared, counts)
-    else:
-        owner = _owners(table, policies, key)
+    """Count each row's claims. Any y must agree."""
+    counts, owner = given_counts(policies, y), linked.owner
     if owner is None:
-        own_weight = _weight_of_unlinked(table, weight)
+        assert counts is not None
+        table, own_weight = linked.table, _weight_of_unlinked(linked.table, weight)
         if len(table) != counts.sum():
             raise ValueError(
                 f"y counts {counts.sum():,.0f} claims, but claims has {count_rows(len(table))}. "
                 f"{_ONE_ROW_EACH} If claims holds those of other policies too, link it with key=."
             )
+        amounts = _amounts(linked.amounts, "The amount of a claim")
+        account = counting.of_totals(np.ones(len(table)), amounts.to_numpy(), [False] * len(table))
     else:
-        known = owner >= 0
-        table, amounts, owner = table[known], amounts[known], owner[known]
-        frames.refuse_rows(
-            np.bincount(owner, minlength=len(counts)) != counts.to_numpy(),
-            counts,
-            "y differs from the policy's number of rows in claims",
-            _ONE_ROW_EACH,
-        )
-        if not has_features:
+        first, owner, net, left_out, account = counting.count(linked, owner, keep_nil)
+        found, more = (np.bincount(own, minlength=len(policies)) for own in (owner, left_out))
+        if counts is not None:
+            frames.refuse_rows(
+                ((counts != found) & (counts != found + more)).to_numpy(),
+                counts,
+                "y differs from the policy's number of rows in claims",
+                f"{_ONE_ROW_EACH} Or leave y out, to have the claims counted.",
+            )
+        counts = pd.Series(found.astype(float), policies.index)
+        table, own_weight = linked.table.iloc[first], weight.to_numpy()[owner]
+        amounts = pd.Series(net, table.index)
+        if not linked.has_features:
             joined = policies.iloc[owner].set_axis(table.index)
+            # The policy's own key and period hold, however the claims spell theirs.
+            table = table.loc[
+                :, ~(table.columns.isin(linked.reserved) & table.columns.isin(joined.columns))
+            ]
             table = pd.concat([table, joined.loc[:, ~joined.columns.isin(table.columns)]], axis=1)
-        own_weight = weight.to_numpy()[owner]
     table = table.assign(**{NUMBER: 1.0, WEIGHT: own_weight})
-    amounts = _amounts(amounts, "The amount of a claim")
-    reserved = (*_names(y), *_key_columns(key), amount)
-    return Experience(policies, counts, weight, table, amounts, True, reserved, owner)
+    reserved, readings = (*_names(y), *linked.reserved), linked.date_readings
+    return Experience(
+        policies, counts, weight, table, amounts, True, reserved, owner, account, readings
+    )
 
 
 _ONE_ROW_EACH = (
     "Give one row for each claim of these policies, and count only the claims that have a row."
 )
-
-
-def _split(
-    claims: Any, policies: pd.DataFrame, amount: Label | None, roles: list[Label]
-) -> tuple[pd.DataFrame, pd.Series]:
-    """The table of claims without its amounts, and those."""
-    if isinstance(claims, Mapping):
-        claims = pd.DataFrame(claims)
-    if isinstance(claims, tuple | list) and len(claims) == 2 and np.ndim(claims[0]) == 2:
-        table = frames.as_frame(claims[0])
-        if list(table.columns) == [*range(table.shape[1])]:
-            table = frames.align(table, frames.labels_of(policies))
-        return table, frames.beside(claims[1], table, "The amounts in claims")[0]
-    if isinstance(claims, pd.Series):
-        return pd.DataFrame(index=claims.index), claims
-    if np.ndim(claims) == 1:
-        raise TypeError(
-            "claims must say whose each amount is: give a table, a Series with X's index labels, "
-            "or a pair (features, amounts)."
-        )
-    table = frames.as_frame(claims)
-    if amount is None:
-        known = {*policies.columns, *policies.index.names, *roles}
-        others = [c for c in table.columns if c not in known]
-        if len(others) != 1:
-            raise ValueError(
-                "Name the column of claims that holds the amounts, as FrequencySeverity(..., "
-                f"amount=...). Its columns are {listing(list(table.columns))}."
-            )
-        amount = others[0]
-    amounts = frames.column(table, amount, "the amount, looked for in claims")
-    return table.drop(columns=amount), amounts
-
-
-def _likely_key(table: pd.DataFrame, policies: pd.DataFrame, shared: list[Label]) -> Label | None:
-    """A policy number that is the only shared column, or an index that is named as a column."""
-    if len(shared) == 1 and _identifies(policies[shared[0]]):
-        return shared[0]
-    for indexed, other in ((policies, table), (table, policies)):
-        if not shared and (name := indexed.index.name) in other.columns:
-            return name
-    return None
-
-
-def _key_columns(key: Key) -> list[Label]:
-    return [] if key is None else [key] if isinstance(key, Label | np.integer) else list(key)
-
-
-def _labels(frame: pd.DataFrame, key: Key, role: str) -> pd.Index:
-    """Each row's key. Any of its columns may be a level of the index."""
-    parts = [
-        frame.index.get_level_values(label)
-        if label in frame.index.names and label not in frame.columns
-        else pd.Index(frames.column(frame, label, role))
-        for label in _key_columns(key)
-    ]
-    if len(parts) > 1:
-        return pd.MultiIndex.from_arrays(parts)
-    return parts[0] if parts else frame.index
-
-
-def _owners(table: pd.DataFrame, policies: pd.DataFrame, key: Key) -> IntArray:
-    """Each claim's policy, or -1 for one that is not in X."""
-    labels = _labels(policies, key, "the key")
-    what = "X's index" if key is None else f"The key {key!r}"
-    if not labels.is_unique:
-        frames.refuse_rows(
-            labels.duplicated(),
-            labels.to_series(index=policies.index),
-            f"{what} links claims to policies, but repeats a label",
-            "Give each row of X a key of its own, which may be a list of columns, or put the "
-            "features into claims.",
-        )
-    return labels.get_indexer(_labels(table, key, "the key, looked for in claims"))
-
-
-def _evident_owners(
-    table: pd.DataFrame, policies: pd.DataFrame, shared: list[Label], counts: pd.Series
-) -> IntArray | None:
-    """For claims with their own features: by the index or a column, if that gives y's counts."""
-    for key in (None, *shared):
-        with suppress(ValueError):
-            owner = _owners(table, policies, key)
-            if (np.bincount(owner + 1, minlength=len(counts) + 1)[1:] == counts).all():
-                return owner
-    return None
-
-
-def _identifies(values: pd.Series) -> bool:
-    """Whether a column looks like a policy number, and not like a measurement."""
-    return bool(values.is_unique and (values.dtype.kind != "f" or (values % 1 == 0).all()))
 
 
 def _weight_of_unlinked(table: pd.DataFrame, weight: pd.Series) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._model.explain import ShapValues, default_grid, statistic_of
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import LOG
@@ -47,15 +48,31 @@ def sweep(
     grid: Iterable[Any] | None,
 ) -> tuple[pd.Index, Iterator[Array]]:
     statistic = statistic_of(of, model.parameters)
-    features, matrix = model.schema.features, model.schema.encode(frame)
-    first = model.schema.position(label)
-    values = default_grid(features[first], matrix[:, first]) if grid is None else list(grid)
+    matrix = model.schema.encode(frame)
+    values = grid_of(model.schema, matrix, label, grid)
+    return pd.Index(values, name=label), map(statistic, along(model, frame, matrix, label, values))
+
+
+def grid_of(schema: Schema, matrix: Array, label: Label, grid: Iterable[Any] | None) -> list[Any]:
+    first = schema.position(label)
+    return default_grid(schema.features[first], matrix[:, first]) if grid is None else list(grid)
+
+
+def along(
+    model: FrequencySeverityModel,
+    frame: pd.DataFrame,
+    matrix: Array,
+    label: Label,
+    values: list[Any],
+) -> Iterator[Compound]:
+    """All rows' totals per unit, with one feature at each of some values. ``matrix`` is changed."""
     # One model may read a column as levels, and the other as numbers.
+    features = model.schema.features
     codes = {k: own.encode_values(values) for k, own in enumerate(features) if own.label == label}
 
-    def at(point: int) -> Array:
+    def at(point: int) -> Compound:
         for position, own in codes.items():
             matrix[:, position] = own[point]
-        return statistic(Compound(*model.predict(frame, matrix, per_unit=True)))
+        return Compound(*model.predict(frame, matrix, per_unit=True))
 
-    return pd.Index(values, name=label), map(at, range(len(values)))
+    return map(at, range(len(values)))

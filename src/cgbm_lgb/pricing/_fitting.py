@@ -30,8 +30,8 @@ from cgbm_lgb.pricing._totals.policies import closed_under_sums
 #: Claims without a variance are not scaled by more than this.
 _FAR = 0.1
 
-#: From an estimator and its rows to a fitted estimator: a fit, or a recalibration.
-Step = Callable[[CGBMRegressor, PartData], CGBMRegressor]
+#: A fit or a recalibration: from an estimator, its rows and any validation rows, to a fitted one.
+Step = Callable[[CGBMRegressor, PartData, PartData | None], CGBMRegressor]
 
 
 def fit(
@@ -39,8 +39,13 @@ def fit(
     severity: CGBMRegressor,
     experience: Experience,
     arguments: Mapping[str, Any],
+    validation: Experience | None,
+    starts: tuple[Any, Any],
 ) -> FrequencySeverityModel:
-    """Fit these two estimators, whose arguments are completed on the way."""
+    """Fit these two estimators, whose arguments are completed on the way.
+
+    ``starts`` has the ``init_model`` of each.
+    """
     policies, claims = experience.policies, experience.claims
     columns = frames.labels_of(policies)
     taken = {
@@ -67,9 +72,11 @@ def fit(
         _large_claims.check_cap(arguments["cap"], *experience.average_claims())
     _check_severity_features(frequency, severity, experience)
 
-    def step(estimator: CGBMRegressor, part: PartData) -> CGBMRegressor:
+    def step(estimator: CGBMRegressor, part: PartData, val: PartData | None) -> CGBMRegressor:
         roles = {"exposure": part.roles.exposure, "offset": part.roles.offsets, "weight": WEIGHT}
-        model = clone(estimator).set_params(**roles).fit(part.frame, part.y).model_
+        more = {} if val is None else {"X_val": val.frame, "y_val": val.y}
+        more["init_model"] = starts[estimator is severity]
+        model = clone(estimator).set_params(**roles).fit(part.frame, part.y, **more).model_
         # From here on it reads X as the user described it, without the columns of our own.
         own = _part_data.roles_of(estimator, policies)
         known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
@@ -79,7 +86,7 @@ def fit(
             replace(model, roles=own, schema=schema, arguments=given)
         )
 
-    fitted = _estimate(frequency, severity, experience, arguments, step)
+    fitted = _estimate(frequency, severity, experience, arguments, step, validation)
     monotone.warn_unless_shared(
         {"frequency": fitted.frequency.model_, "severity": fitted.severity.model_}
     )
@@ -109,7 +116,7 @@ def _check_severity_features(
 
 
 def recalibrated(model: FrequencySeverityModel, experience: Experience) -> FrequencySeverityModel:
-    def step(estimator: CGBMRegressor, part: PartData) -> CGBMRegressor:
+    def step(estimator: CGBMRegressor, part: PartData, _: PartData | None) -> CGBMRegressor:
         moved = new_rows.recalibrated(part.reader(estimator), part.frame, part.y)
         return _changed(estimator, intercepts=moved.intercepts, balance_ratio=moved.balance_ratio)
 
@@ -122,6 +129,7 @@ def _estimate(
     experience: Experience,
     arguments: Mapping[str, Any],
     step: Step,
+    validation: Experience | None = None,
 ) -> FrequencySeverityModel:
     balance, cap = arguments["balance"], arguments["cap"]
     weights = experience.claims[WEIGHT].to_numpy()
@@ -133,10 +141,12 @@ def _estimate(
         nullcontext() if cap is None else without(r"The family .* fits these responses poorly")
     )
     with frames.located("the severity"), excused:
-        severity = step(severity, amounts)
+        val_amounts = _part_data.of_amounts(severity, validation, cap) if validation else None
+        severity = step(severity, amounts, val_amounts)
     counts = _part_data.of_counts(frequency, severity, experience)
     with frames.located("the frequency"):
-        frequency = step(frequency, counts)
+        val_counts = _part_data.of_counts(frequency, severity, validation) if validation else None
+        frequency = step(frequency, counts, val_counts)
 
     counted = read_observations(
         frequency.family_, counts.roles, counts.frame, counts.y, None
@@ -179,7 +189,28 @@ def _estimate(
             # More of the single claims lies above the cap than of their averages.
             load = observed / (observed - float(numbers @ (sizes - cap))) - 1
         large = _large_claims.fit(cap, sizes, numbers)
-    return FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio, large)
+    return FrequencySeverityModel(
+        frequency,
+        severity,
+        arguments,
+        load,
+        factor,
+        ratio,
+        large,
+        observed,
+        experience.reconciliation,
+        experience.date_readings,
+    )
+
+
+def without_load(model: FrequencySeverityModel) -> CGBMRegressor:
+    """The severity at the level of the capped claims, from which a new fit goes on."""
+    if not model.large_loss_load:
+        return model.severity
+    own, factor = model.severity.model_, 1 / (1 + model.large_loss_load)
+    family, names = own.family.rescaled(factor)
+    moved = {name: own.intercepts[name] + float(np.log(factor)) for name in names}
+    return _changed(model.severity, family=family, intercepts={**own.intercepts, **moved})
 
 
 def log_likelihood(model: FrequencySeverityModel, experience: Experience) -> float:

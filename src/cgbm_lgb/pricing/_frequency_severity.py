@@ -1,6 +1,6 @@
 """The estimator of total claims: a model of their number, and one of their amounts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, Self
 
@@ -10,10 +10,8 @@ from sklearn.base import clone
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._estimator.base import Observed
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._fit import winsorise
 from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model_entry import storable
@@ -27,15 +25,20 @@ from cgbm_lgb.pricing import (
     _fitting,
     _observed,
     _part_data,
+    _reading,
 )
-from cgbm_lgb.pricing._large_claims import LargeClaims
+from cgbm_lgb.pricing._claims import counting, linking
+from cgbm_lgb.pricing._claims.keys import Key
+from cgbm_lgb.pricing._claims.linking import Layout, Linked
+from cgbm_lgb.pricing._experience import WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel
+from cgbm_lgb.pricing._reading import Rows
 from cgbm_lgb.pricing._terms import Term, read_term
 from cgbm_lgb.pricing._total_claims import TotalClaims
 from cgbm_lgb.pricing._totals import Compound
 from cgbm_lgb.pricing._totals.policies import check_families
 
-_SETTINGS = ("balance", "cap", "amount", "key")
+_SETTINGS = ("balance", "cap", "peril", *Layout._fields)
 
 
 class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
@@ -57,6 +60,14 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
     amount, key : column
         In the table ``claims``: the amount, and the column, or list of columns, that links a claim
         to its row of X. They are needed only where the table leaves a doubt.
+    date, period : column
+        To place each claim in one of its policy's rows: the date of the loss in ``claims``, and in
+        X a column of calendar years, or the pair of columns with the first and last day of cover.
+    claim_id : column or list of columns
+        A policy's rows of ``claims`` with the same value here are the payments and recoveries of
+        one claim. By default every payment is a claim.
+    peril : pair of a column and a value
+        Take only those rows of ``claims``, if it has that column. ``Perils`` sets this.
 
     Notes
     -----
@@ -81,7 +92,11 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         balance: bool = True,
         cap: float | None = None,
         amount: Label | None = None,
-        key: _experience.Key = None,
+        key: Key = None,
+        date: Label | None = None,
+        period: Key = None,
+        claim_id: Key = None,
+        peril: tuple[Label, Any] | None = None,
     ) -> None:
         self.frequency = frequency
         self.severity = severity
@@ -89,8 +104,24 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         self.cap = cap
         self.amount = amount
         self.key = key
+        self.date = date
+        self.period = period
+        self.claim_id = claim_id
+        self.peril = peril
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        claims: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        claims_val: Any = None,
+        init_model: Any = None,
+    ) -> Self:
         """Fit afresh. If this fails or is interrupted, an earlier fit stays as it was.
 
         Parameters
@@ -98,23 +129,41 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         X : table
             A row for each policy.
         y : array
-            Two columns, the number of claims and their total amount. With ``claims``, the number.
+            Two columns, the number of claims and their total amount. With ``claims`` it is not
+            needed, and a number of claims that is given must agree with that table.
         sample_weight : array
             Each policy's weight, which its claims share.
         claims : table
             A row for each claim: a table of the amount beside the policy's key or its features, a
             Series of amounts under X's index labels, or a pair (features, amounts).
+            ``reconciliation_`` then says what became of each row.
+        X_val, y_val, sample_weight_val, claims_val
+            Rows that choose the stopping times in place of ``cv``. Without ``claims_val``, their
+            claims are taken from ``claims``.
+        init_model : FrequencySeverity, path or dict
+            An earlier fit to go on from, or ``{"frequency": ..., "severity": ...}`` with anything
+            that a ``CGBMRegressor`` starts from.
 
         Returns
         -------
         self
         """
-        _check_arguments(self)
-        frames.labels_of(frame := frames.as_frame(X))
+        check_arguments(self)
+        held_out = Rows(X_val, y_val, sample_weight_val, claims_val)
+        rows, val = _reading.for_fit(Rows(X, y, sample_weight, claims), held_out, self._link)
         frequency, severity = clone(self.frequency), clone(self.severity)
-        seen = self._read(frequency, severity, frame, y, sample_weight, claims, True)
+        seen = _reading.experience(frequency, severity, rows, True)
+        with frames.located("the validation rows"):
+            validation = val and _reading.experience(frequency, severity, val)
+        # Rows without any claim would stop every fit at once, so then the folds decide.
+        if validation and not validation.claims[WEIGHT].any():
+            validation = None
+        if claims is not None and not isinstance(claims, Linked):
+            counting.warn_of_payments(rows.claims, rows.X)
+        _warn_of_losses(seen, y, claims)
         arguments = storable({name: getattr(self, name) for name in _SETTINGS})
-        self._model = _fitting.fit(frequency, severity, seen, arguments)
+        starts = self._starts(init_model)
+        self._model = _fitting.fit(frequency, severity, seen, arguments, validation, starts)
         return self
 
     def predict_dist(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Compound:
@@ -153,7 +202,9 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         totals = Compound(*self.model_.predict(frame, per_unit=True))
         return pd.DataFrame(totals.parameters, frame.index)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, claims: Any = None
+    ) -> float:
         """The weighted mean log-likelihood per policy, of its count and its amounts as observed.
 
         Parameters
@@ -168,8 +219,8 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         """
         frame = self.model_.frame(X)
         # A search hands claims= to fit, but not to score.
-        if claims is None and np.shape(y)[1:] in ((), (1,)):
-            weight = _weight(self.model_.roles, frame, sample_weight, False)
+        if claims is None and y is not None and np.shape(y)[1:] in ((), (1,)):
+            weight = _reading.read_weight(self.model_.roles, frame, sample_weight, False)
             seen = _experience.from_counts(frame, y, weight)
             warn(
                 "y has one column, so this score is of the number of claims alone, and says "
@@ -178,6 +229,9 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         else:
             seen = self._read_new(frame, y, sample_weight, claims)
         return _fitting.log_likelihood(self.model_, seen)
+
+    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
+        return self._read_new(X, y, None, claims).reconciliation
 
     def ground_up(self, X: Any) -> list[Compound]:
         return [self.predict_dist(X)]
@@ -191,6 +245,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
 
     def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
         experience = self._read_new(X, y, sample_weight, claims)
+        _warn_of_losses(experience, y, claims)
         return self.with_model(_fitting.recalibrated(self.model_, experience))
 
     @classmethod
@@ -199,24 +254,14 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
 
         :meta private:
         """
-        frequency, severity = (
-            CGBMRegressor.from_file(ModelFile("CGBMRegressor", [own])) for own in content.models
+        model = FrequencySeverityModel.from_file(content)
+        check_arguments(
+            estimator := cls(clone(model.frequency), clone(model.severity), **model.arguments)
         )
-        arguments, load, factor, ratio, entry = content.values
-        large = None if entry is None else LargeClaims.from_entry(entry)
-        model = FrequencySeverityModel(frequency, severity, arguments, load, factor, ratio, large)
-        _check_arguments(estimator := cls(clone(frequency), clone(severity), **model.arguments))
         return estimator.with_model(model)
 
     def to_file(self) -> ModelFile:
-        model = self.model_
-        figures = model.large_loss_load, model.balance_factor, model.balance_ratio
-        values = model.arguments, *figures, model.large_claims and model.large_claims.to_entry()
-        return ModelFile(
-            "FrequencySeverity",
-            [p.model_ for p in model.parts.values()],
-            values,
-        )
+        return self.model_.to_file()
 
     def _shap_values(self, frame: pd.DataFrame, parameter: str | None) -> ShapValues:
         return _explaining.shap_values(self.model_, frame, parameter)
@@ -251,49 +296,63 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         """By how much the balance scaled the severity, beyond the large-loss load."""
         return self.model_.balance_factor
 
-    def _read_new(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> _experience.Experience:
-        frame = self.model_.frame(X)
-        return self._read(self.frequency_, self.severity_, frame, y, sample_weight, claims)
+    @property
+    def reconciliation_(self) -> pd.DataFrame:
+        """What became of the training claims: rows, claims and amounts, by line and in total."""
+        if (table := self.model_.reconciliation) is None:
+            raise AttributeError("This model's file has no reconciliation. Use reconcile().")
+        return table.copy()
 
-    def _read(
-        self,
-        frequency: CGBMRegressor,
-        severity: CGBMRegressor,
-        frame: pd.DataFrame,
-        y: Any,
-        sample_weight: Any,
-        claims: Any,
-        to_learn: bool = False,
-    ) -> _experience.Experience:
-        own, other = (_part_data.roles_of(part, frame) for part in (frequency, severity))
-        if other.weight not in (None, own.weight):
-            raise ValueError(
-                f"The severity has weight={other.weight!r}, and the frequency {own.weight!r}. A "
-                "weight belongs to the policy, so name it in the frequency. The number of claims "
-                "is no weight, and is taken from y."
+    def _link(self, tables: Sequence[pd.DataFrame], claims: Any, y: Any) -> Linked:
+        roles = _part_data.roles_of(self.severity, tables[0]).labels
+        counts = _experience.given_counts(tables[0], y)
+        column, name = self.peril or (None, None)
+        linked = linking.link(tables, claims, Layout.of(self), roles, counts, column)
+        if column is None or column not in linked.table.columns:
+            return linked
+        return linked[linking.peril_positions(linked.table, column, [name]) == 0]
+
+    def _read_new(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Experience:
+        rows = Rows(self.model_.frame(X), y, sample_weight, claims).linked(self._link)
+        if y is None and rows.claims is not claims:
+            counting.warn_if_none_is_placed(rows.claims)
+        return _reading.experience(self.frequency_, self.severity_, rows)
+
+    def _starts(self, init_model: Any) -> tuple[Any, Any]:
+        """The ``init_model`` of the frequency, and that of the severity."""
+        families = [get_family(part.distribution) for part in (self.frequency, self.severity)]
+        given = {} if init_model is None else self._read_init_model(init_model, families)
+        if isinstance(given, FrequencySeverity):
+            return given.frequency_, _fitting.without_load(given.model_)
+        if not (isinstance(given, Mapping) and given.keys() <= {"frequency", "severity"}):
+            raise TypeError(
+                "init_model must be a fitted FrequencySeverity, its file, or a dict with the keys "
+                "'frequency' and 'severity', of which one may be left out."
             )
-        weight = _weight(own, frame, sample_weight, to_learn)
-        if claims is None:
-            return _experience.from_totals(frame, y, weight)
-        return _experience.from_claims(
-            frame, y, weight, claims, self.amount, self.key, other.labels
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = CGBMRegressor().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        return tags
+        return given.get("frequency"), given.get("severity")
 
 
-def _check_arguments(model: FrequencySeverity) -> None:
+def _warn_of_losses(seen: Experience, y: Any, claims: Any) -> None:
+    """Counts in y vouch for the claims. Those that come linked are told of by their ``Perils``."""
+    _experience.warn_of_nil_totals(seen)
+    if y is None and not isinstance(claims, Linked):
+        counting.warn_of_losses(seen.reconciliation)
+
+
+def check_arguments(model: FrequencySeverity) -> None:
     for name in ("frequency", "severity"):
         if not isinstance(part := getattr(model, name), CGBMRegressor):
             raise TypeError(f"{name} must be a CGBMRegressor, not {part!r}.")
     check_families(*(get_family(part.distribution) for part in (model.frequency, model.severity)))
     checks.FLAG.check("balance", model.balance)
-    columns = model.key if isinstance(model.key, list | tuple) and model.key else [model.key]
-    if model.key is not None and not all(isinstance(c, Label | np.integer) for c in columns):
-        raise TypeError(f"key must name a column, or be a list of columns, not {model.key!r}.")
+    Layout.of(model).check()
+    if model.peril is not None and not (
+        isinstance(model.peril, list | tuple) and len(model.peril) == 2
+    ):
+        raise TypeError(
+            f"peril must be a column and a value, such as ('Peril', 'Theft'), not {model.peril!r}. "
+            "For a model of each peril, use cgbm_lgb.Perils."
+        )
     if model.cap is None:
         return
     if not (isinstance(model.cap, Real) and model.cap > 0):
@@ -303,11 +362,3 @@ def _check_arguments(model: FrequencySeverity) -> None:
             "cap cannot go with truncation or censoring, which hide the total that its load "
             "restores. To keep large claims from ruling the fit, lower the censoring."
         )
-
-
-def _weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, to_learn: bool) -> pd.Series:
-    given = roles.read_weight(frame, sample_weight)
-    if to_learn and given is not None:
-        lowered = winsorise.winsorised_weights(given, 1.0)
-        given = given if lowered is None else lowered
-    return pd.Series(1.0 if given is None else given, frame.index, name=roles.weight)

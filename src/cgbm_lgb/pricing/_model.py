@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,9 +15,11 @@ from cgbm_lgb._data.learn_schema import extend_feature
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Feature, Schema, translate_codes
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._claims import counting
 from cgbm_lgb.pricing._large_claims import LargeClaims
 
 
@@ -34,6 +36,11 @@ class FrequencySeverityModel:
     balance_ratio: float
     #: None if no claim was above a cap, and in a file of format 1.
     large_claims: LargeClaims | None
+    #: The weighted total of the training claims, and an account of them. A file of format 1 or 2
+    #: has NaN and None.
+    observed_total: float
+    reconciliation: pd.DataFrame | None
+    date_readings: Mapping[str, str]
 
     @property
     def parts(self) -> dict[str, CGBMRegressor]:
@@ -52,6 +59,7 @@ class FrequencySeverityModel:
             "large_loss_load": self.large_loss_load,
             "large_claims": self.large_claims and self.large_claims.to_entry(),
             "balance_factor": self.balance_factor,
+            "dates_read_as": dict(self.date_readings),
         }
 
     @cached_property
@@ -71,11 +79,7 @@ class FrequencySeverityModel:
     @cached_property
     def schema(self) -> Schema:
         """All features. The frequency has seen every policy, so it knows the most levels."""
-        features: dict[tuple[Label, str], Feature] = {}
-        for part in self.parts.values():
-            for feature in part.model_.schema.features:
-                features.setdefault((feature.label, feature.kind), feature)
-        return replace(self.frequency.model_.schema, features=tuple(features.values()))
+        return all_features([part.model_.schema for part in self.parts.values()])
 
     def frame(self, X: Any) -> pd.DataFrame:
         return self.frequency.model_.frame(X)
@@ -98,19 +102,69 @@ class FrequencySeverityModel:
         count = len(self.frequency.model_.schema.features)
         return matrix[:, :count], _recode(matrix, self._for_severity)
 
+    @property
+    def holdable(self) -> set[Label]:
+        """The columns that ``hold`` takes."""
+        return _holdable(self.frequency) | _holdable(self.severity)
+
     def hold(self, values: Mapping[Label, Any]) -> FrequencySeverityModel:
-        held, unknown = {}, set(values)
-        for role, part in self.parts.items():
-            known = {*part.model_.schema.labels, *part.model_.roles.offsets.values()}
-            held[role] = part.hold({label: values[label] for label in known.intersection(values)})
-            unknown -= known
-        for label in unknown:
+        for label in set(values) - self.holdable:
             self.schema.position(label)
-        return replace(self, frequency=held["frequency__"], severity=held["severity__"])
+        frequency, severity = (
+            part.hold({label: value for label, value in values.items() if label in _holdable(part)})
+            for part in self.parts.values()
+        )
+        return replace(self, frequency=frequency, severity=severity)
+
+    def to_file(self) -> ModelFile:
+        figures = self.large_loss_load, self.balance_factor, self.balance_ratio
+        large = self.large_claims and self.large_claims.to_entry()
+        table = self.reconciliation
+        account = (
+            None
+            if table is None
+            else {
+                "observed_total": self.observed_total,
+                "reconciliation": counting.to_entry(table),
+                "dates": self.date_readings,
+            }
+        )
+        models = [part.model_ for part in self.parts.values()]
+        return ModelFile("FrequencySeverity", models, (self.arguments, *figures, large, account))
+
+    @classmethod
+    def from_file(cls, content: ModelFile) -> FrequencySeverityModel:
+        frequency, severity = (
+            CGBMRegressor.from_file(ModelFile("CGBMRegressor", [own])) for own in content.models
+        )
+        arguments, load, factor, ratio, entry, account = content.values
+        large = None if entry is None else LargeClaims.from_entry(entry)
+        model = cls(frequency, severity, arguments, load, factor, ratio, large, np.nan, None, {})
+        if account is None:
+            return model
+        return replace(
+            model,
+            observed_total=float(account["observed_total"]),
+            reconciliation=counting.from_entry(account["reconciliation"]),
+            date_readings=dict(account["dates"]),
+        )
 
     @cached_property
     def _for_severity(self) -> list[tuple[int, Array | None]]:
         return _recoding(self.schema, self.severity.model_.schema)
+
+
+def all_features(schemas: Sequence[Schema]) -> Schema:
+    """The first schema, with every feature as the first one that has it reads it."""
+    features: dict[tuple[Label, str], Feature] = {}
+    for schema in schemas:
+        for feature in schema.features:
+            features.setdefault((feature.label, feature.kind), feature)
+    return replace(schemas[0], features=tuple(features.values()))
+
+
+def _holdable(part: CGBMRegressor) -> set[Label]:
+    return {*part.model_.schema.labels, *part.model_.roles.offsets.values()}
 
 
 def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribution:

@@ -39,10 +39,10 @@ def observe(
     if np.shape(y)[1:] == (2,):
         counts, amounts = frames.beside(y, frame, "y", 2)
         rows = read_observations(NegativeBinomial(), roles, frame, counts, weight)
-        rows = replace(rows, y=_payments(rows.y, amounts, low, high))
+        rows = replace(rows, y=payments(rows.y, amounts, low, high))
     else:
         rows = read_observations(Poisson(), roles, frame, y, weight)
-        if _are_counts(rows.y, totals.counts):
+        if are_counts(rows.y, totals.counts.mean()):
             return rows, _seen(totals, low), COUNTS_ALONE
         if low.any():
             raise ValueError(
@@ -72,7 +72,7 @@ def _terms(model: FrequencySeverityModel, frame: pd.DataFrame) -> tuple[Array, A
     return low.clip(0), read_bound(frame, roles.censoring, "each policy's limit", np.inf)
 
 
-def _payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Array:
+def payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Array:
     amounts = rounding.without_residues(finite(totals, "The total amount"))
     check_order(counts, amounts)
     bad = (amounts < 0) | ((amounts > 0) & (counts == 0))
@@ -90,9 +90,9 @@ def _payments(counts: Array, totals: pd.Series, low: Array, high: Array) -> Arra
     return np.where(exact, counts * np.maximum(average - low, 0), amounts)
 
 
-def _are_counts(y: Array, counts: PredictedDistribution) -> bool:
+def are_counts(y: Array, expected: Array) -> bool:
     some = y > 0
-    large = y[some] >= _MANY * np.maximum(counts.mean()[some], 1)
+    large = y[some] >= _MANY * np.maximum(expected[some], 1)
     return bool((y == np.floor(y)).all() and 2 * large.sum() <= some.sum())
 
 

@@ -8,7 +8,7 @@ Fitted = TypeVar("Fitted", bound=Estimator[Any])
 
 
 def recalibrate(
-    model: Fitted, X: Any, y: Any, sample_weight: Any = None, *, claims: Any = None
+    model: Fitted, X: Any, y: Any = None, sample_weight: Any = None, *, claims: Any = None
 ) -> Fitted:
     """Repeat the last step of a fit on new rows.
 
@@ -17,7 +17,7 @@ def recalibrate(
 
     Parameters
     ----------
-    model : CGBMRegressor or FrequencySeverity
+    model : CGBMRegressor, FrequencySeverity or Perils
         A fitted model, which is not changed.
     X, y, sample_weight, claims
         As for its ``fit``.
@@ -28,5 +28,7 @@ def recalibrate(
         A copy with the same trees, and the intercepts that these rows call for.
     """
     if not isinstance(model, Estimator):
-        raise TypeError(f"model must be a CGBMRegressor or a FrequencySeverity, not {model!r}.")
+        raise TypeError(
+            f"model must be a CGBMRegressor, FrequencySeverity or Perils, not {model!r}."
+        )
     return model.recalibrated(X, y, sample_weight, claims)

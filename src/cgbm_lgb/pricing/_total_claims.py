@@ -1,14 +1,17 @@
 """What any model of total claims answers: premiums, portfolios, and tables of terms."""
 
+import os
 from abc import abstractmethod
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgbm_lgb._estimator.base import Estimator, M
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._model import file_format
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.distributions import Family, PredictedDistribution
 from cgbm_lgb.pricing import _limit_tables
 from cgbm_lgb.pricing._portfolio import MakesPortfolios
 from cgbm_lgb.pricing._terms import Term
@@ -31,6 +34,45 @@ class TotalClaims(MakesPortfolios, Estimator[M]):
 
         :meta private:
         """
+
+    @abstractmethod
+    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
+        """Account for the claims of any rows, as ``reconciliation_`` does for those of the fit.
+
+        Parameters
+        ----------
+        X, y, claims
+            As for ``fit``.
+
+        Returns
+        -------
+        DataFrame
+        """
+
+    @classmethod
+    @abstractmethod
+    def from_file(cls, content: file_format.ModelFile) -> Self:
+        """The estimator in a model file.
+
+        :meta private:
+        """
+
+    @classmethod
+    def _read_init_model(cls, given: Any, families: list[Family]) -> Any:
+        """The estimator in a file, if ``given`` is a path, and else that itself."""
+        if not isinstance(given, str | os.PathLike):
+            return given
+        with file_format.opened(given, families) as content:
+            if content.kind == cls.__name__:
+                return cls.from_file(content)
+        raise ValueError(
+            f"init_model must be a {cls.__name__}, but {given} holds a {content.kind}."
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = CGBMRegressor().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
     def predict(self, X: Any, *, deductible: Term = None, limit: Term = None) -> Array:
         """The pure premium.

@@ -2,6 +2,7 @@
 
 =================== ==============================================================
 ``compound``        each policy's total, as users meet it
+``compound_sum``    the same over ``several`` perils, which a portfolio takes as a ``stack``
 ``portfolio``       the same for the sum of many policies
 ``policies``        counts, claims and terms, with their exact moments
 ``base``            what all totals share: refining a grid, and finding a quantile
@@ -11,7 +12,8 @@
 =================== ==============================================================
 """
 
-from cgbm_lgb.pricing._totals.compound import Compound
+from cgbm_lgb.pricing._totals.compound import Compound, PolicyTotals
+from cgbm_lgb.pricing._totals.compound_sum import CompoundSum
 from cgbm_lgb.pricing._totals.portfolio import Portfolio
 
-__all__ = ["Compound", "Portfolio"]
+__all__ = ["Compound", "CompoundSum", "PolicyTotals", "Portfolio"]

@@ -39,6 +39,11 @@ class Total(Family):
     #: A search for a quantile ends with a step of Newton's below this, which about squares it.
     last_step = 1e-3
 
+    @property
+    def widths(self) -> Array:
+        """Amounts whose multiples have a mass, in a column for each total. inf is none."""
+        return self.width[None]
+
     @abstractmethod
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         """The four rows of a window, for ``x > 0``."""
@@ -135,12 +140,12 @@ class Total(Family):
     def n_terms(self, x: Array, row: IntArray, shared: Mask | bool) -> IntArray:
         """The length of a first series: a power of two, doubled if a window is ``shared``."""
         # Many claims make a narrow peak, and claims of nearly one size make a ripple for each.
-        payments, width = self.payments[row], self.width[row]
+        payments, width = self.payments[row], self.widths[:, row]
         needed = 24 + np.minimum(3 * payments, 512) + 6 * np.sqrt(payments)
         # The other claims pile up just beyond each multiple of a high limit.
         beyond = np.abs(x - width * np.round(x / width))
         sharpness = np.where(x > width * (1 + 1e-12), x / np.maximum(beyond, self.typical[row]), 0)
-        needed = np.maximum(needed, np.minimum(2 * sharpness, 512))
+        needed = np.maximum(needed, np.minimum(2 * sharpness.max(axis=0), 512))
         return 2 ** (np.ceil(np.log2(needed)).astype(np.intp) + shared)
 
     def _any_payment(self, row: IntArray) -> Array:
@@ -207,7 +212,7 @@ class Total(Family):
         last_step: float,
     ) -> tuple[Array, bool]:
         """Newton's method on the log-odds of the tail against the log amount, within a bracket."""
-        chance, widths = self._any_payment(row), self.width[row]
+        chance, widths = self._any_payment(row), self.widths[:, row]
         target = np.log(tail / np.maximum(chance - tail, 1e-300))
         result = start.copy()
         low, high = np.zeros(len(row)), np.full(len(row), np.inf)
@@ -215,7 +220,7 @@ class Total(Family):
         for attempt in range(attempts):
             if not pending.size:
                 break
-            x, whole, width = result[pending], chance[pending], widths[pending]
+            x, whole, width = result[pending], chance[pending], widths[:, pending]
             sf, density, _, mass = evaluate(x, pending)
             reached = sf <= tail[pending]
             below = low[pending] = np.where(reached, low[pending], x)
@@ -231,7 +236,8 @@ class Total(Family):
             middle = np.where(bracketed, np.sqrt(below) * np.sqrt(above), outwards)
             trial = np.where(newton, trial, middle)
             # A multiple of the largest payment has a mass, so it is tried before it is passed.
-            multiple = width * np.where(reached, np.ceil(trial / width), np.floor(trial / width))
+            upper = np.fmin.reduce(width * np.ceil(trial / width))
+            multiple = np.where(reached, upper, np.fmax.reduce(width * np.floor(trial / width)))
             passing = (multiple > below) & (multiple < above)
 
             exact = (reached & (sf + mass > tail[pending])) | (above <= below * (1 + 1e-13))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cgbm_lgb._data.frames import refuse_rows
-from cgbm_lgb._utils.arrays import Array, Mask
+from cgbm_lgb._data.segments import numbered
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import PredictedDistribution
 from cgbm_lgb.pricing._totals.base import PredictedTotals
 from cgbm_lgb.pricing._totals.policies import Policies, check_families
@@ -18,7 +20,36 @@ from cgbm_lgb.pricing._totals.portfolio import Portfolio
 from cgbm_lgb.pricing._totals.single import PolicyTotal
 
 
-class Compound(PredictedTotals):
+class PolicyTotals(PredictedTotals, metaclass=ABCMeta):
+    """Each policy's total payments, of one peril or of several."""
+
+    @abstractmethod
+    def all_at_limit(self, y: Array) -> Mask: ...
+
+    @abstractmethod
+    def _pooled(self, segment: IntArray, count: int) -> PooledTotal: ...
+
+    def total(self, by: ArrayLike | None = None) -> Portfolio:
+        """The aggregate loss distribution of all policies, or of each segment.
+
+        Parameters
+        ----------
+        by : array-like, optional
+            Each policy's segment.
+
+        Returns
+        -------
+        Portfolio
+            With one row, or one for each distinct value of ``by``.
+        """
+        codes, segments = numbered(by, len(self))
+        family = self._pooled(codes, count := len(segments))
+        sizes = {"policies": np.bincount(codes, minlength=count)}
+        sizes["exposure"] = np.bincount(codes, self.exposure, count)
+        return Portfolio(family, np.arange(count), pd.DataFrame(sizes, segments))
+
+
+class Compound(PolicyTotals):
     """The compound distribution of each policy's total payments.
 
     The total is a sum over a random number of claims, which are independent of each other and of
@@ -77,13 +108,13 @@ class Compound(PredictedTotals):
             for name, values in dist.parameters.items()
         }
         policies = Policies(frequency, counts.totals, amounts.family, amounts.totals, low, high)
-        self._policies = policies
+        self.policies = policies
         with np.errstate(all="ignore"):
-            possible = (counts.exposure > 0) & (policies.width > 0) & (policies.paid > 1e-200)
-        self._set_rows(PolicyTotal(policies), np.arange(len(counts)), counts.exposure, possible)
+            self.paying = (counts.exposure > 0) & (policies.width > 0) & (policies.paid > 1e-200)
+        self._set_rows(PolicyTotal(policies), np.arange(len(counts)), counts.exposure, self.paying)
 
     def __getitem__(self, rows: Any) -> Compound:
-        terms = self._policies.deductible[rows], self._policies.limit[rows]
+        terms = self.policies.deductible[rows], self.policies.limit[rows]
         return Compound(self.counts[rows], self.amounts[rows], *terms)
 
     @np.errstate(all="ignore")
@@ -99,35 +130,11 @@ class Compound(PredictedTotals):
         -------
         ndarray of bool
         """
-        width = self._policies.width
+        width = self.policies.width
         return np.abs(y - width * np.round(y / width)) < 1e-12 * y
 
-    def total(self, by: ArrayLike | None = None) -> Portfolio:
-        """The aggregate loss distribution of all policies, or of each segment.
-
-        Parameters
-        ----------
-        by : array-like, optional
-            Each policy's segment.
-
-        Returns
-        -------
-        Portfolio
-            With one row, or one for each distinct value of ``by``.
-        """
-        if by is None:
-            codes, segments = np.zeros(len(self), dtype=np.intp), pd.Index(["total"])
-        else:
-            labels = by if isinstance(by, pd.Series | pd.Index) else pd.Series(by)
-            if len(labels) != len(self):
-                raise ValueError(f"by has {len(labels):,} values for {len(self):,} policies.")
-            codes, found = labels.factorize(sort=True, use_na_sentinel=False)
-            segments = found.set_names(labels.names if found.nlevels > 1 else [labels.name])
-        count, paying = len(segments), self._exposed
-        family = PooledTotal(self._policies[paying], codes[paying], count)
-        sizes = {"policies": np.bincount(codes, minlength=count)}
-        sizes["exposure"] = np.bincount(codes, self.exposure, count)
-        return Portfolio(family, np.arange(count), pd.DataFrame(sizes, segments))
+    def _pooled(self, segment: IntArray, count: int) -> PooledTotal:
+        return PooledTotal(self.policies[self.paying], segment[self.paying], count)
 
 
 def _term(name: str, given: ArrayLike | None, none: float, n_rows: int) -> Array:

@@ -12,6 +12,7 @@ import numpy as np
 
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.pricing._totals.policies import MIXED_POISSON, Policies, blocks
+from cgbm_lgb.pricing._totals.stack import Stack
 
 _FIRST_DRAW = 256
 _LAYERS = 12
@@ -57,6 +58,17 @@ class ModelPoints:
             # Where a claim is likely, such a transform can circle 0 and has no fractional power.
             leverage[policies.log_no_payment < np.log(0.55)] = 1
         return summaries, leverage
+
+
+class StackedModelPoints:
+    """Each peril has model points of its own."""
+
+    def __init__(self, stack: Stack) -> None:
+        self._each = [ModelPoints(part) for part in stack.parts if len(part)]
+
+    def at(self, level: int) -> tuple[Stack, Array]:
+        parts, copies = zip(*(own.at(level) for own in self._each), strict=True)
+        return Stack(parts), np.concatenate(copies)
 
 
 def _summaries_of(policies: Policies, payments: Array) -> Array:

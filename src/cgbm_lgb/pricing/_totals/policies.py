@@ -55,6 +55,10 @@ class Policies:
     def without_limit(self) -> Policies:
         return replace(self, limit=np.full(len(self), np.inf))
 
+    @property
+    def name(self) -> str:
+        return f"{self.frequency.name} with {self.severity.name}"
+
     # The number of claims.
 
     @cached_property
@@ -93,6 +97,15 @@ class Policies:
         if not (limited := self.limit < self.severity.support.upper).any():
             return np.zeros(len(self))
         return np.where(limited, self.at(self.severity.sf, self.limit), 0.0)
+
+    @property
+    def has_transform(self) -> bool:
+        """Whether the payments' Laplace transform has a closed form."""
+        closed_form = type(self.severity).log_laplace is not Family.log_laplace
+        return closed_form and bool(self.ground_up.all())
+
+    def log_laplace(self, s: Any) -> Any:
+        return self.severity.log_laplace(s, **{k: v[:, None] for k, v in self.amounts.items()})
 
     def payment_sf(self, x: Array) -> Array:
         return np.where(x < self.width[:, None], self._above_deductible(self.severity.sf, x), 0.0)
@@ -156,6 +169,15 @@ class Policies:
     # A policy's total.
 
     @cached_property
+    def payments(self) -> Array:
+        """The expected number of payments."""
+        return self.expected_claims * self.paid
+
+    @cached_property
+    def greatest(self) -> Array:
+        return self.width * self.frequency.ppf(np.ones(len(self)), **self.counts)
+
+    @cached_property
     def mean(self) -> Array:
         return self.expected_claims * self.payment_mean
 
@@ -173,7 +195,7 @@ class Policies:
     @cached_property
     def max_payments(self) -> Array:
         """A number of payments that is exceeded with a chance too small to show in any result."""
-        mean = self.expected_claims * self.paid
+        mean = self.payments
         # The variance over the mean is the scale on which the longest tails of counts decay.
         scale = 1 + self.paid * np.maximum(self.count_variance / self.expected_claims - 1, 0)
         return np.ceil(mean + 12 * np.sqrt(mean * scale) + 60 * scale)

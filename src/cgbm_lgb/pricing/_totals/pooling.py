@@ -6,9 +6,9 @@ import numpy as np
 
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.pricing._totals.base import Total, aligned, resolution
-from cgbm_lgb.pricing._totals.model_points import ModelPoints
-from cgbm_lgb.pricing._totals.policies import Policies, blocks
-from cgbm_lgb.pricing._totals.single import PolicyTotal
+from cgbm_lgb.pricing._totals.model_points import ModelPoints, StackedModelPoints
+from cgbm_lgb.pricing._totals.policies import blocks
+from cgbm_lgb.pricing._totals.stack import AnyPolicies, Stack
 from cgbm_lgb.pricing._totals.window import Window, integral_of_square, series_grid
 
 #: Up to this many policy years, a sample is simulated claim by claim.
@@ -21,20 +21,20 @@ class PooledTotal(Total):
     """A total for each segment. Its windows are kept, so only the first question is costly."""
 
     @np.errstate(all="ignore")
-    def __init__(self, policies: Policies, segment: IntArray, count: int) -> None:
-        self._each, self._segment, self._count = PolicyTotal(policies), segment, count
+    def __init__(self, policies: AnyPolicies, segment: IntArray, count: int) -> None:
+        self._each, self._segment, self._count = policies, segment, count
         self.name = self._each.name
         self.payments = self._add(self._each.payments)
         self._segments: dict[int, _Segment] = {}
 
     @cached_property
     def log_zero(self) -> Array:  # type: ignore[override]
-        return self._add(self._each.log_zero)
+        return self._add(self._each.log_no_payment)
 
     @cached_property
     def typical(self) -> Array:  # type: ignore[override]
         each = self._each
-        return self._add(each.payments * each.policies.typical_payment) / -np.expm1(self.log_zero)
+        return self._add(each.payments * each.typical_payment) / -np.expm1(self.log_zero)
 
     @property
     def greatest(self) -> Array:  # type: ignore[override]
@@ -49,11 +49,11 @@ class PooledTotal(Total):
 
     @cached_property
     def _means(self) -> Array:
-        return self._add(self._each.policies.mean)
+        return self._add(self._each.mean)
 
     @cached_property
     def _max_payments(self) -> Array:
-        each, longest = self._each.policies.max_payments, np.zeros(self._count)
+        each, longest = self._each.max_payments, np.zeros(self._count)
         np.maximum.at(longest, self._segment, each)
         return np.ceil(
             self.payments + 12 * np.sqrt(self._add(self._each.payments * each)) + longest
@@ -63,7 +63,7 @@ class PooledTotal(Total):
         return self._means[row]
 
     def var(self, row: IntArray) -> Array:
-        return self._add(self._each.policies.var)[row]
+        return self._add(self._each.var)[row]
 
     def max_payments(self, row: IntArray) -> Array:
         return self._max_payments[row]
@@ -104,7 +104,7 @@ class PooledTotal(Total):
 
     def _of(self, k: int) -> "_Segment":
         if k not in self._segments:
-            policies = self._each.policies
+            policies = self._each
             policies = policies if self._count == 1 else policies[self._segment == k]
             self._segments[k] = _Segment(policies, self.typical[k], self.width[k])
         return self._segments[k]
@@ -113,15 +113,15 @@ class PooledTotal(Total):
 class _Segment:
     """One total, and the windows that have been laid over it so far."""
 
-    def __init__(self, policies: Policies, typical: float, width: float) -> None:
+    def __init__(self, policies: AnyPolicies, typical: float, width: float) -> None:
         self.policies, self._width = policies, width
         self._least_width = policies.width.min()
         # Without a limit, the usual questions about a large portfolio fall into one window.
         self._unit = width if width < np.inf else 1.3 * typical
-        self._draws: dict[int, tuple[Policies, Array]] = {}
+        self._draws: dict[int, tuple[AnyPolicies, Array]] = {}
         self._windows: dict[tuple[int, ...], Window] = {}
 
-    def draw(self, level: int) -> tuple[Policies, Array]:
+    def draw(self, level: int) -> tuple[AnyPolicies, Array]:
         if level not in self._draws:
             self._draws[level] = self._model_points.at(level)
         return self._draws[level]
@@ -136,11 +136,13 @@ class _Segment:
         return result
 
     @cached_property
-    def _model_points(self) -> ModelPoints:
+    def _model_points(self) -> ModelPoints | StackedModelPoints:
+        if isinstance(self.policies, Stack):
+            return StackedModelPoints(self.policies)
         return ModelPoints(self.policies)
 
     @cached_property
-    def _probe(self) -> tuple[Policies, Array] | None:
+    def _probe(self) -> tuple[AnyPolicies, Array] | None:
         """A few policies with many payments, whose transform bounds that of the total."""
         policies, copies = self.draw(0)
         payments = copies * policies.expected_claims * policies.paid

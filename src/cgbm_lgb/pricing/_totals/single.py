@@ -13,6 +13,7 @@ from cgbm_lgb.pricing._totals.policies import Policies, blocks
 from cgbm_lgb.pricing._totals.window import (
     DENSITY,
     LIMITED_MEAN,
+    PERIOD,
     SF,
     Window,
     integral_of_square,
@@ -25,7 +26,7 @@ class PolicyTotal(Total):
 
     def __init__(self, policies: Policies) -> None:
         self.policies = policies
-        self.name = f"{policies.frequency.name} with {policies.severity.name}"
+        self.name = policies.name
         self.width = policies.width
         self._closed = mixture.applies(policies)
         if self._closed.all():
@@ -37,7 +38,7 @@ class PolicyTotal(Total):
 
     @cached_property
     def payments(self) -> Array:  # type: ignore[override]
-        return self.policies.expected_claims * self.policies.paid
+        return self.policies.payments
 
     @cached_property
     def typical(self) -> Array:  # type: ignore[override]
@@ -45,8 +46,7 @@ class PolicyTotal(Total):
 
     @cached_property
     def greatest(self) -> Array:  # type: ignore[override]
-        policies = self.policies
-        return self.width * policies.frequency.ppf(np.ones(len(policies)), **policies.counts)
+        return self.policies.greatest
 
     def mean(self, row: IntArray) -> Array:
         return self.policies.mean[row]
@@ -91,8 +91,7 @@ class PolicyTotal(Total):
         width = self.width[row]
         limited = x > width * (1 + 1e-12)
         steps = np.where(limited, 2 ** np.ceil(np.log2(2 * x / width) - 1e-9), 0).astype(np.intp)
-        # At exactly 2 x, two corners of cells would add up to x, and spoil the density there.
-        period = np.where(limited, steps * width, 2.03 * x)
+        period = np.where(limited, steps * width, PERIOD * x)
         terms = self.n_terms(x, row, limited) << level
         result = np.empty((4, len(x)))
         for key in np.unique(keys := steps * 2**32 + terms):

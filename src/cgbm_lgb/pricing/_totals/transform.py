@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions._numerics import expm1
-from cgbm_lgb.pricing._totals.policies import Policies, blocks
+from cgbm_lgb.pricing._totals.policies import blocks
+from cgbm_lgb.pricing._totals.stack import AnyPolicies
 
 #: Where in a cell the limited mean is taken: at the Gauss-Lobatto points.
 _NODES = (1 + np.array([-1, -np.sqrt(3 / 7), 0, np.sqrt(3 / 7), 1])) / 2
@@ -37,10 +37,9 @@ class Grid:
     octaves: int
     cells_per_octave: int
 
-    def increments(self, policies: Policies, unit: Array) -> Array | None:
+    def increments(self, policies: AnyPolicies, unit: Array) -> Array | None:
         """How each payment's limited mean grows from point to point, unless it is not needed."""
-        closed_form = type(policies.severity).log_laplace is not Family.log_laplace
-        if closed_form and policies.ground_up.all():
+        if policies.has_transform:
             return None
         x = unit[:, None] * self._points
         limited = policies.limited_payment(x)
@@ -49,17 +48,13 @@ class Grid:
         return np.diff(limited, prepend=0.0) / unit[:, None]
 
     def complements(
-        self, policies: Policies, unit: Array, increments: Array | None, count: int | None = None
+        self, policies: AnyPolicies, unit: Array, increments: Array | None, count: int | None = None
     ) -> Iterator[tuple[slice, Any]]:
         """Each policy's complement at the first ``count`` of ``s / unit``, some at a time."""
-        values = {name: value[:, None] for name, value in policies.amounts.items()}
         inner, end = _inner_mass(policies, unit), np.minimum(policies.width / unit, 1)[:, None]
         for part in blocks(len(self.s[:count]), max(len(policies), len(self._edges) // 8)):
             if increments is None:
-                log_transform = policies.severity.log_laplace(
-                    self.s[part] / unit[:, None], **values
-                )
-                yield part, -expm1(log_transform)
+                yield part, -expm1(policies.log_laplace(self.s[part] / unit[:, None]))
                 continue
             # Real times complex, as one real product.
             complement = (increments @ self._weights_of(part).view(float)).view(complex)
@@ -101,7 +96,7 @@ class Grid:
         return np.ascontiguousarray(weights).reshape(-1, len(s))
 
 
-def _inner_mass(policies: Policies, unit: Array) -> Array:
+def _inner_mass(policies: AnyPolicies, unit: Array) -> Array:
     """The mass at a limit that lies within a cell, where no cubic could follow the jump."""
     octaves = np.log2(policies.width / unit)
     return np.where(np.abs(octaves - np.round(octaves)) > 1e-9, policies.capped, 0.0)[:, None]

@@ -17,11 +17,16 @@ from scipy import fft, interpolate, special
 
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions._numerics import expm1
-from cgbm_lgb.pricing._totals.policies import Policies, blocks
+from cgbm_lgb.pricing._totals.policies import blocks
+from cgbm_lgb.pricing._totals.stack import AnyPolicies
 from cgbm_lgb.pricing._totals.transform import Grid
 
 #: The rows of what a window gives. The last is the mass at x itself.
 SF, DENSITY, LIMITED_MEAN, MASS = range(4)
+
+#: A window's period over its amount. At exactly 2, two corners of cells would add up to that
+#: amount, and spoil the density there.
+PERIOD = 2.03
 
 _DAMPING = 24.0
 #: The log of a term that is too small to matter, even once the damping is undone.
@@ -49,7 +54,7 @@ class Window:
 
     def __init__(
         self,
-        policies: Policies,
+        policies: AnyPolicies,
         copies: Array | None,
         period: Array,
         steps: int,
@@ -84,9 +89,7 @@ class Window:
 
         # The chance of all outcomes that are not simple.
         self._rest = self._beyond_none - self._all_one
-        survival = (transform + self._rest[:, None]) / grid.s
-        terms = [survival, -transform, survival / grid.s]
-        self._terms = np.array(terms) * _taper(len(grid.s))
+        self._terms = series_terms(transform, self._rest, grid)
 
         # By the number of payments at the limit: the chance of no other (minus 1, for none),
         # and each policy's factor for exactly one other.
@@ -98,15 +101,10 @@ class Window:
     def at(self, x: Array) -> Array:
         """The four rows, at one amount for each policy, or at many for one total of them all."""
         position = x / self._period
-        if self._copies is None:
-            phases = np.ones(self._terms.shape[1:], dtype=complex)
-            phases[:, 1:] = np.exp(2j * np.pi * position)[:, None]
-            series = 2 * np.einsum("qrk,rk->qr", self._terms, phases.cumprod(axis=1)).real
-            series -= self._terms[..., 0].real
-        else:
-            series = self._table(position)
-        series = np.maximum(series * np.exp(_DAMPING * position), 0)
-        result = np.array([series[0], series[1] / self._period, series[2] * self._period, 0 * x])
+        series = (
+            sum_series(self._terms, position) if self._copies is None else self._table(position)
+        )
+        result = four_rows(series, x, self._period)
         if self._copies is None:
             result += self._of_simple(x[:, None])[..., 0]
         elif self._rest[0] < 1 - 1e-15:
@@ -131,11 +129,7 @@ class Window:
         free = policies.paid[:, None] - self._capped * phases
         own = policies.log_pgf(free)
         log_none = self._pool(own)
-        # The derivative of the pgf, by a step that keeps most digits and stays off its real zeros.
-        scale = policies.paid / (1 + policies.expected_claims * policies.paid)
-        step = 1j * _STEP * scale[:, None]
-        up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
-        one = np.exp(log_none - own + down) * expm1(up - down) / (2 * step)
+        one = slope_of_pgf(policies, free, log_none - own)
         return free, log_none, one if np.iscomplexobj(phases) else one.real
 
     def _of_simple(self, x: Array) -> Array:
@@ -164,6 +158,36 @@ class Window:
         return np.array([sf, self._pool(one * policies.payment_pdf(left)), limited, mass])
 
 
+def slope_of_pgf(policies: AnyPolicies, free: Any, log_factor: Any = 0.0) -> Any:
+    """The derivative of the pgf at ``1 - free``, times a factor.
+
+    Its step keeps most digits, and stays off the real zeros of the pgf.
+    """
+    scale = policies.paid / (1 + policies.payments)
+    step = 1j * _STEP * scale[:, None]
+    up, down = policies.log_pgf(free - step), policies.log_pgf(free + step)
+    return np.exp(log_factor + down) * expm1(up - down) / (2 * step)
+
+
+def series_terms(transform: Any, rest: Array, grid: Grid) -> Any:
+    """For the outcomes that are not simple, from minus their transform and their chance."""
+    survival = (transform + rest[:, None]) / grid.s
+    return np.array([survival, -transform, survival / grid.s]) * _taper(len(grid.s))
+
+
+def sum_series(terms: Any, position: Array) -> Array:
+    """Each total's series at its own share of the period."""
+    phases = np.ones(terms.shape[1:], dtype=complex)
+    phases[:, 1:] = np.exp(2j * np.pi * position)[:, None]
+    return 2 * np.einsum("qrk,rk->qr", terms, phases.cumprod(axis=1)).real - terms[..., 0].real
+
+
+def four_rows(series: Array, x: Array, period: Array) -> Array:
+    """Undo the damping, and return to the unit of the amounts."""
+    series = np.maximum(series * np.exp(_DAMPING * (x / period)), 0)
+    return np.array([series[0], series[1] / period, series[2] * period, 0 * x])
+
+
 def _taper(n_terms: int) -> Array:
     """Weights that fall smoothly to 0, which keeps the ripples of a jump close to it."""
     spread = min(n_terms / 13, max(n_terms / 24, 5))
@@ -171,14 +195,14 @@ def _taper(n_terms: int) -> Array:
 
 
 def integral_of_square(
-    policies: Policies, copies: Array | None, unit: Array, resolution: int, level: int
+    policies: AnyPolicies, copies: Array | None, unit: Array, resolution: int, level: int
 ) -> Array:
     """The integral of ``sf(x)^2``, which by Parseval is that of ``|1 - cf(t)|^2 / (pi t^2)``.
 
     The trapezoid rule in ``log t`` converges fast, and beyond both ends its terms are geometric.
     ``unit`` is a typical total, and ``resolution`` about the root of the number of claims.
     """
-    grid, weights, top = _parseval_grid(resolution, level)
+    grid, weights, top = parseval_grid(resolution, level)
     total, increments = np.zeros(len(unit)), grid.increments(policies, unit * top)
     share = None
     if increments is not None and copies is None:
@@ -197,7 +221,7 @@ def integral_of_square(
 
 
 @lru_cache(maxsize=8)
-def _parseval_grid(resolution: int, level: int) -> tuple[Grid, Array, float]:
+def parseval_grid(resolution: int, level: int) -> tuple[Grid, Array, float]:
     above, below = 12 + 4 * level, 7 + level
     step = 0.55 / 2**level / resolution
     t = np.exp(np.arange(-above * np.log(2), below * np.log(2), step))

@@ -1,0 +1,90 @@
+"""Matching the policy numbers of two tables, whatever types their files have given them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from cgbm_lgb._data import frames, levels
+from cgbm_lgb._data.frames import Label
+from cgbm_lgb._utils.arrays import IntArray
+from cgbm_lgb._utils.messages import listing, warn
+
+#: The column that links a claim to its policy, or several that do so together.
+Key = Label | Sequence[Label] | None
+
+
+def labels(key: Key) -> list[Label]:
+    return [] if key is None else [key] if isinstance(key, Label | np.integer) else list(key)
+
+
+def columns(frame: pd.DataFrame, key: Key, role: str) -> list[pd.Series]:
+    """Any column of a key may be a level of the index. Without a key, they all are."""
+    index = frame.index
+    if key is None:
+        return [index.get_level_values(k).to_series(index) for k in range(index.nlevels)]
+    return [
+        index.get_level_values(label).to_series(index)
+        if label in index.names and label not in frame.columns
+        else frames.column(frame, label, role)
+        for label in labels(key)
+    ]
+
+
+def match(policies: Sequence[pd.Series], claims: Sequence[pd.Series]) -> tuple[IntArray, IntArray]:
+    """A number for each key in the claims, on both sides. It is -1 for any other, or for none."""
+    if len(policies) != len(claims):
+        raise ValueError(
+            f"X's index has {len(policies)} levels, and that of claims {len(claims)}. Name the "
+            "columns that link the tables as key=."
+        )
+    own, claimed = (np.zeros(len(side[0]), dtype=np.intp) for side in (policies, claims))
+    for pair in zip(policies, claims, strict=True):
+        own, claimed = (
+            np.where((so_far < 0) | (codes < 0), -1, so_far * len(claimed) + codes)
+            for so_far, codes in zip((own, claimed), _codes(*pair), strict=True)
+        )
+        distinct = pd.Index(pd.unique(claimed[claimed >= 0]))
+        own, claimed = distinct.get_indexer(own), distinct.get_indexer(claimed)
+    return own, claimed
+
+
+def _codes(own: pd.Series, claimed: pd.Series) -> tuple[IntArray, IntArray]:
+    if own.dtype.kind in "iu" and claimed.dtype.kind in "iu":
+        codes, distinct = pd.factorize(claimed)
+        return distinct.get_indexer(own), codes
+    (at, known), (claimed_at, texts) = _texts(own), _texts(claimed)
+    if (strange := ~texts.isin(known)).any():
+        as_number = frames.holds_numbers(own) or frames.holds_numbers(claimed)
+        texts = texts.mask(strange, _respelt(texts[strange], known, own.name, as_number))
+    codes, distinct = pd.factorize(texts)
+    by_claim = np.append(codes, -1)[claimed_at]
+    return np.append(distinct.get_indexer(known), -1)[at], by_claim
+
+
+def _texts(values: pd.Series) -> tuple[IntArray, pd.Series]:
+    """Without the levels that a categorical column has but does not use."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        values = values.cat.remove_unused_categories()
+    positions, texts = levels.factorize(values)
+    return positions, pd.Series(texts, dtype="string[pyarrow]")
+
+
+def _respelt(strange: pd.Series, known: pd.Series, name: object, quietly: bool) -> pd.Series:
+    """X's spelling of keys that differ in case, outer spaces or leading zeros. Others stay."""
+
+    def loose(texts: pd.Series) -> pd.Series:
+        return texts.str.strip().str.lower().str.removesuffix(".0").str.lstrip("0")
+
+    spellings = known.set_axis(loose(known))
+    # If X itself tells such spellings apart, they are different policies.
+    if not spellings.index.is_unique:
+        return strange
+    found = loose(strange).map(spellings).astype(strange.dtype)
+    if (matched := found.notna()).any() and not quietly:
+        warn(
+            f"The claims spell the key {name!r} otherwise than X does: "
+            f"{listing(strange[matched].tolist(), 3)} are taken as "
+            f"{listing(found[matched].tolist(), 3)}."
+        )
+    return found.fillna(strange)

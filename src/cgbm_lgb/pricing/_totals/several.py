@@ -1,0 +1,234 @@
+"""Each policy's total over several independent perils, whose transforms multiply.
+
+As in a window, the outcomes in which at most one payment is below its limit are taken out of the
+series, and added back in closed form. Each peril has a limit of its own, so those outcomes are
+listed by their number of payments at each limit.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+from cgbm_lgb.distributions._numerics import expm1
+from cgbm_lgb.pricing._totals import window
+from cgbm_lgb.pricing._totals.base import Total, aligned, resolution
+from cgbm_lgb.pricing._totals.policies import Policies, blocks
+from cgbm_lgb.pricing._totals.transform import Grid
+
+#: An outcome is not listed if its chance is below this share of that of any payment.
+_UNLIKELY = 1e-12
+#: The most outcomes that are tried for one block of policies.
+_MOST_OUTCOMES = 2**24
+
+#: For each peril: the positions of the totals that it can add to, and its policies there.
+Covers = list[tuple[IntArray, Policies]]
+
+
+class SumOfPerils(Total):
+    """``paying`` has the rows in which each peril can lead to a payment."""
+
+    def __init__(self, perils: Sequence[Policies], paying: Sequence[Mask]) -> None:
+        self._perils, self._paying = perils, paying
+        self.name = f"{len(perils)} perils" if len(perils) > 1 else perils[0].name
+
+    @cached_property
+    def log_zero(self) -> Array:  # type: ignore[override]
+        return self._each("log_no_payment").sum(axis=0)
+
+    @cached_property
+    def payments(self) -> Array:  # type: ignore[override]
+        return self._each("payments").sum(axis=0)
+
+    @cached_property
+    def typical(self) -> Array:  # type: ignore[override]
+        costs = self._each("payments") * self._each("typical_payment")
+        return costs.sum(axis=0) / -np.expm1(self.log_zero)
+
+    @cached_property
+    def greatest(self) -> Array:  # type: ignore[override]
+        return self._each("greatest").sum(axis=0)
+
+    @cached_property
+    def widths(self) -> Array:
+        return self._each("width", np.inf)
+
+    @cached_property
+    def width(self) -> Array:  # type: ignore[override]
+        most = self._each("width").max(axis=0)
+        return np.where(self.widths.min(axis=0) == most, most, np.inf)
+
+    def mean(self, row: IntArray) -> Array:
+        return self._each("mean").sum(axis=0)[row]
+
+    def var(self, row: IntArray) -> Array:
+        return self._each("var").sum(axis=0)[row]
+
+    def max_payments(self, row: IntArray) -> Array:
+        return self._each("max_payments").sum(axis=0)[row]
+
+    def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
+        result = np.zeros(len(row))
+        for policies, paying in zip(self._perils, self._paying, strict=True):
+            result[paying[row]] += policies.sample(rng, row[paying[row]])
+        return result
+
+    def mass(self, x: Array, row: IntArray) -> Array:
+        """The chance of exactly x, for ``x > 0``."""
+        result = np.empty(len(x))
+        for part in blocks(len(x), 128):
+            result[part] = _simple_outcomes(self._covers(row[part], x[part]), x[part])[1][-1]
+        return result
+
+    def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
+        result, terms = np.empty((4, len(x))), self.n_terms(x, row, False) << level
+        for n_terms in np.unique(terms).tolist():
+            alike, grid = np.flatnonzero(terms == n_terms), window.series_grid(n_terms, level)
+            for part in blocks(len(alike), grid.size):
+                own = alike[part]
+                result[:, own] = _at(self._covers(row[own], x[own]), x[own], grid)
+        return result
+
+    def square_on_grid(self, row: IntArray, level: int) -> Array:
+        result, resolutions = np.empty(len(row)), resolution(self.payments[row])
+        units = aligned(self.typical[row], self.widths[:, row].min(axis=0))
+        for steps in np.unique(resolutions).tolist():
+            alike = np.flatnonzero(resolutions == steps)
+            grid, weights, top = window.parseval_grid(steps, level)
+            for part in blocks(len(alike), grid.size):
+                own = alike[part]
+                log_cf = np.zeros((len(own), len(grid.s)), dtype=complex)
+                for where, policies in self._covers(row[own], np.full(len(own), np.inf)):
+                    complement = _complement(policies, top * units[own][where], grid)
+                    log_cf[where] += policies.log_pgf(complement)
+                result[own] = np.abs(expm1(log_cf)) ** 2 @ weights * units[own]
+        return result
+
+    def _each(self, name: str, otherwise: float = 0.0) -> Array:
+        """One figure of the policies, by peril and row."""
+        pairs = zip(self._perils, self._paying, strict=True)
+        return np.array([np.where(paying, getattr(own, name), otherwise) for own, paying in pairs])
+
+    def _covers(self, row: IntArray, x: Array) -> Covers:
+        """A limit above x changes nothing up to x, and the series is smoother without it."""
+        covers: Covers = []
+        for policies, paying in zip(self._perils, self._paying, strict=True):
+            if (where := np.flatnonzero(paying[row])).size:
+                own = policies[row[where]]
+                limit = np.where(own.width > x[where] * (1 + 1e-12), np.inf, own.limit)
+                covers.append((where, replace(own, limit=limit)))
+        return covers
+
+
+def _at(covers: Covers, x: Array, grid: Grid) -> Array:
+    """The four rows of a window, at one amount for each total."""
+    period = window.PERIOD * x
+    log_total, log_none, one = np.zeros((3, len(x), len(grid.s)), dtype=complex)
+    for where, policies in covers:
+        complement, free = _complement(policies, period[where], grid), policies.paid[:, None]
+        if (capped := policies.capped).any():
+            end = np.where(capped > 0, policies.width / period[where], 0.0)
+            free = free - capped[:, None] * np.exp(-end[:, None] * grid.s)
+        own, slope = policies.log_pgf(free), window.slope_of_pgf(policies, free)
+        # The one payment below its limit is of an earlier peril, or else of this one.
+        one[where] = one[where] * np.exp(own) + np.exp(log_none[where]) * slope * (
+            free - complement
+        )
+        log_none[where] += own
+        log_total[where] += policies.log_pgf(complement)
+    rest, simple = _simple_outcomes(covers, x)
+    terms = window.series_terms(expm1(log_none) - expm1(log_total) + one, rest, grid)
+    return simple + window.four_rows(window.sum_series(terms, x / period), x, period)
+
+
+def _complement(policies: Policies, unit: Array, grid: Grid) -> Any:
+    parts = grid.complements(policies, unit, grid.increments(policies, unit))
+    return np.hstack([own for _, own in parts])
+
+
+def _simple_outcomes(covers: Covers, x: Array) -> tuple[Array, Array]:
+    """The chance of all other outcomes, and what the simple ones add to the rows of a window."""
+    log_none, one, log_zero = np.zeros((3, len(x)))
+    free = np.zeros((len(covers), len(x)))
+    for k, (where, policies) in enumerate(covers):
+        free[k, where] = left = policies.paid - policies.capped
+        own = policies.log_pgf(left[:, None])[:, 0]
+        slope = window.slope_of_pgf(policies, left[:, None])[:, 0].real
+        one[where] = one[where] * np.exp(own) + np.exp(log_none[where]) * slope * left
+        log_none[where] += own
+        log_zero[where] += policies.log_no_payment
+
+    total, shift, none, ones = _listed(covers, x, free, -_UNLIKELY * np.expm1(log_zero))
+    left = np.where(x[total] - shift > 1e-12 * x[total], x[total] - shift, 0.0)
+    chance = none + (ones * free[:, total]).sum(axis=0)
+    found = np.array([0 * left, 0 * left, shift * chance, none * (left == 0)])
+    for (at, policies), factor in zip(_by_outcome(covers, total, len(x)), ones, strict=True):
+        own, capped = left[at, None], policies.capped[:, None]
+        limited = policies.limited_payment(own) - capped * np.minimum(own, policies.width[:, None])
+        rows = (policies.payment_sf(own) - capped).clip(0), policies.payment_pdf(own), limited
+        found[:3, at] += factor[at] * np.array(rows)[..., 0]
+    result = np.array([np.bincount(total, own, len(x)) for own in found], dtype=float)
+    if any(policies.capped.any() for _, policies in covers):
+        # The simple outcomes that are not listed lie beyond x.
+        beyond = (np.exp(log_none) + one - np.bincount(total, chance, len(x))).clip(0)
+        result[window.SF] += beyond
+        result[window.LIMITED_MEAN] += x * beyond
+    return -expm1(log_none) - one, result
+
+
+def _listed(
+    covers: Covers, x: Array, free: Array, least: Array
+) -> tuple[IntArray, Array, Array, Array]:
+    """Every likely number of payments at each limit that fits into x.
+
+    For each such outcome: its total, the sum of those payments, the chance of no other payment,
+    and by peril the factor for exactly one other.
+    """
+    total, shift, none = np.arange(len(x)), np.zeros(len(x)), np.ones(len(x))
+    ones = np.zeros((len(covers), len(x)))
+    for k, (where, policies) in enumerate(covers):
+        own_none, own_one = _at_limit(policies, where, len(x), least)
+        if (count := own_none.shape[1]) * len(total) > _MOST_OUTCOMES:
+            raise ValueError(
+                "Too many sums of the perils' limits are likely for this total to be worked out. "
+                "Take one peril at a time, or use sample()."
+            )
+        width = np.zeros(len(x))
+        width[where] = np.where(policies.capped > 0, policies.width, 0.0)
+        before, number = np.divmod(np.arange(count * len(total)), count)
+        total = total[before]
+        shift = shift[before] + number * width[total]
+        ones = ones[:, before] * own_none[total, number]
+        ones[k] = none[before] * own_one[total, number]
+        none = none[before] * own_none[total, number]
+        likely = none + (ones * free[:, total]).sum(axis=0) > least[total]
+        kept = likely & (shift <= x[total] * (1 + 1e-12))
+        total, shift, none, ones = total[kept], shift[kept], none[kept], ones[:, kept]
+    return total, shift, none, ones
+
+
+def _at_limit(policies: Policies, where: IntArray, count: int, least: Array) -> Array:
+    """By total and number of payments at the limit: the chance of no other, and one's factor."""
+    size = 2 ** int(np.ceil(np.log2(policies.max_payments.max()))) if policies.capped.any() else 1
+    phases = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size)
+    free = policies.paid[:, None] - policies.capped[:, None] * phases
+    transforms = np.array([np.exp(policies.log_pgf(free)), window.slope_of_pgf(policies, free)])
+    chances = fft.irfft(transforms, size) if size > 1 else transforms.real
+    likely = (chances > np.maximum(least[where, None], 1e-15)).any(axis=(0, 1))
+    result = np.zeros((2, count, np.flatnonzero(likely).max(initial=0) + 1))
+    result[0, :, 0] = 1
+    result[:, where] = chances[..., : result.shape[2]]
+    return result
+
+
+def _by_outcome(covers: Covers, total: IntArray, count: int) -> Iterator[tuple[Mask, Policies]]:
+    """For each peril: the outcomes that it can add to, and its policy in each."""
+    for where, policies in covers:
+        position = np.full(count, -1)
+        position[where] = np.arange(len(where))
+        at = position[total] >= 0
+        yield at, policies[position[total[at]]]
