@@ -1,15 +1,15 @@
 """Finding each feature's kind and levels in the training rows."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames, levels, screening
+from cgbm_lgb._data import dates, frames, levels, screening
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.levels import level_text
-from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._data.schema import Feature, Role, Schema
 from cgbm_lgb._utils import workers
 
 
@@ -18,12 +18,13 @@ def learn_schema(
     features: Collection[Label],
     categorical: Collection[Label],
     known: Iterable[Feature] = (),
+    roles: Mapping[Label, Role] = {},
 ) -> Schema:
     """The features that are named, and those that a starting model knows, as it knows them."""
     earlier = {feature.label: feature for feature in known}
     for label, feature in earlier.items():
         frames.column(frame, label, "a feature of init_model")
-        if label in categorical and feature.kind != "categorical":
+        if label in categorical and feature.kind != "categorical" and not feature.role:
             raise ValueError(
                 f"categorical_feature names {label!r}, which init_model reads as a number. "
                 "To use it in both ways, copy it under another name."
@@ -33,7 +34,9 @@ def learn_schema(
         values = frames.column(frame, label, "a feature")
         if label in earlier:
             return extend_feature(earlier[label], values)
-        return _learn_feature(label, values, label in categorical)
+        if (role := roles.get(label)) == "trend":
+            return _learn_time(label, values)
+        return replace(_learn_feature(label, values, label in categorical or bool(role)), role=role)
 
     columns = workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
     return Schema(columns, tuple(learn(c) for c in columns if c in features or c in earlier))
@@ -61,8 +64,25 @@ def _learn_feature(label: Label, values: pd.Series, categorical: bool) -> Featur
     return Feature(label, "categorical", tuple(texts), had_missing)
 
 
+def _learn_time(label: Label, values: pd.Series) -> Feature:
+    years, are_dates = dates.read(values, name := f"The trend's column {label!r}")
+    frames.refuse_rows(np.isnan(years), values, f"{name} is missing", "A trend needs a date.")
+    first, last = span = _span(pd.Series(years)) or (0.0, 0.0)
+    feature = Feature(label, "numeric", (), False, None, span, "trend", workers.anywhere(are_dates))
+    if last - first > dates.MOST_YEARS:
+        raise ValueError(
+            f"{name} runs from {feature.time_text(first)} to {feature.time_text(last)}, which is "
+            f"over {dates.MOST_YEARS} years. Give it in years or as dates, and correct any "
+            "placeholder for an unknown date."
+        )
+    return feature
+
+
 def extend_feature(feature: Feature, values: pd.Series) -> Feature:
     """A starting model's feature, with any further levels that these rows have."""
+    if feature.role == "trend":
+        feature.encode(values, years := np.empty(len(values)))
+        return replace(feature, span=_span(pd.Series(years), *feature.span or ()))
     had_missing = feature.had_missing or workers.anywhere(frames.has_missing(values))
     if feature.kind == "numeric":
         return replace(feature, had_missing=had_missing, span=_span(values, *feature.span or ()))

@@ -63,10 +63,12 @@ def find(
     features: Collection[Label],
     categorical: Collection[Label],
     named: Repeats,
+    unshrunk: Collection[Label] = (),
 ) -> Repeats:
     """The groups: the ``named`` ones, or those of a policy number, or of matching features.
 
     Features that are declared ``categorical``, or have that dtype, are never taken for identifiers.
+    Nor are the ``unshrunk`` columns of a trend and of controls.
     """
     workers.agreed(tuple(frames.labels_of(frame)), "their columns, or their order")
     columns = [_comparable(frame, label, label in categorical) for label in features]
@@ -74,7 +76,8 @@ def find(
         own.labels[0]
         # A customer's number comes before those of their policies.
         for own in sorted(columns, key=lambda own: own.n_distinct)
-        if own.labels[0] not in categorical and _is_identifier(frame, own, columns, rows.count)
+        if own.labels[0] not in {*categorical, *unshrunk}
+        and _is_identifier(frame, own, columns, rows.count)
     ]
     for label in identifiers:
         warn(

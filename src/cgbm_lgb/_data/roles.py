@@ -74,10 +74,10 @@ class Roles:
                     f"{suggestion(name, family.parameters)}"
                 )
         return cls(
-            None if exposure is None else _label("exposure", exposure),
-            {name: _label("offset", label) for name, label in offset.items()},
-            None if weight is None else _label("weight", weight),
-            None if groups is None else _label("groups", groups),
+            None if exposure is None else as_label("exposure", exposure),
+            {name: as_label("offset", label) for name, label in offset.items()},
+            None if weight is None else as_label("weight", weight),
+            None if groups is None else as_label("groups", groups),
             _bound("truncation", bounds[0], columns),
             _bound("censoring", bounds[1], columns),
             averages,
@@ -132,10 +132,10 @@ def _bound(argument: str, value: Any, columns: Collection[Label]) -> Label | flo
         return None
     if isinstance(value, Real) and not (isinstance(value, Integral) and int(value) in columns):
         return float(value)
-    return _label(argument, value)
+    return as_label(argument, value)
 
 
-def _label(argument: str, value: object) -> Label:
+def as_label(argument: str, value: object) -> Label:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, int | np.integer) and not isinstance(value, bool):

@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cgbm_lgb._data import frames, levels, screening
+from cgbm_lgb._data import dates, frames, levels, screening
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.levels import level_text
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import count_rows, listing, suggestion, warn
 
 Kind = Literal["numeric", "ordinal", "categorical"]
+Role = Literal["trend", "control"]
 _FLOATS = ({np.dtype(np.float64)}, {np.dtype(np.float32)})
 
 
@@ -29,7 +30,7 @@ def translate_codes(column: Array, table: ArrayLike, missing: object = np.nan) -
 
 @dataclass(frozen=True)
 class Feature:
-    """One column that trees may split on.
+    """One column that the terms of a model may depend on.
 
     Levels are kept as text, so that they match whatever type a file or a join has given them.
     A level's code is its position in ``levels``.
@@ -44,11 +45,18 @@ class Feature:
     held: float | None = None
     #: A number's smallest and largest value in training, where those are known.
     span: tuple[float, float] | None = None
+    #: Set if it has an unshrunk effect. No other term then depends on it. A trend's column is
+    #: numeric, in years, and ``has_dates`` says whether the user keeps it as dates.
+    role: Role | None = None
+    has_dates: bool = False
 
     def knows_any(self, texts: Iterable[str]) -> bool:
         return any(levels.loose(text) in self._spellings for text in texts)
 
     def encode(self, values: pd.Series, out: Array) -> None:
+        if self.role == "trend":
+            out[:] = self._years(values, f"The trend's column {self.label!r}")
+            return
         if self.kind == "numeric":
             out[:] = frames.numbers(values, f"Column {self.label!r}, numeric in training,")
             missing = 0 if self.had_missing else np.count_nonzero(np.isnan(out))
@@ -71,6 +79,8 @@ class Feature:
     def encode_values(self, values: Iterable[object]) -> Array:
         """Values that the user chose for this feature, encoded. A level must be a known one."""
         chosen = pd.Series(list(values), dtype=object)
+        if self.role == "trend":
+            return self._years(chosen, f"A value for {self.label!r}")
         if self.kind == "numeric":
             return frames.numbers(chosen, f"A value for {self.label!r}")
         texts = [None if pd.isna(value) else level_text(value) for value in chosen]
@@ -79,6 +89,32 @@ class Feature:
                 f"{self.label!r} has no level {text!r}. {suggestion(text, self.levels)}"
             )
         return np.array([np.nan if text is None else self._codes[text] for text in texts], float)
+
+    def decode_numbers(self, numbers: Array) -> Any:
+        """A numeric feature's encoded values in the form that ``encode`` takes."""
+        return dates.as_dates(numbers) if self.has_dates else numbers
+
+    def time_text(self, years: float) -> str:
+        if self.has_dates:
+            return str(dates.as_dates(np.array([years]))[0].date())
+        return f"{years:.7g}"
+
+    def _years(self, values: pd.Series, name: str) -> Array:
+        years, are_dates = dates.read(values, name)
+        frames.refuse_rows(np.isnan(years), values, f"{name} is missing", "A trend needs a date.")
+        first, last = self.span or (-np.inf, np.inf)
+        if len(years) and are_dates != self.has_dates:
+            # A year could stand for its first day, or for its middle.
+            raise ValueError(
+                f"{name} must be given as {'a date' if self.has_dates else 'a number'}, as in "
+                f"training, where the last was {self.time_text(last)}. It has {values.iloc[0]}."
+            )
+        frames.refuse_rows(
+            (years < first - dates.MOST_YEARS) | (years > last + dates.MOST_YEARS),
+            values,
+            f"{name} is over {dates.MOST_YEARS} years from the training rows",
+        )
+        return years
 
     def _codes_of(self, texts: list[str], positions: IntArray) -> list[float]:
         known = self._codes
@@ -154,6 +190,21 @@ class Schema:
             raise ValueError(f"There is no feature {label!r}. {suggestion(label, self.labels)}")
         return self.labels.index(label)
 
+    @property
+    def trend(self) -> Feature | None:
+        return next((feature for feature in self.features if feature.role == "trend"), None)
+
+    def check_date_is_stated(self, result: str) -> None:
+        """Raise ValueError if a trend's column is not held. ``result`` is what needs that."""
+        for own in self.features:
+            if own.role == "trend" and own.held is None:
+                example = own.time_text(own.span[1] + 1) if own.span else "..."
+                example = repr(example) if own.has_dates else example
+                raise ValueError(
+                    f"{result} is for one date, and this model has a trend in {own.label!r}. State "
+                    f"the date first, as with model.hold({{{own.label!r}: {example}}})."
+                )
+
     def encode(self, frame: pd.DataFrame) -> Array:
         """A float matrix with one contiguous column for each feature."""
         matrix = np.empty((len(frame), len(self.features)), order="F")
@@ -175,7 +226,7 @@ class Schema:
 
     @cached_property
     def _all_numbers(self) -> bool:
-        return all(own.kind == "numeric" and own.held is None for own in self.features)
+        return all(f.kind == "numeric" and f.held is None and not f.role for f in self.features)
 
     @cached_property
     def safe_names(self) -> list[str]:

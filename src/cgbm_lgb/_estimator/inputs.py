@@ -65,7 +65,9 @@ def check_training_rows(
     settings = make_settings(family, arguments)
     rows = read_observations(family, roles, frame, y, sample_weight)
     mistakes.check_rows_for_totals(frame, rows)
+    settings.unshrunk.check(frame, roles.labels)
     features = settings.features(frames.labels_of(frame), roles.labels)
+    features = [label for label in features if label not in settings.unshrunk.roles]
     leaks.check_features(family, frame, rows, features, arguments["per_parameter"])
     mistakes.check_offsets(family, roles, rows)
     mistakes.check_averages(family, roles, rows)

@@ -10,7 +10,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.observations import informative_rows, read_observations
 from cgbm_lgb._estimator.base import NO_CLAIMS, Estimator, Observed
 from cgbm_lgb._fit import new_rows
-from cgbm_lgb._model import export
+from cgbm_lgb._model import export, selected_trend
 from cgbm_lgb._model.errors import Errors, errors_in
 from cgbm_lgb._model.explain import ShapValues, sweep
 from cgbm_lgb._model.model import Model, TreeCounts
@@ -98,6 +98,30 @@ class SingleFamily(Estimator[Model]):
         """
         return -new_rows.objective_on(self.model_, X, y, sample_weight).loss()
 
+    def select_trend(
+        self, rate: float, since: Any = None, standard_error: float | None = None
+    ) -> Self:
+        """Replace the estimated trend with a selected rate, from some date on.
+
+        Parameters
+        ----------
+        rate : float
+            The yearly change in the mean, such as 0.04 for 4%.
+        since : number or date
+            Up to this date the estimate still applies. By default the last date in training, so
+            that the training rows keep their predictions.
+        standard_error : float
+            Of the selected rate, for bands and portfolios. By default that of the estimate.
+
+        Returns
+        -------
+        estimator
+            A copy.
+        """
+        return self.with_model(
+            selected_trend.with_selected(self.model_, rate, since, standard_error)
+        )
+
     def to_lightgbm(self, parameter: str | None = None) -> export.Booster:
         """One parameter as a plain LightGBM model, without offset or exposure.
 
@@ -158,6 +182,16 @@ class SingleFamily(Estimator[Model]):
     def family_(self) -> Family:
         """The family, with any constant that the fit estimated, such as a Tweedie power."""
         return self.model_.family
+
+    @property
+    def trend_(self) -> pd.Series:
+        """The trend's yearly ``rate``, such as 0.04 for 4%, and its ``standard_error``.
+
+        After ``select_trend`` they are the selected ones, and ``fit_summary_`` has the estimate.
+        """
+        if (trend := self.model_.trend) is None:
+            raise AttributeError(selected_trend.NO_TREND)
+        return pd.Series(trend.future.as_rate(), name=self.model_.schema.labels[trend.feature])
 
     @property
     def intercepts_(self) -> dict[str, float]:

@@ -58,6 +58,12 @@ class CGBMRegressor(SingleFamily):
     interactions : list of pairs of columns, or int
         For a model of one-way and two-way effects only: the pairs that may interact, or how many
         to find. By default the trees are free.
+    trend : column
+        Years or dates. The mean gets a yearly factor, which is not shrunk, and which goes on
+        beyond the training rows. See ``trend_``, ``select_trend`` and ``hold``.
+    controls : list of columns
+        Factors whose levels are not shrunk, so that each balances, to be fixed with ``hold``.
+        If the trend's column is one too, the line through its levels prices all other dates.
     n_estimators : int
         The most rounds for each parameter: by default 5,000, or 100 without early stopping.
     early_stopping_rounds : int, "auto" or None
@@ -133,6 +139,8 @@ class CGBMRegressor(SingleFamily):
         spatial: Sequence[Label] | None = None,
         nested: Mapping[Label, Label] | None = None,
         interactions: int | Sequence[Sequence[Label]] | None = None,
+        trend: Label | None = None,
+        controls: Sequence[Label] | None = None,
         n_estimators: int | None = None,
         early_stopping_rounds: int | str | None = "auto",
         stopping: str = "individual",
@@ -163,6 +171,8 @@ class CGBMRegressor(SingleFamily):
         self.spatial = spatial
         self.nested = nested
         self.interactions = interactions
+        self.trend = trend
+        self.controls = controls
         self.n_estimators = n_estimators
         self.early_stopping_rounds = early_stopping_rounds
         self.stopping = stopping

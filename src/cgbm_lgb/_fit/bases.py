@@ -43,6 +43,8 @@ class Basis:
     functions: Array | None = None
     #: For a curve: the steps between its spline coefficients. It rises if none of them is below 0.
     steps: Array | None = None
+    #: False for a trend or a control, whose penalty only keeps the equations solvable.
+    is_shrunk: bool = True
 
     @property
     def size(self) -> int:
@@ -73,6 +75,8 @@ class Basis:
 def bases_for(schema: Schema, matrix: Array, structure: Structure) -> Iterator[Basis]:
     """A curve for each number, levels for each factor, and any surface."""
     for position, feature in enumerate(schema.features):
+        if feature.role:
+            continue
         if feature.kind == "categorical":
             yield from _factor(schema, matrix, position, structure.nested.get(position))
         else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import isnan
 from typing import Any
@@ -20,6 +20,7 @@ from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._model import lightgbm_features, lightgbm_format
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.terms import Term, Terms, Trees
+from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn
 from cgbm_lgb.distributions import Family
@@ -61,7 +62,21 @@ class InitModel:
         return InitModel(terms, self.intercepts)
 
     def n_trees(self, name: str) -> int:
-        return sum(len(term.as_trees()) for term in self.terms.get(name, ()))
+        terms = self.terms.get(name, ())
+        return sum(1 if isinstance(term, Trend) else len(term.as_trees()) for term in terms)
+
+    def without(self, labels: Collection[Label]) -> InitModel:
+        """Without its trend and its controls on these columns."""
+        gone = {k for k, (feature, _) in self.features.items() if feature.label in labels}
+        for feature, _ in map(self.features.__getitem__, gone):
+            if not feature.role:
+                raise ValueError(
+                    f"init_model has {feature.label!r} as an ordinary feature, so it cannot be a "
+                    "trend or a control here. Start from a model without that column."
+                )
+        terms = {j: [t for t in own if not t.features & gone] for j, own in self.terms.items()}
+        features = {k: own for k, own in self.features.items() if k not in gone}
+        return InitModel(terms, self.intercepts, features)
 
     def as_offsets(self, rows: Observations, matrix: Array, n_jobs: int | None) -> Observations:
         """The rows with these terms as a further offset, which is all they are to the loop."""

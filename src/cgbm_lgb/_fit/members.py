@@ -108,7 +108,7 @@ def large_factors(schema: Schema) -> list[int]:
     return [
         position
         for position, feature in enumerate(schema.features)
-        if feature.kind == "categorical" and len(feature.levels) > _SOME_LEVELS
+        if feature.kind == "categorical" and not feature.role and len(feature.levels) > _SOME_LEVELS
     ]
 
 

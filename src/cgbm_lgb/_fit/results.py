@@ -19,6 +19,7 @@ from cgbm_lgb._fit.structure import Pair
 from cgbm_lgb._model.model import LossChange
 from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions import Family
 
@@ -34,6 +35,9 @@ class Split(NamedTuple):
     cells: Mapping[Basis, IntArray] = {}
     #: For a fold's side: where its rows are among all training rows.
     positions: IntArray | None = None
+    #: By position in the schema, the encoded columns of a trend and of any controls. A fold's
+    #: side has none of its own.
+    columns: Mapping[int, Array] = {}
 
     def repeats(self, n_rows: int) -> IntArray:
         """How often each of all training rows is in a fold's side."""
@@ -46,6 +50,24 @@ class Split(NamedTuple):
         return Split(
             self.rows[chosen], self.bins.subset(chosen), every[self.order][chosen], {}, chosen
         )
+
+
+class Unshrunk(NamedTuple):
+    """The trend and the controls, which are part of the first parameter."""
+
+    trend: Trend | None
+    controls: Sequence[Table]
+    #: For each training row, the part of its time that its other columns do not explain.
+    unexplained: Array | None = None
+    #: Whether that part is too small to estimate the trend from it alone.
+    is_confounded: bool = False
+
+    def sum_on(self, columns: Mapping[int, Array]) -> Array:
+        parts = [self.trend.at(columns[self.trend.feature])] if self.trend else []
+        for table in self.controls:
+            (axis,) = table.axes
+            parts.append(table.values.take(axis.cells_in(columns[axis.feature])))
+        return np.sum(parts, axis=0)
 
 
 @dataclass(frozen=True)
@@ -64,6 +86,8 @@ class TrainingData:
     needs_refit: bool = False
     #: What this step has chosen on its own, for ``fit_summary_``.
     choices: Mapping[str, Any] = field(default_factory=dict)
+    #: Their first estimates, which are in the offsets of all rows.
+    unshrunk: Unshrunk | None = None
 
     @property
     def schema(self) -> Schema:

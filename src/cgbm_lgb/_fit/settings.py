@@ -13,6 +13,7 @@ from cgbm_lgb._data.roles import ROLES
 from cgbm_lgb._data.schema import Feature, Schema
 from cgbm_lgb._fit import lightgbm_params, monotone, structure
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
+from cgbm_lgb._fit.unshrunk import arguments as unshrunk
 from cgbm_lgb._utils import checks, workers
 from cgbm_lgb._utils.messages import listing, suggestion, warn
 from cgbm_lgb._utils.threads import thread_count
@@ -33,6 +34,7 @@ OWN_ARGUMENTS = (
     *_METHOD,
     "average",
     *structure.ARGUMENTS,
+    *unshrunk.ARGUMENTS,
     "cv",
     "per_parameter",
     "checkpoint",
@@ -64,6 +66,7 @@ class Settings:
             rule.check(name, arguments[name])
         self._average = _read_average(arguments["average"])
         self._structure = {name: arguments[name] for name in structure.ARGUMENTS}
+        self.unshrunk = unshrunk.Columns.of(arguments)
         shared = {name: value for name, value in arguments.items() if name not in OWN_ARGUMENTS}
         self._shared = lightgbm_params.resolve(shared, also_valid=OWN_ARGUMENTS)
         per_parameter = arguments["per_parameter"]
@@ -93,7 +96,7 @@ class Settings:
                 f"Column {both[0]!r} is named both as a feature and as the exposure, an offset, "
                 "the weight or the groups. To use it twice, copy it under another name."
             )
-        return [label for label in columns if label in used]
+        return [label for label in columns if label in used or label in self.unshrunk.roles]
 
     def given(self, name: str) -> Mapping[str, Any]:
         """What the user has set for one parameter, under main names."""
@@ -166,15 +169,21 @@ class Settings:
     def _monotone(self, schema: Schema, free: list[Label]) -> monotone.Constraints:
         def signs(settings: Mapping[str, Any], beside: Mapping[str, Any]) -> dict[Label, int]:
             value, order = settings.get("monotone_constraints", {}), beside.get("features", free)
-            return _by_label("monotone_constraints", value, order, free)
+            found = _by_label("monotone_constraints", value, order, free)
+            for own in schema.features:
+                if own.role and found.get(own.label):
+                    raise ValueError(
+                        f"monotone_constraints names {own.label!r}, but a {own.role} takes none."
+                    )
+            return found
 
-        given = self._given
+        given, shrunk = self._given, [own.label for own in schema.features if not own.role]
         return monotone.for_parameters(
             self._family,
             shared=signs(self._shared, self._shared),
             own={name: signs(self._own[name], given[name]) for name in given},
             features={
-                name: [label for label in schema.labels if label in own.get("features", free)]
+                name: [label for label in shrunk if label in own.get("features", free)]
                 for name, own in given.items()
             },
             constant=[

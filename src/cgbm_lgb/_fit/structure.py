@@ -74,4 +74,6 @@ def _pair(argument: str, given: Any, schema: Schema) -> Pair:
                 f"{argument} must be a pair of features, but {label!r} is none. "
                 f"{suggestion(label, schema.labels)}"
             )
+        if role := schema.features[schema.position(label)].role:
+            raise ValueError(f"{argument} names {label!r}, but a {role} has an effect of its own.")
     return schema.position(labels[0]), schema.position(labels[1])

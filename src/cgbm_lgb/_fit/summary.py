@@ -13,9 +13,10 @@ def of_fit(
 ) -> dict[str, Any]:
     labels = data.schema.labels
     constants = {k: v for k, v in vars(initial.family).items() if isinstance(v, float | int | str)}
+    has_start = data.init_model.terms or data.unshrunk
     return {
         "family_constants": constants,
-        "best_constants": None if data.init_model.terms else dict(boosted.best_constants),
+        "best_constants": None if has_start else dict(boosted.best_constants),
         "refitted": data.needs_refit,
         "averaged_folds": 1 if data.needs_refit else len(data.folds),
         "degrees_of_freedom": {

@@ -1,6 +1,7 @@
 """Estimating the error of a fit, from what the fit has worked out in any case."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from cgbm_lgb._fit.balance import Calibrated
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Boosted, FoldModels, InitialValues, JointError, TrainingData
+from cgbm_lgb._fit.unshrunk import controls
 from cgbm_lgb._model.errors import slope_of
+from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._model.uncertainty import SmoothErrors, TermEstimate, TreeErrors, Uncertainty
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array
@@ -38,7 +42,28 @@ def estimate(
             smooth[name] = _of_terms(data, initial, name, joint, shares)
         if folds and (grown := final.terms[name][-1].as_trees()):
             trees[name] = _of_trees(data, objective, name, folds, shares, grown)
+    if data.unshrunk and data.unshrunk.controls:
+        first = initial.family.parameters[0]
+        smooth[first] = _with_controls(data, objective, final, smooth.get(first))
     return Uncertainty(of_levels(final.objective, initial.free), smooth, trees)
+
+
+def _with_controls(
+    data: TrainingData, objective: Objective, final: Calibrated, smooth: SmoothErrors | None
+) -> SmoothErrors:
+    """The first parameter's. Each level's error is its own, and has no row in the root."""
+    name, smooth = (
+        objective.family.parameters[0],
+        smooth or SmoothErrors([], np.empty((0, 0), "f4")),
+    )
+    terms, shares = final.terms[name], _shares(objective, name)
+    trend = next((term for term in terms if isinstance(term, Trend)), None)
+    levels = [
+        controls.estimate(term, data, objective, trend, shares)
+        for term in terms
+        if isinstance(term, Table) and term.axes[0].feature in data.train.columns
+    ]
+    return replace(smooth, terms=[*smooth.terms, *levels])
 
 
 def _shares(objective: Objective, name: str) -> Array:

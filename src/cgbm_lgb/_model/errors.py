@@ -61,7 +61,7 @@ class Errors:
     """Some values, and how they can be wrong: each alone, and together."""
 
     values: Array
-    #: With shape (rows, variables): the loadings on the levels and on the trees.
+    #: With shape (rows, variables): the loadings on the levels, the trees and a trend.
     loadings: Array
     #: The variance that a row has in common with no other.
     row_variance: Array
@@ -208,6 +208,12 @@ def errors_of(
             row_variance += own**2 * trees.row_variance
         if own.any() and (smooth := uncertainty.smooth.get(name)):
             terms.append(SmoothPart(smooth, smooth.cells(matrix, own), own))
+    if trend := model.trend:
+        moves = trend.loadings(matrix, uncertainty.trend_origin)
+        if (periods := model.controls.get(trend.feature)) and not uncertainty.trend_origin:
+            # The odd cells are the training periods, whose own levels do not rest on the line.
+            moves[periods.axes[0].cells(matrix) % 2 == 1] = 0
+        loadings.append((slopes[names[0]] * moves)[:, None])
     return Errors(values, np.hstack(loadings), row_variance, terms)
 
 

@@ -141,4 +141,4 @@ def default_grid(feature: Feature, column: Array) -> list[Any]:
     if len(values := np.unique(present)) > _GRID_POINTS:
         levels = np.linspace(0.005, 0.995, _GRID_POINTS)
         values = np.unique(np.quantile(present, levels, method="inverted_cdf"))
-    return values.tolist()
+    return list(feature.decode_numbers(values).tolist())

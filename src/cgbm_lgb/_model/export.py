@@ -27,6 +27,7 @@ _LARGEST_CODE = 9999
 
 def to_lightgbm(model: Model, parameter: str | None) -> Booster:
     name = model.parameter(parameter)
+    model.schema.check_date_is_stated("A LightGBM model")
     objective = _OBJECTIVES.get(model.family.links[name].name, "regression")
     return _booster(model.terms.by_parameter[name], model.schema, model.intercept(name), objective)
 
@@ -37,6 +38,7 @@ def to_onnx(model: Model, parameter: str | None) -> Any:
     onnxmltools makes a classifier of a Booster with a logit link, and its first output is then
     0 or 1. So it converts the raw score, and we undo the link.
     """
+    model.schema.check_date_is_stated("An ONNX model")
     tools, onnx = extra("onnxmltools", "onnx"), extra("onnx", "onnx")
     name = model.parameter(parameter)
     raw = _booster(
@@ -53,6 +55,7 @@ def to_onnx(model: Model, parameter: str | None) -> Any:
 
 def boosters(model: Model) -> dict[str, list[Booster]]:
     """By parameter, a Booster for each fit's smooth terms and one for its trees."""
+    model.schema.check_date_is_stated("A LightGBM model")
     result: dict[str, list[Booster]] = {}
     for name, terms in model.terms.by_parameter.items():
         groups: list[list[Term]] = []
@@ -72,6 +75,7 @@ def frame(model: Model, table: pd.DataFrame) -> pd.DataFrame:
 
 def recipe(model: Model) -> str:
     schema, roles = model.schema, model.roles
+    schema.check_date_is_stated("A recipe")
     document = {
         "features": list(map(_entry, schema.features, schema.safe_names)),
         "family": model.family.name,

@@ -15,7 +15,9 @@ from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import WEIGHT_IS, Roles
 from cgbm_lgb._data.schema import Feature, Schema
+from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.terms import Terms
+from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._model.uncertainty import Uncertainty
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
@@ -136,13 +138,36 @@ class Model:
         def shifted(intercepts: Mapping[str, float]) -> dict[str, float]:
             return {name: at + shifts.get(name, 0.0) for name, at in intercepts.items()}
 
+        trend = self.trend
         return replace(
-            self,
+            self.with_trend(replace(trend, held=features[trend.feature].held)) if trend else self,
             schema=replace(self.schema, features=tuple(features)),
             roles=replace(self.roles, offsets=offsets),
             initial_intercepts=shifted(self.initial_intercepts),
             intercepts=shifted(self.intercepts),
         )
+
+    @property
+    def trend(self) -> Trend | None:
+        terms = self.terms.by_parameter[self.family.parameters[0]]
+        return next((term for term in terms if isinstance(term, Trend)), None)
+
+    @property
+    def controls(self) -> dict[int, Table]:
+        """By position in the schema. That of a trend's column has the departures from the line."""
+        return {
+            term.axes[0].feature: term
+            for term in self.terms.by_parameter[self.family.parameters[0]]
+            if isinstance(term, Table) and self.schema.features[term.axes[0].feature].role
+        }
+
+    def with_trend(self, trend: Trend) -> Model:
+        """With another in place of its trend."""
+        terms = {
+            name: [trend if isinstance(term, Trend) else term for term in own]
+            for name, own in self.terms.by_parameter.items()
+        }
+        return replace(self, terms=Terms(terms))
 
     def importance(self, kind: str) -> pd.DataFrame:
         checks.one_of("gain", "split").check("The kind of importance", kind)
@@ -177,12 +202,12 @@ class Model:
 
 
 def _warn_if_beyond_training(feature: Feature, value: float) -> None:
-    if feature.span is None:
+    if feature.span is None or feature.role == "trend":
         return
     low, high = feature.span
     if value < low or value > high:
         warn(
             f"{feature.label!r} ran from {low:.10g} to {high:.10g} in training, and the model does "
             f"not extrapolate. So {value:.10g} is priced as {np.clip(value, low, high):.10g}. "
-            "Apply any trend beyond that yourself."
+            "To carry a trend forward, fit with trend=."
         )

@@ -20,9 +20,11 @@ from cgbm_lgb._model.model import Model, history_table
 from cgbm_lgb._model.tables import Table, axes_entry, axes_from_entry
 from cgbm_lgb._model.terms import BoostedTrees, Term, Terms, Trees
 from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
 
 _HISTORY = ("round", "parameter", "train", "validation")
+_ROLES = (("trend", "numeric"), ("control", "categorical"))
 
 
 class FamilyError(Exception):
@@ -127,6 +129,16 @@ def from_entry(entry: Mapping[str, Any], own_family: Family | None) -> Model:
 
 
 def _term_entry(term: Term) -> dict[str, Any]:
+    if isinstance(term, Trend):
+        return {
+            "kind": "trend",
+            "feature": term.feature,
+            "estimate": list(term.estimate),
+            "centre": term.centre,
+            "gain": term.gain,
+            "mix": [_term_entry(table) for table in term.mix],
+            "selected": term.selected and [term.selected[0], *term.selected[1]],
+        }
     if isinstance(term, Table):
         return {
             "kind": "table",
@@ -152,6 +164,7 @@ def _terms(entries: Sequence[Any], features: Sequence[Feature]) -> list[Term]:
     readers: dict[str, Callable[[Any], Term]] = {
         "inherited": lambda entry: Trees(trees(entry)),
         "table": lambda entry: _table(entry, features),
+        "trend": lambda entry: _trend(entry, features),
     }
     *earlier, last = entries
     boosted = BoostedTrees(trees(last), _typed(last["round_ends"], int))
@@ -169,6 +182,17 @@ def _table(entry: Mapping[str, Any], features: Sequence[Feature]) -> Table:
     table = Table(axes, values, counts, float(entry["gain"]), float(entry["degrees_of_freedom"]))
     table.check()
     return table
+
+
+def _trend(entry: Mapping[str, Any], features: Sequence[Feature]) -> Trend:
+    (position,), selected = _typed([entry["feature"]], int), entry["selected"]
+    numbers = [*entry["estimate"], entry["centre"], entry["gain"], *(selected or ())]
+    slope, error, centre, gain, *bend = map(float, numbers)
+    if position < 0 or features[position].role != "trend" or not np.isfinite(numbers).all():
+        raise ValueError("a trend does not suit its feature")
+    mix = [_table(table, features) for table in entry["mix"]]
+    later = (bend[0], Slope(*bend[1:])) if bend else None
+    return Trend(position, Slope(slope, error), centre, gain, mix, later, features[position].held)
 
 
 def _family_entry(family: Family) -> dict[str, Any]:
@@ -203,6 +227,7 @@ def _feature_entry(feature: Feature) -> dict[str, Any]:
         "had_missing": feature.had_missing,
         "held": feature.held,
         "span": feature.span,
+        **({"role": feature.role, "has_dates": feature.has_dates} if feature.role else {}),
     }
 
 
@@ -218,7 +243,11 @@ def _feature(entry: Mapping[str, Any]) -> Feature:
     elif not (held is None or np.isnan(held) or held in range(len(levels))):
         raise ValueError(f"{label!r} is held at none of its levels")
     span = None if entry["span"] is None else (float(entry["span"][0]), float(entry["span"][1]))
-    return Feature(label, entry["kind"], levels, bool(entry["had_missing"]), held, span)
+    role, has_dates = entry.get("role"), bool(entry.get("has_dates"))
+    if (role, entry["kind"]) not in _ROLES and role is not None:
+        raise ValueError(f"{label!r} cannot have the role {role!r}")
+    had_missing = bool(entry["had_missing"])
+    return Feature(label, entry["kind"], levels, had_missing, held, span, role, has_dates)
 
 
 def _typed(values: Any, kind: Any) -> tuple[Any, ...]:

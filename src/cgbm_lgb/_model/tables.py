@@ -26,7 +26,9 @@ class Axis:
     edges: Array | None = None
 
     def cells(self, matrix: Array) -> IntArray:
-        column = matrix[:, self.feature]
+        return self.cells_in(matrix[:, self.feature])
+
+    def cells_in(self, column: Array) -> IntArray:
         found = column if self.edges is None else self.edges.searchsorted(column)
         return np.where(np.isnan(column), self.n_cells - 1, found).astype(np.intp, copy=False)
 

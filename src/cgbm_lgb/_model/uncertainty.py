@@ -4,6 +4,7 @@ On its link scale, the error of a parameter has three independent parts: that of
 its smooth terms and that of its trees. Each is a sum of independent standard normal variables,
 times *loadings* that depend on the row. Rows that load on the same variable are wrong together.
 The level alone sets the total over the training rows, so the other two average to 0 there.
+A control's levels count among the smooth terms. A trend keeps its own error.
 """
 
 from __future__ import annotations
@@ -124,3 +125,5 @@ class Uncertainty:
     levels: Array | None = None
     smooth: Mapping[str, SmoothErrors] = field(default_factory=dict)
     trees: Mapping[str, TreeErrors] = field(default_factory=dict)
+    #: After a recalibration: the average ``Trend.distances`` of the rows that set the level.
+    trend_origin: float = 0.0

@@ -30,6 +30,7 @@ def to_entry(uncertainty: Uncertainty) -> dict[str, Any]:
             }
             for name, own in uncertainty.trees.items()
         },
+        "trend_origin": uncertainty.trend_origin,
     }
 
 
@@ -43,7 +44,9 @@ def from_entry(entry: Mapping[str, Any], features: Sequence[Feature], terms: Ter
         raise ValueError("an error belongs to no parameter")
     smooth = {name: _smooth(own, features) for name, own in entry["smooth"].items()}
     trees = {name: _trees(own, terms, name) for name, own in entry["trees"].items()}
-    return Uncertainty(levels, smooth, trees)
+    if not np.isfinite(origin := float(entry.get("trend_origin", 0))):
+        raise ValueError("the origin of the trend's error is not finite")
+    return Uncertainty(levels, smooth, trees, origin)
 
 
 def _term_entry(term: TermEstimate) -> dict[str, Any]:

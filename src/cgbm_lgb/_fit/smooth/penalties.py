@@ -52,7 +52,7 @@ def least_promising(
             1 + 9 * basis.is_by_value
         )
 
-    return sorted(bases, key=promise)[:-_MOST_TERMS]
+    return sorted((basis for basis in bases if basis.is_shrunk), key=promise)[:-_MOST_TERMS]
 
 
 def first_strengths(bases: Sequence[Basis], information: float) -> dict[Basis, Array]:
@@ -60,6 +60,11 @@ def first_strengths(bases: Sequence[Basis], information: float) -> dict[Basis, A
     strengths = {}
     for basis in bases:
         shares = basis.counts / basis.counts.sum()
+        if not basis.is_shrunk:
+            # Where a line and levels say the same, the line takes it.
+            share = 1e-8 if basis.size == 1 else 1e-4 / basis.size
+            strengths[basis] = np.array([share * information])
+            continue
         if basis.functions is None:
             strengths[basis] = np.array([information / np.count_nonzero(shares)])
             continue
@@ -74,6 +79,8 @@ def best(quadratic: Quadratic, prior: Prior, rounds: int = 8) -> Prior:
         posterior, strengths = quadratic.minimum(prior, constrained=False), dict(prior.strengths)
         gap = 0.0
         for basis, coefficients in posterior.coefficients.items():
+            if not basis.is_shrunk:
+                continue
             shares = strengths[basis][:, None] * basis.penalties / prior.precision(basis)
             freedom = shares @ posterior.credibility[basis]
             size = strengths[basis] * (basis.penalties @ prior.effects(basis, coefficients) ** 2)
@@ -100,7 +107,7 @@ def without_weak_terms(
         margins = {
             basis: posterior.evidence(basis, prior) - least_evidence[basis]
             for basis in posterior.coefficients
-            if least_evidence[basis] > 0 and basis not in weak
+            if least_evidence[basis] > 0 and basis.is_shrunk and basis not in weak
         }
         if min(margins.values(), default=0) >= 0:
             return prior, weak

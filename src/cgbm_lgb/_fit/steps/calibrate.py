@@ -8,6 +8,7 @@ from cgbm_lgb._fit import dispersion_correction, summary, uncertainty
 from cgbm_lgb._fit.balance import Calibrated, final_intercepts
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.results import Boosted, CVResult, InitialValues, TrainingData
+from cgbm_lgb._fit.unshrunk import finish as unshrunk
 from cgbm_lgb._model.model import LossChange, Model, history_table
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._model.terms import Terms
@@ -23,6 +24,7 @@ def calibrate(
     shifts = selected.validation_shifts if config.stops_early else {}
     correction = dispersion_correction.estimate(data, initial.family, boosted, shifts)
     final = final_intercepts(data, config, initial, boosted, correction)
+    final = unshrunk.with_terms(data, final, boosted.intercepts, config.balance)
     changes = [row for name, member in selected.longest.items() for row in member.history[name]]
     chosen = summary.of_fit(data, initial, selected, boosted)
     choices = {**data.choices, **chosen, **config.choices, **final.choices}

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
-from cgbm_lgb._fit import evidence, intercepts, members
+from cgbm_lgb._fit import evidence, first_guess, members
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import InitialValues, TrainingData
@@ -24,16 +24,7 @@ def initialise(data: TrainingData, config: FitConfig) -> InitialValues:
 
 def initial_values(data: TrainingData, config: FitConfig, family: Family) -> InitialValues:
     """For a family whose constants are all known."""
-    known = {}
-    for name, own in config.parameters.items():
-        if own.fixed is not None and data.init_model.n_trees(name):
-            raise ValueError(f"{name!r} is fixed, but init_model has trees for it.")
-        if own.fixed is not None:
-            known[name] = float(family.links[name](own.fixed))
-        elif name in data.init_model.terms and not own.max_rounds:
-            known[name] = data.init_model.intercepts[name]
-    free = [name for name in family.parameters if name not in known]
-    initial = InitialValues(family, intercepts.guess(family, data.train.rows, known), free)
+    initial = first_guess.of(data, config, family)
     wanted = config.structure.interactions
     if not config.needs_bases:
         return replace(initial, pairs=[] if isinstance(wanted, int) else wanted)

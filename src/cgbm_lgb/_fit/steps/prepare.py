@@ -22,6 +22,9 @@ from cgbm_lgb._fit.init_model import InitModel
 from cgbm_lgb._fit.loop import checkpoints
 from cgbm_lgb._fit.results import Split, TrainingData
 from cgbm_lgb._fit.settings import Settings
+from cgbm_lgb._fit.unshrunk import inherited
+from cgbm_lgb._fit.unshrunk.arguments import Columns
+from cgbm_lgb._fit.unshrunk.start import with_offsets
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils import files, workers
 from cgbm_lgb._utils.arrays import IntArray, Mask
@@ -49,6 +52,8 @@ class Layout(NamedTuple):
     schema: Schema
     config: FitConfig
     init_model: InitModel
+    #: The trend and the controls that this fit estimates.
+    unshrunk: Columns = Columns()
 
     @classmethod
     def of(cls, inputs: Inputs, frame: pd.DataFrame, identifiers: Sequence[Label] = ()) -> "Layout":
@@ -57,9 +62,12 @@ class Layout(NamedTuple):
         features = [c for c in settings.features(columns, roles.labels) if c not in identifiers]
         order = settings.order(columns, roles.labels)
         start = init_model.read(inputs.init_model, family, roles, frame, order)
+        first = family.parameters[0]
+        learnt = inherited.to_learn(settings.unshrunk, first, settings.given(first), start, frame)
+        start = start.without(learnt.roles)
         known = [feature for feature, _ in start.features.values()]
-        schema = learn_schema(frame, features, settings.categorical(columns), known)
-        return cls(schema, settings.config(schema, roles.labels), start.in_schema(schema))
+        schema = learn_schema(frame, features, settings.categorical(columns), known, learnt.roles)
+        return cls(schema, settings.config(schema, roles.labels), start.in_schema(schema), learnt)
 
     def split(
         self,
@@ -74,10 +82,12 @@ class Layout(NamedTuple):
         matrix = self.schema.encode(frame)
         order = row_order.gather_similar_rows(matrix) if reorder else slice(None)
         rows = self.init_model.as_offsets(rows[order], matrix, self.config.n_jobs)
-        if like is None and self.config.needs_bases:
+        if like is None and (self.config.needs_bases or self.unshrunk.roles):
             bases = bases_for(self.schema, matrix, self.config.structure)
         cells = cells_by_basis(bases, matrix)
-        return Split(rows, Bins.of(matrix, self.schema, self.config, like, codes), order, cells)
+        columns = {k: matrix[:, k].copy() for k in map(self.schema.position, self.unshrunk.roles)}
+        bins = Bins.of(matrix, self.schema, self.config, like, codes)
+        return Split(rows, bins, order, cells, columns=columns)
 
 
 def prepare(inputs: Inputs) -> tuple[TrainingData, FitConfig]:
@@ -95,9 +105,12 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     frame, rows = informative_rows(inputs.frame, rows)
     family = with_constants(init_model.inherited_family(inputs.family, inputs.init_model), rows)
     found = repeats.given(rows, inputs.roles.groups)
+    (unshrunk := inputs.settings.unshrunk).check_family(family)
     if find_repeats:
         features = inputs.settings.features(columns := frames.labels_of(frame), inputs.roles.labels)
-        found = repeats.find(frame, rows, features, inputs.settings.categorical(columns), found)
+        # The year shows which columns grow with it, as an age does. A day would part a policy.
+        yearly, keep = unshrunk.in_years(frame, whole=True), inputs.settings.categorical(columns)
+        found = repeats.find(yearly, rows, features, keep, found, unshrunk.roles)
     rows = replace(rows, groups=found.groups)
     layout = Layout.of(inputs._replace(family=family), frame, found.identifiers)
     winsorise.warn_of_enormous_claim(family, frame, rows)
@@ -113,7 +126,7 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     data = TrainingData(
         family, inputs.roles, layout.init_model, splits[0], [splits], choices=choices
     )
-    return data, layout.config
+    return with_offsets(data, layout.config, layout.unshrunk), layout.config
 
 
 def with_constants(family: Family, rows: Observations) -> Family:
@@ -170,7 +183,8 @@ def with_folds(
         groups = np.zeros(len(kept), dtype=np.intp)
         groups[np.flatnonzero(kept)[data.train.order]] = found
     rows, seed = replace(inputs.rows, groups=groups), inputs.settings.seed
-    sides = folds.split(cv, inputs.frame, rows, data.schema.labels, kept, seed, n_splits)
+    frame = inputs.settings.unshrunk.in_years(inputs.frame) if folds.is_random(cv) else inputs.frame
+    sides = folds.split(cv, frame, rows, data.schema.labels, kept, seed, n_splits)
     return replace(
         data,
         folds=[[data.train.subset(side) for side in fold] for fold in sides],

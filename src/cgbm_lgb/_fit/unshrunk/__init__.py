@@ -1,0 +1,1 @@
+"""The trend and the controls. They are offsets to the cycle, and are estimated again after it."""
