@@ -50,7 +50,7 @@ def banded_tariff(
     else:
         pairs = [(_single(factors, a), _single(factors, b)) for a, b in request.pairs]
         layout = add_pairs(layout, pairs, len(pairs), BAND_COST * unit, -np.inf)
-    layout = _with_fewer_bands(_with_fewer_factors(layout, named, unit), request, unit)
+    layout = _with_fewer_bands(_with_fewer_factors(layout, named, unit), unit)
 
     evidence = shapes.Evidence(layout.design.least_squares(), layout.design.covariance())
     layout = _with_neutral_missing(layout, evidence)
@@ -85,16 +85,15 @@ def _with_fewer_factors(layout: Layout, kept: list[Factor], unit: float) -> Layo
         layout = layout.without(min(losses, key=losses.__getitem__))
 
 
-def _with_fewer_bands(layout: Layout, request: Request, unit: float) -> Layout:
+def _with_fewer_bands(layout: Layout, unit: float) -> Layout:
     """Pool neighbours that differ too little. A factor with few levels keeps them apart."""
     coefficients, changed = layout.design.least_squares(), {}
     for factor, table in layout.one_way.items():
-        most = request.most_bands.get(factor.labels[0], request.usual_bands)
-        if not factor.is_given and (factor.is_ordered or len(factor.bands) - 1 > most):
+        many = len(factor.bands) - 1 > factor.most_bands
+        if not factor.is_given and (factor.is_ordered or many):
+            shared = layout.shared_edges(factor) if factor.is_ordered else None
             effects = coefficients[layout.positions(table)]
-            runs = coarsened(factor, effects, BAND_COST * unit, layout.shared_edges(factor))
-            if runs[-1] + 1 < len(runs):
-                changed[factor] = factor.merged(runs)
+            changed[factor] = coarsened(factor, effects, BAND_COST * unit, shared)
     return layout.with_factors(changed)
 
 

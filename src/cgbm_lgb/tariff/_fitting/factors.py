@@ -13,7 +13,7 @@ from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.tariff._fitting.edges import round_edges
 from cgbm_lgb.tariff._fitting.policies import Policies
-from cgbm_lgb.tariff._fitting.request import Request
+from cgbm_lgb.tariff._fitting.request import BANDS, Request
 from cgbm_lgb.tariff._fitting.segments import best_runs, means_by, sums_by
 
 #: A number has this many candidates for each band that it may get.
@@ -49,6 +49,7 @@ class Factor:
     effects: Array
     #: Each cell's band.
     bands: IntArray
+    most_bands: int
     #: Whether the bands are the user's, and whether missing values get their own relativity.
     is_given: bool = False
     prices_missing: bool = False
@@ -119,7 +120,7 @@ def _in_cells(policies: Policies, request: Request, labels: Sequence[Label]) -> 
             if (own := request.edges.get(feature.label)) is None and len(labels) > 1:
                 own = round_edges(values, policies.exposure, most, or_each=False)
             elif own is None:
-                own = round_edges(values, policies.exposure, _CELLS_PER_BAND * max(most, 20))
+                own = round_edges(values, policies.exposure, _CELLS_PER_BAND * max(most, BANDS))
             edges.append(own)
             positions.append(own.searchsorted(values))
             examples.append(_examples(own, positions[-1], values))
@@ -136,8 +137,9 @@ def _in_cells(policies: Policies, request: Request, labels: Sequence[Label]) -> 
         n_probes = int(np.clip(_PROBE_ROWS // n_cells, 1, _PROBES))
         effects = policies.log_rates_at(dict(zip(labels, grid, strict=True)), n_probes)
     many = exposure[-1] >= _MANY_MISSING and any(own.had_missing for own in features)
-    bands = np.arange(n_cells)
-    return Factor(features, edges, cells, exposure, weights, effects, bands, prices_missing=many)
+    most = request.most_bands.get(labels[0]) if len(labels) == 1 else None
+    bands = np.arange(n_cells), most or request.usual_bands
+    return Factor(features, edges, cells, exposure, weights, effects, *bands, prices_missing=many)
 
 
 def _examples(edges: Array, cells: IntArray, values: Array) -> Array:
@@ -179,8 +181,8 @@ def _banded(factor: Factor, request: Request) -> Factor:
         return replace(factor.merged(request.groups[label]), is_given=True)
     if label in request.edges and not factor.is_map:
         return replace(factor, is_given=True)
-    most = request.usual_bands
-    most = most if factor.is_map else request.most_bands.get(label, most)
+    # Levels are pooled into zones later, since a two-way table may need to group them otherwise.
+    most = factor.most_bands if factor.is_ordered else _CELLS_PER_BAND * max(factor.most_bands, BANDS)
     effects, sizes = factor.effects[:-1], factor.sizes[:-1]
     # A cell without policies joins the neighbour that it is most like.
     weights = factor.weights[:-1] + 1e-6 / n_cells
@@ -199,7 +201,9 @@ def _banded(factor: Factor, request: Request) -> Factor:
     return factor.merged(runs[items])
 
 
-def coarsened(factor: Factor, effects: Array, cost: float, must_cut: Mask) -> IntArray:
-    """For each band but the missing one: its run, once those that differ too little are pooled."""
+def coarsened(factor: Factor, effects: Array, cost: float, must_cut: Mask | None) -> Factor:
+    """With the bands pooled whose effects differ too little, or that are too many."""
     weights, sizes = (factor.by_band(own)[:-1] for own in (factor.weights, factor.sizes))
-    return best_runs(effects[:-1], weights, len(sizes), cost, sizes, 0.0, must_cut)
+    order = np.arange(len(sizes)) if factor.is_ordered else np.argsort(effects[:-1], kind="stable")
+    arguments = effects[order], weights[order], factor.most_bands, cost, sizes[order], 0.0
+    return factor.merged(best_runs(*arguments, must_cut)[np.argsort(order)])

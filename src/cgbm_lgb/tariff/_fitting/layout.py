@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,18 +80,23 @@ class Layout:
         return Layout(self.policies, kept, self.two_way, self)
 
     def with_factors(self, changed: Mapping[Factor, Factor]) -> Layout:
-        """With some factors replaced. Their bands may be pooled, but not across a two-way row."""
+        """With some factors replaced. Ordered bands may be pooled only within a two-way row."""
+        by_label = {old.labels[0]: new for old, new in changed.items()}
 
         def moved(side: Side) -> Side:
-            new = changed.get(side.factor, side.factor)
+            new = by_label.get(side.factor.labels[0], side.factor)
+            if not new.is_ordered:
+                return Side(replace(side.factor, prices_missing=new.prices_missing), side.groups)
             groups = np.empty(new.n_bands, dtype=np.intp)
             groups[new.bands] = side.groups[side.factor.bands]
             return Side(new, groups)
 
         one_way = [Table.of(changed[f]) if f in changed else t for f, t in self.one_way.items()]
         two_way = [
-            Table([*map(moved, t.sides)]) if any(s.factor in changed for s in t.sides) else t
-            for t in self.two_way
+            Table([*map(moved, table.sides)])
+            if any(side.factor.labels[0] in by_label for side in table.sides)
+            else table
+            for table in self.two_way
         ]
         return Layout(self.policies, one_way, two_way, self)
 
@@ -106,7 +111,7 @@ class Layout:
             (side.groups, np.moveaxis(self.positions(table), number, 0))
             for table in self.two_way
             for number, side in enumerate(table.sides)
-            if side.factor is factor
+            if side.factor.labels == factor.labels
         ]
 
     def shared_edges(self, factor: Factor) -> Mask:
