@@ -4,16 +4,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._utils import checks
+from cgbm_lgb._model.errors import LEVEL
 from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.tariff._fitting.banded import banded_tariff
 from cgbm_lgb.tariff._fitting.exact import exact_tariff
 from cgbm_lgb.tariff._fitting.policies import Policies
 from cgbm_lgb.tariff._fitting.quantity import Quantity
 from cgbm_lgb.tariff._fitting.reference import Reference
+from cgbm_lgb.tariff._fitting.refit import refitted
 from cgbm_lgb.tariff._fitting.request import Request
-
-_LEVEL = checks.real("between 0 and 1", lambda value: 0 < value < 1)
 
 
 class MakesTariffs:
@@ -29,6 +28,8 @@ class MakesTariffs:
         pairs: int | Sequence[tuple[Label, Label]] | None = None,
         sample_weight: Any = None,
         level: float = 0.9,
+        refit: Tariff | None = None,
+        fixed: Any = None,
     ) -> Tariff:
         """The model as a base rate times tables of relativities.
 
@@ -52,6 +53,12 @@ class MakesTariffs:
             How many policies each row of X stands for. It multiplies the exposure.
         level : float
             That of the confidence bands.
+        refit : Tariff
+            Keep this tariff's tables and rows, and the relativities that were overridden. The
+            others are fitted again.
+        fixed : list or dict
+            What else a refit keeps: a list of tables, or a dict from table to a list of rows,
+            named as for ``Tariff.override``.
 
         Returns
         -------
@@ -59,11 +66,23 @@ class MakesTariffs:
         """
         quantity = Quantity.of(self, parameter)
         at = Reference(quantity, reference)
-        _LEVEL.check("level", level)
+        LEVEL.check("level", level)
+        if refit is None:
+            _refuse("is for a refit. Give the tariff as refit=", fixed=fixed)
+        else:
+            reason = "cannot go with refit=, which keeps the tariff's tables. Leave it out"
+            _refuse(reason, bands=bands, pairs=pairs, reference=reference)
         if X is None:
-            given = {"bands": bands, "pairs": pairs, "sample_weight": sample_weight}
-            for name in (name for name, value in given.items() if value is not None):
-                raise ValueError(f"{name} is for a tariff that is fitted to policies. Give X too.")
+            reason = "is for a tariff that is fitted to policies. Give those as X="
+            _refuse(reason, bands=bands, pairs=pairs, sample_weight=sample_weight, refit=refit)
             return exact_tariff(quantity, at)
         policies = Policies.of(quantity, X, sample_weight)
+        if refit is not None:
+            return refitted(refit, policies, fixed)
         return banded_tariff(policies, Request.of(policies, bands, pairs), at, level)
+
+
+def _refuse(reason: str, **arguments: Any) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise ValueError(f"{name} {reason}.")

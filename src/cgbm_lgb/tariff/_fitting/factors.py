@@ -182,7 +182,9 @@ def _banded(factor: Factor, request: Request) -> Factor:
     if label in request.edges and not factor.is_map:
         return replace(factor, is_given=True)
     # Levels are pooled into zones later, since a two-way table may need to group them otherwise.
-    most = factor.most_bands if factor.is_ordered else _CELLS_PER_BAND * max(factor.most_bands, BANDS)
+    most = (
+        factor.most_bands if factor.is_ordered else _CELLS_PER_BAND * max(factor.most_bands, BANDS)
+    )
     effects, sizes = factor.effects[:-1], factor.sizes[:-1]
     # A cell without policies joins the neighbour that it is most like.
     weights = factor.weights[:-1] + 1e-6 / n_cells

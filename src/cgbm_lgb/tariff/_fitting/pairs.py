@@ -88,7 +88,9 @@ def _rows(factor: Factor, sums: Array, weights: Array, cost: float) -> IntArray:
         order = np.argsort(np.linalg.svd(scaled, full_matrices=False)[0][:, 0] / scale)
     values, sizes = sums / weights.clip(1e-300), factor.by_band(factor.sizes)[:-1]
     arguments = values[order], weights[order]
-    runs = best_runs(*arguments, min(MOST_ROWS, factor.most_bands), cost, sizes[order], SMALLEST_ROW)
+    runs = best_runs(
+        *arguments, min(MOST_ROWS, factor.most_bands), cost, sizes[order], SMALLEST_ROW
+    )
     if not runs.any():
         runs = best_runs(*arguments, 2, 0.0, sizes[order], SMALLEST_ROW)
     rows = runs[np.argsort(order)]

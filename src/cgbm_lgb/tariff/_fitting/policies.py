@@ -94,9 +94,15 @@ class Policies:
     def covariance_of_sums(self, weights: sparse.csr_array) -> Array | None:
         """That of weighted sums of the first rows' log prices, or None where it is unknown."""
         estimator, frame = self.quantity.estimator, self.frame[: weights.shape[1]]
+        if not estimator.uncertainty_note_:
+            with collected():
+                errors = estimator.errors(frame, self.quantity.parameter)
+            covariance = errors.covariance_of_sums(weights * (1 / errors.values))
+            return covariance if np.isfinite(covariance).all() else None
         if not self.quantity.is_price:
             return None
-        # The error of a GLM with these tables, on as many rows as the model learnt from.
+        # The model knows only a part of its error. That of a GLM with these tables stands in for
+        # it, on as many rows as the model learnt from.
         with collected(), suppress(ValueError, NotImplementedError), np.errstate(all="ignore"):
             distribution = estimator.predict_dist(frame)
             variance = distribution.var() / distribution.mean() ** 2
