@@ -16,6 +16,7 @@ from cgbm_lgb.plots._means import (
 )
 from cgbm_lgb.plots._models import compare_models, loss_changes, premium_change
 from cgbm_lgb.plots._shape import coverage, pit_histogram, quantile_residuals, rootogram
+from cgbm_lgb.plots._tariff import tariff
 
 __all__ = [
     "actual_vs_expected",
@@ -33,5 +34,6 @@ __all__ = [
     "quantile_residuals",
     "reliability",
     "rootogram",
+    "tariff",
     "two_way",
 ]

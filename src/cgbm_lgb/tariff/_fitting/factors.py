@@ -11,6 +11,7 @@ import numpy as np
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
+from cgbm_lgb.tariff._axes import MISSING
 from cgbm_lgb.tariff._fitting.edges import round_edges
 from cgbm_lgb.tariff._fitting.policies import Policies
 from cgbm_lgb.tariff._fitting.request import BANDS, Request
@@ -137,8 +138,10 @@ def _in_cells(policies: Policies, request: Request, labels: Sequence[Label]) -> 
         n_probes = int(np.clip(_PROBE_ROWS // n_cells, 1, _PROBES))
         effects = policies.log_rates_at(dict(zip(labels, grid, strict=True)), n_probes)
     many = exposure[-1] >= _MANY_MISSING and any(own.had_missing for own in features)
-    most = request.most_bands.get(labels[0]) if len(labels) == 1 else None
-    bands = np.arange(n_cells), most or request.usual_bands
+    # A level of that name takes the missing values already.
+    many = many and MISSING not in features[0].levels
+    limit = request.most_bands.get(labels[0]) if len(labels) == 1 else None
+    bands = np.arange(n_cells), limit or request.usual_bands
     return Factor(features, edges, cells, exposure, weights, effects, *bands, prices_missing=many)
 
 

@@ -14,7 +14,7 @@ from cgbm_lgb.tariff._fitting.layout import Layout, Side, Table
 from cgbm_lgb.tariff._fitting.segments import best_runs
 
 #: The most rows on a side of a two-way table, and the least share of the portfolio in one.
-MOST_ROWS, SMALLEST_ROW = 6, 0.01
+MOST_ROWS, SMALLEST_ROW = 8, 0.01
 
 Pair = tuple[Factor, Factor]
 
@@ -94,6 +94,6 @@ def _rows(factor: Factor, sums: Array, weights: Array, cost: float) -> IntArray:
     if not runs.any():
         runs = best_runs(*arguments, 2, 0.0, sizes[order], SMALLEST_ROW)
     rows = runs[np.argsort(order)]
-    # Rows are numbered by their first band, which does not depend on the sign of that pattern.
-    firsts = np.unique(rows, return_index=True)[1]
+    # Rows are numbered by their first cell, so levels come in their own order.
+    firsts = np.unique(rows[factor.bands[:-1]], return_index=True)[1]
     return with_missing(np.argsort(np.argsort(firsts))[rows])

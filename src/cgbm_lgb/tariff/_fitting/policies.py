@@ -84,6 +84,8 @@ class Policies:
         n_values, n_rows = len(next(iter(values.values()))), min(n_rows, len(self.frame))
         probe = self.frame.iloc[np.tile(np.arange(n_rows), n_values)].copy()
         for label, own in values.items():
+            if label in (*self.quantity.offsets, self.quantity.estimator.model_.roles.exposure):
+                own = np.nan_to_num(own, nan=self.values[label][0])  # These cannot be missing.
             probe[label] = as_column(self.features[label], np.repeat(own, n_rows))
         with collected(), np.errstate(all="ignore"):
             logs = np.log(self.quantity.per_unit(probe)).reshape(n_values, n_rows)

@@ -30,6 +30,11 @@ class Quantity:
 
     @classmethod
     def of(cls, estimator: Any, parameter: str | None) -> Quantity:
+        if not isinstance(parameter, str | None):
+            raise TypeError(
+                "The first argument of tariff() names a parameter. Give the policies by keyword: "
+                "tariff(X=policies)."
+            )
         estimator.model_  # noqa: B018 (This raises the usual error unless it is fitted.)
         models = {prefix: part.model_ for prefix, part in estimator.parts_.items()}
         known = {
@@ -40,11 +45,6 @@ class Quantity:
         if parameter is None or parameter == "mean":
             moving = [(m, name) for m, name in known.values() if _direction(m, name) != 0]
             return cls(estimator, None, moving)
-        if not isinstance(parameter, str):
-            raise TypeError(
-                "The first argument of tariff() names a parameter. Give the policies by keyword: "
-                "tariff(X=policies)."
-            )
         if parameter not in known:
             raise ValueError(f"There is no parameter {parameter!r}. {suggestion(parameter, known)}")
         return cls(estimator, parameter, [known[parameter]])

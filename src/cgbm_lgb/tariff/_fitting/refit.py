@@ -69,7 +69,7 @@ def _check(tariff: Any, policies: Policies) -> None:
 
 
 def _held(tables: Sequence[RatingTable], fixed: Any) -> list[Mask]:
-    """For each table: the cells that were overridden or are named, and its rows for a missing value."""
+    """For each table: the cells that were overridden or are named, and its last rows."""
     held = [np.zeros(table.shape, dtype=bool) for table in tables]
     for table, own in zip(tables, held, strict=True):
         if table.indicated is not None:
@@ -86,7 +86,7 @@ def _held(tables: Sequence[RatingTable], fixed: Any) -> list[Mask]:
             held[number].flat[_rows.select(tables[number], row)] = True
     for table, own in zip(tables, held, strict=True):
         rates = table.rates()[1]
-        own.flat = np.isin(rates, rates[own.ravel()])
+        own.flat[:] = np.isin(rates, rates[own.ravel()])
     return held
 
 
@@ -150,7 +150,9 @@ def _rows_along(label: Label, axes: Sequence[Axis], levels: Sequence[str]) -> li
     if bool(bands) == bool(levels):
         raise ValueError(f"{label!r} is a number in the tariff or in the model, but not in both.")
     values = np.unique(np.concatenate([[np.inf], *(axis.highest_values for axis in bands)]))
-    return [rows_of(axis, values if bands else np.arange(len(levels)), levels) for axis in axes]
+    return [
+        rows_of(axis, values if bands else np.arange(len(levels) * 1.0), levels) for axis in axes
+    ]
 
 
 def _step(tables: Sequence[tuple[IntArray, IntArray]], direction: int, start: Array) -> Step:

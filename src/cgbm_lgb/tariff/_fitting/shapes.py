@@ -13,8 +13,8 @@ from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.tariff._fitting.factors import Factor
 from cgbm_lgb.tariff._fitting.layout import Layout
 
-#: The data support a difference of this many standard errors.
-SUPPORTED = 2.0
+#: The data support a difference of this many standard errors: its 90% band then leaves out 0.
+SUPPORTED = 1.645
 #: Where the errors are unknown, a difference of 5% counts as supported.
 _ASSUMED_ERROR = 0.05 / SUPPORTED
 #: Where bands cannot be pooled, a step stays this far on its side of 0, to be safe from rounding.
