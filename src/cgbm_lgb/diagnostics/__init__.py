@@ -9,6 +9,7 @@ limits, and none depends on the order of the rows.
 total of each row. ``lower`` and ``upper`` are a 95% confidence band around ``actual``.
 """
 
+from cgbm_lgb.diagnostics._drift import drift
 from cgbm_lgb.diagnostics._fairness import fairness
 from cgbm_lgb.diagnostics._findings import findings
 from cgbm_lgb.diagnostics._interactions import interactions, two_way
@@ -30,6 +31,7 @@ __all__ = [
     "concentration_curve",
     "coverage",
     "double_lift",
+    "drift",
     "fairness",
     "findings",
     "gini",

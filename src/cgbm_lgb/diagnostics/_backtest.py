@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -146,7 +146,9 @@ class Backtest(Evaluation):
     @cached_property
     def noise(self) -> Array:
         """Each row's variance, or for premiums alone an estimate of it."""
-        return self.working_variance() if self.means_only else self.variance
+        if not isinstance(dist := self.ground_up, MeansOnly):
+            return self.variance
+        return self.working_variance() if dist.variances is None else dist.variances
 
     @cached_property
     def is_frequency(self) -> bool:
@@ -213,6 +215,13 @@ class Backtest(Evaluation):
         return self.compare(squares, self.variance, 2 * self.variance**2)
 
     @cached_property
+    def years(self) -> Array:
+        """Each row's time, in the column of the trend."""
+        assert self.trend is not None
+        self.trend.encode(self.frame[self.trend.label], years := np.empty(len(self.frame)))
+        return years
+
+    @cached_property
     def by_mean(self) -> Segments:
         return self.split(self.expected / self.rows.units, "predicted mean")
 
@@ -267,6 +276,8 @@ class Backtest(Evaluation):
             derived = by not in self.given and by in self.frame
             values = self.frame[by] if derived else column(self.given, by)
             values = values if len(values) == len(self.rows) else values[self.kept]
+            if self.trend is not None and self.trend.label == by and self.trend.has_dates:
+                values = pd.Series(self.trend.decode_numbers(self.years), name=by)
             self._segments[by] = Segments.of(values, self.volume)
         return self._segments[by]
 
@@ -282,12 +293,13 @@ class Backtest(Evaluation):
         self._warn_of_rates(totals)
         dist = MeansOnly(self.ground_up.family, totals, self.rows.units, source_of(model))
         frame, factors = factors_of(model, X, self.given)
-        return replace(self, ground_up=dist, frame=frame[self.kept], features=factors)
+        return replace(self, ground_up=dist, frame=frame[self.kept], features=factors, trend=None)
 
     def _align(self, model: Any) -> tuple[Backtest, IntArray]:
         """Another model's backtest on the same response, and the positions of these rows in it."""
         source = self.source
-        if np.shape(source.y)[1:] == (2,) and self.rows.y.ndim == 1 and not takes_counts(model):
+        is_split = isinstance(source.y, Mapping) or np.ndim(source.y) == 2
+        if is_split and self.rows.y.ndim == 1 and not takes_counts(model):
             source = source._replace(y=np.zeros(len(self.kept)))
             source.y[self.kept] = self.rows.y
         other = Backtest.of(model, source)

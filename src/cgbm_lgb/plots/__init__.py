@@ -4,6 +4,7 @@ A plot takes that table and optionally matplotlib axes, and returns the axes. On
 does it use pyplot. matplotlib comes with the extra ``plots``, and is imported on first use.
 """
 
+from cgbm_lgb.plots._drift import drift
 from cgbm_lgb.plots._fairness import fairness
 from cgbm_lgb.plots._interactions import interactions, two_way
 from cgbm_lgb.plots._means import (
@@ -24,6 +25,7 @@ __all__ = [
     "concentration_curve",
     "coverage",
     "double_lift",
+    "drift",
     "fairness",
     "interactions",
     "lift",

@@ -57,10 +57,12 @@ def make_room(ax: Axes, legend: Legend) -> None:
         ax.set_position(box.shrunk(max(1 - share, 0.3), 1))
 
 
-def name_ticks(ax: Axes, labels: Iterable[object], axis: str = "x") -> None:
+def name_ticks(
+    ax: Axes, labels: Iterable[object], axis: str = "x", longest: int = _LONGEST_LABEL
+) -> None:
     """Put labels at 0, 1, 2, ..., slanted or thinned where they would collide."""
     names = [str(label) for label in labels]
-    names = [n if len(n) <= _LONGEST_LABEL else f"{n[: _LONGEST_LABEL - 1]}…" for n in names]
+    names = [n if len(n) <= longest else f"{n[: longest - 1]}…" for n in names]
     step = 1 + (len(names) - 1) // 32 if names else 1
     positions, names = range(0, len(names), step), names[::step]
     style: dict[str, Any] = {"fontsize": "small" if len(names) <= 20 else "x-small"}

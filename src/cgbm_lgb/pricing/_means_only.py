@@ -17,16 +17,26 @@ class NotApplicable(ValueError):
 class MeansOnly(PredictedDistribution):
     """Each row's expected total. The family only says what kind of response that is of."""
 
-    def __init__(self, family: Family, means: Array, exposure: Array, source: str) -> None:
-        """``source`` starts a sentence, as "A tariff" does."""
+    def __init__(
+        self,
+        family: Family,
+        means: Array,
+        exposure: Array,
+        source: str,
+        variances: Array | None = None,
+    ) -> None:
+        """``source`` starts a sentence, as "A tariff" does. Any ``variances`` only size bands."""
         self.family = self._evaluator = family
         self.exposure, self._exposed = exposure, exposure > 0
-        self._means, self.source = means, source
+        self._means, self.source, self.variances = means, source, variances
         self.parameters = {"mean": (means.T / np.where(self._exposed, exposure, 1)).T}
 
     def __getitem__(self, rows: Any) -> MeansOnly:
         rows = np.atleast_1d(np.arange(len(self))[rows])
-        return MeansOnly(self.family, self._means[rows], self.exposure[rows], self.source)
+        variances = None if self.variances is None else self.variances[rows]
+        return MeansOnly(
+            self.family, self._means[rows], self.exposure[rows], self.source, variances
+        )
 
     def __repr__(self) -> str:
         return f"<Expected values without a distribution, {len(self):,} rows>"

@@ -54,6 +54,9 @@ def evaluate(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> Evalu
         None if groups is None else groups[kept],
         getattr(getattr(estimator, "distribution", None), "power", None),
         _AS_OBSERVED if rows.bounds else note,
+        next(
+            (own for own in model.schema.features if own.role == "trend" and own.held is None), None
+        ),
     )
 
 

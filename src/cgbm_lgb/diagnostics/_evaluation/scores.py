@@ -11,6 +11,7 @@ from scipy import special
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.diagnostics._evaluation.observed import AsObserved
 from cgbm_lgb.distributions import Binomial, PredictedDistribution
@@ -38,6 +39,8 @@ class Evaluation:
     power: float | None = None
     #: For a reader: what the response is, unless it is the whole ground-up loss.
     note: str = ""
+    #: The feature of the model's trend, whose column may hold dates in any form.
+    trend: Feature | None = None
 
     @cached_property
     def observed(self) -> PredictedDistribution | AsObserved:
