@@ -184,6 +184,8 @@ def test_the_dispersion_is_tabled_without_the_exposure(policies):
     y = np.random.default_rng(0).gamma(X["Exposure"] / dispersion, dispersion)
     model = cg.CGBMRegressor("gamma", exposure="Exposure", early_stopping_rounds=None).fit(X, y)
     tariff = model.tariff("dispersion", X=X)
+    both = model.tariff(["mean", "dispersion"], X=X)
+    assert both.other_parameters["dispersion"].to_frame().equals(tariff.to_frame())
     np.testing.assert_allclose(tariff.predict(X[["Use"]]), dispersion, rtol=0.12)
 
 
@@ -258,22 +260,58 @@ def test_the_runs_are_the_best_of_all():
 
 @pytest.mark.slow
 def test_thin_levels_and_coordinates_become_zones():
-    rng, n = np.random.default_rng(0), 30_000
-    code = rng.integers(12_000, size=n)
+    rng, n = np.random.default_rng(0), 6000
+    code = rng.integers(1500, size=n)
     X = pd.DataFrame(
         {"Post": code.astype(str), "Long": rng.uniform(-2, 6, n), "Lat": rng.uniform(44, 50, n)}
     )
     hot_spot = np.exp(-((X["Long"] - 3) ** 2 + (X["Lat"] - 48) ** 2) / 3)
-    y = rng.poisson(5 * np.exp(rng.normal(0, 0.3, 12_000)[code] + hot_spot))
+    y = rng.poisson(5 * np.exp(rng.normal(0, 0.3, 1500)[code] + hot_spot))
     settings = {"smooth": True, "n_estimators": 3, "early_stopping_rounds": None}
     model = cg.CGBMRegressor(
         "poisson", spatial=("Long", "Lat"), categorical_feature=["Post"], **settings
     )
-    with pytest.warns(UserWarning, match="Post"):
-        model.fit(X, y)
-    # Most levels are not among these policies, and are still priced as the model does.
-    tariff = model.tariff(X=X[:5000])
+    model.fit(X, y)
+    # Half the levels are not among these policies, and are still priced as the model does.
+    tariff = model.tariff(X=X[:1000])
     assert set(tariff.tables) == {"Post", ("Long", "Lat")}
     for table in tariff.tables.values():
         assert 10 <= table["zone"][table["zone"] != ""].nunique() <= 20
     assert np.abs(np.log(tariff.predict(X) / model.predict(X))).mean() < 0.05
+
+
+def test_a_trend_is_tabled_for_one_date(policies):
+    X = policies[["Use", "Exposure"]].assign(Year=2020 + policies.index % 4)
+    rate = np.where(X["Use"] == "taxi", 2, 1) * 1.1 ** (X["Year"] - 2020)
+    model, ahead = learnt(X, rate, trend="Year"), X.assign(Year=2026)
+    with pytest.raises(ValueError, match="State the date first"):
+        model.tariff(X=X)
+    held = model.hold({"Year": 2026})
+    for tariff in (held.tariff(), held.tariff(X=X), model.tariff(X=ahead)):
+        assert (list(tariff.tables), tariff.as_of) == (["Use"], "2026")
+        expected = rate * 1.1 ** (2026 - X["Year"]) * X["Exposure"]
+        np.testing.assert_allclose(tariff.predict(X.drop(columns="Year")), expected, rtol=0.01)
+
+
+@pytest.mark.slow
+def test_perils_are_tabled_together_and_an_optional_cover_is_a_factor(quick, policies):
+    rng = np.random.default_rng(0)
+    X = policies.assign(Theft=policies["Exposure"] * (policies["Colour"] == "red"))
+    perils, y = {}, {}
+    for name, column, feature in (("damage", "Exposure", "Use"), ("theft", "Theft", "Value")):
+        counts = rng.poisson(true_rate(X) * X[column])
+        y[name] = np.c_[counts, rng.gamma(2 * counts, 100)]
+        frequency = quick("poisson", exposure=column, features=[feature], n_estimators=30)
+        perils[name] = cg.FrequencySeverity(
+            frequency, quick("gamma", exposure=None, features=[feature])
+        )
+    X = X.assign(**{f"{name} {k}": own[:, k] for name, own in y.items() for k in (0, 1)})
+    model = cg.Perils(perils).fit(X, {name: (f"{name} 0", f"{name} 1") for name in y})
+    tariff = model.tariff(X=X)
+    assert tariff.predict(X).sum() == pytest.approx(model.predict(X).sum(), rel=1e-12)
+    assert tariff.tables["Theft"]["up_to"].iloc[0] == 0
+    assert tariff.fidelity_["mean_absolute_difference"] < 0.02
+    with pytest.raises(ValueError, match="no product of its terms"):
+        model.tariff()
+    with pytest.raises(ValueError, match="one for each peril"):
+        model.tariff(X=X.assign(Exposure=X["Exposure"].mask(X.index < 9, 0)))

@@ -1,8 +1,10 @@
 """The method that turns any fitted estimator into rating tables."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._model.errors import LEVEL
 from cgbm_lgb.tariff import Tariff
@@ -20,7 +22,7 @@ class MakesTariffs:
 
     def tariff(
         self,
-        parameter: str | None = None,
+        parameter: str | list[str] | None = None,
         reference: Mapping[Label, Any] | None = None,
         *,
         X: Any = None,
@@ -35,9 +37,10 @@ class MakesTariffs:
 
         Parameters
         ----------
-        parameter : str
+        parameter : str or list
             By default the expected value, as ``predict`` gives it. Or a parameter, such as
-            ``"dispersion"`` or ``"severity__mean"``.
+            ``"dispersion"`` or ``"severity__mean"``. Of a list, those after the first become
+            the tariff's ``other_parameters``.
         reference : dict
             From feature to the value whose relativity is 1. Other tables average to 1.
         X : table
@@ -63,9 +66,20 @@ class MakesTariffs:
         Returns
         -------
         Tariff
+            For a model with a trend, it is that of one date: the one that is held, or else the one
+            that all of X has.
+
+        Examples
+        --------
+        >>> import cgbm_lgb as cg
+        >>> policies = cg.datasets.simulate_motor(3000).policies
+        >>> model = cg.CGBMRegressor(
+        ...     "poisson", exposure="Exposure", features=["BonusMalus"], cv=0.2
+        ... ).fit(policies, policies["ClaimNb"])
+        >>> tariff = model.tariff(X=policies, bands={"BonusMalus": [60, 100]})
+        >>> tariff.tables["BonusMalus"]["up_to"].tolist()
+        [60.0, 100.0, inf, nan]
         """
-        quantity = Quantity.of(self, parameter)
-        at = Reference(quantity, reference)
         LEVEL.check("level", level)
         if refit is None:
             _refuse("is for a refit. Give the tariff as refit=", fixed=fixed)
@@ -75,11 +89,33 @@ class MakesTariffs:
         if X is None:
             reason = "is for a tariff that is fitted to policies. Give those as X="
             _refuse(reason, bands=bands, pairs=pairs, sample_weight=sample_weight, refit=refit)
-            return exact_tariff(quantity, at)
-        policies = Policies.of(quantity, X, sample_weight)
-        if refit is not None:
-            return refitted(refit, policies, fixed)
-        return banded_tariff(policies, Request.of(policies, bands, pairs), at, level)
+        estimator = self if X is None else _at_the_date_of(X, self)
+
+        def of(name: str | None) -> Tariff:
+            quantity = Quantity.of(estimator, name)
+            at = Reference(quantity, reference)
+            if X is None:
+                return exact_tariff(quantity, at)
+            policies = Policies.of(quantity, X, sample_weight)
+            if refit is not None:
+                return refitted(refit, policies, fixed)
+            return banded_tariff(policies, Request.of(policies, bands, pairs), at, level)
+
+        if not (isinstance(parameter, list) and parameter):
+            return of(parameter)  # type: ignore[arg-type]
+        first, *others = map(of, parameter)
+        return replace(first, other_parameters={own.parameter: own for own in others})
+
+
+def _at_the_date_of(X: Any, estimator: Any) -> Any:
+    """Policies that all have the same date state the date of a trend."""
+    frame = estimator.model_.frame(X)
+    for feature in estimator.model_.schema.features:
+        if feature.role == "trend" and feature.held is None and feature.label in frame.columns:
+            dates = frames.column(frame, feature.label, "the trend's column")
+            if dates.nunique(dropna=False) == 1:
+                estimator = estimator.hold({feature.label: dates.iloc[0]})
+    return estimator
 
 
 def _refuse(reason: str, **arguments: Any) -> None:

@@ -35,7 +35,7 @@ def banded_tariff(
     """Choose the bands and the tables, and then fit their relativities within the shapes."""
     quantity, logs, weights = policies.quantity, np.log(policies.rates), policies.weights
     unit = float(np.clip(weights @ (logs - weights @ logs) ** 2, 1e-12, _LARGEST_VARIANCE))
-    importance = quantity.importance() | dict.fromkeys(quantity.offsets, 1.0)
+    importance = quantity.importance()
     wanted = {*importance, *request.named}
     factors = factors_of(policies, request, [own for own in policies.features if own in wanted])
 

@@ -182,7 +182,7 @@ def _matrix(model: Model, features: Sequence[Feature], grid: Sequence[Array]) ->
 def _base(quantity: Quantity, tariff: Tariff, features: Mapping[Label, Feature]) -> float:
     """The one ratio of the model to the product of the tables. A sum of perils has none."""
     rng, model = np.random.default_rng(0), quantity.estimator.model_
-    columns = [*model.schema.columns, *model.roles.labels, *quantity.offsets]
+    columns = [*model.schema.columns, *model.roles.labels, *quantity.offsets, *quantity.covers]
     trial = {label: rng.uniform(0.5, 1.5, _TRIAL_ROWS) for label in columns}
     for axis in (table.axes[0] for table in tariff.rating_tables if len(table.axes) == 1):
         sides = (a for t in tariff.rating_tables for a in t.axes if a.column == axis.column)

@@ -45,14 +45,17 @@ class Policies:
         model = quantity.estimator.model_
         frame = model.frame(X)
         exposure = _weighted_exposure(model.roles, frame, sample_weight)
+        _check_covers(quantity, frame)
         frame, exposure = frame[exposure > 0], exposure[exposure > 0]
         if not len(frame):
             raise ValueError("X has no policy with any exposure, so there is nothing to fit to.")
         rates = _checked(quantity.per_unit(frame), quantity)
         features = {own.label: own for own in quantity.features if own.held is None}
         offsets = []
-        for label in quantity.offsets:
-            if label not in features and _multiplies(quantity, frame[:_PROBED_ROWS], label):
+        for label in (*quantity.offsets, *quantity.covers):
+            if label not in (*features, *quantity.covers) and _multiplies(
+                quantity, frame[:_PROBED_ROWS], label
+            ):
                 offsets.append(label)
             else:
                 features.setdefault(label, Feature(label, "numeric", (), had_missing=False))
@@ -84,7 +87,7 @@ class Policies:
         n_values, n_rows = len(next(iter(values.values()))), min(n_rows, len(self.frame))
         probe = self.frame.iloc[np.tile(np.arange(n_rows), n_values)].copy()
         for label, own in values.items():
-            if label in (*self.quantity.offsets, self.quantity.estimator.model_.roles.exposure):
+            if label in (*self.quantity.offsets, *self.quantity.covers, self.quantity.exposure):
                 own = np.nan_to_num(own, nan=self.values[label][0])  # These cannot be missing.
             probe[label] = as_column(self.features[label], np.repeat(own, n_rows))
         with collected(), np.errstate(all="ignore"):
@@ -129,6 +132,18 @@ def _weighted_exposure(roles: Any, frame: pd.DataFrame, sample_weight: Any) -> A
         weight = read_sample_weight(frame, sample_weight)
     given = (own for own in (roles.read_exposure(frame), weight) if own is not None)
     return np.prod([np.ones(len(frame)), *given], axis=0)
+
+
+def _check_covers(quantity: Quantity, frame: pd.DataFrame) -> None:
+    exposure = quantity.estimator.model_.roles.read_exposure(frame)
+    for label in quantity.covers if exposure is not None else ():
+        values = frames.column(frame, label, "an exposure")
+        frames.refuse_rows(
+            (frames.numbers(values, f"The exposure {label!r}") > 0) & (exposure == 0),
+            values,
+            f"The exposure {label!r} is above 0 where {quantity.exposure!r} is 0",
+            "One tariff has one exposure, so make one for each peril: model[name].tariff(X=...).",
+        )
 
 
 def _checked(rates: Array, quantity: Quantity) -> Array:

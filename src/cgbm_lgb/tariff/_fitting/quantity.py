@@ -35,7 +35,7 @@ class Quantity:
                 "The first argument of tariff() names a parameter. Give the policies by keyword: "
                 "tariff(X=policies)."
             )
-        estimator.model_  # noqa: B018 (This raises the usual error unless it is fitted.)
+        estimator.model_.schema.check_date_is_stated("A tariff")
         models = {prefix: part.model_ for prefix, part in estimator.parts_.items()}
         known = {
             prefix + name: (model, name)
@@ -78,6 +78,13 @@ class Quantity:
         return [label for label in dict.fromkeys(found) if label is not None]
 
     @property
+    def covers(self) -> list[Label]:
+        """The exposures of the perils that only some policies cover. A tariff rates by those."""
+        found = [model.roles.exposure for model, _ in self.sources if model.family.discrete]
+        others = [own for own in found if own not in (None, self.estimator.model_.roles.exposure)]
+        return [own for own in dict.fromkeys(others) if own is not None and self.is_price]
+
+    @property
     def coordinates(self) -> list[tuple[Label, Label]]:
         """The pairs of columns that were given as ``spatial``."""
         given = (model.arguments.get("spatial") for model, _ in self.sources)
@@ -98,7 +105,7 @@ class Quantity:
             for label in _used(model, name):
                 share = gains.loc[label] / max(gains.sum(), np.finfo(float).tiny)
                 shares[label] = max(shares.get(label, 0.0), share)
-        return shares
+        return shares | dict.fromkeys([*self.offsets, *self.covers], 1.0)
 
     def signs(self) -> dict[Label, int]:
         """1 or -1 for each feature with a monotone constraint that holds for it."""
@@ -116,6 +123,8 @@ class Quantity:
     ) -> Tariff:
         """A tariff of this quantity, which reads X as the estimator does."""
         schema = self.estimator.model_.schema
+        trends = [own for own in schema.features if own.role == "trend"]
+        dates = [own.time_text(own.held) for own in trends if own.held is not None]
         return Tariff(
             base,
             tables,
@@ -124,6 +133,7 @@ class Quantity:
             columns=schema.columns,
             renamed=schema.renamed,
             parameter=self.name,
+            as_of=", ".join(dict.fromkeys(dates)) or None,
         )
 
 
