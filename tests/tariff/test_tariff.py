@@ -167,7 +167,6 @@ def test_saving_and_pickling_keep_everything(tariff, policies, tmp_path):
         assert_frame_equal(again.to_frame(), tariff.to_frame())
         assert_frame_equal(again.changes, tariff.changes)
         assert_frame_equal(again.fidelity_["by_table"], tariff.fidelity_["by_table"])
-        assert repr(again.other_parameters["size"]) == repr(tariff.other_parameters["size"])
         assert repr(again) == repr(tariff)
 
 
@@ -187,7 +186,7 @@ def test_saving_and_pickling_keep_everything(tariff, policies, tmp_path):
         (["tables", 2, "selected", 0], 7),
         (["tables", 7, "axes", 0, "column"], "Doors"),
         (["changes"], [[1]]),
-        (["other_parameters", "size"], None),
+        (["fidelity", "by_table", "values"], None),
     ],
 )
 def test_a_damaged_file_is_refused(tariff, tmp_path, path, value):

@@ -45,16 +45,22 @@ def overridden(plan: Plan, key: Any, values: Any, reason: str) -> Plan:
     tables[place] = replace(table, selected=selected, zones=zones)
     changes = [
         Change("override", table.name, row, before, after, reason)
-        for _, row, before, after in differences(tables[place], table.selected.ravel())
+        for _, row, before, after in differences(tables[place], table.selected, table.zones)
     ]
     return replace(plan, rating_tables=tables, change_log=[*plan.change_log, *changes])
 
 
-def differences(table: RatingTable, before: Array) -> Iterator[tuple[int, str, float, float]]:
+def differences(
+    table: RatingTable, before: Array, zones_before: Any
+) -> Iterator[tuple[int, str, float, float]]:
     """The cell, name and two relativities of each row that changed. A whole zone counts once."""
-    after, (firsts, rates) = table.selected.ravel(), table.rates()
-    uneven = np.bincount(rates, before != before[firsts][rates]) > 0
-    for cell in np.flatnonzero(before != after).tolist():
-        zone = "" if table.zones is None or uneven[rates[cell]] else table.zones.flat[cell]
-        if not zone or cell == firsts[rates[cell]]:
-            yield cell, zone or table.label(cell), float(before[cell]), float(after[cell])
+    after, named = table.selected.ravel(), set()
+    for cell in np.flatnonzero(before.ravel() != after).tolist():
+        name, zone = table.label(cell), "" if table.zones is None else table.zones.flat[cell]
+        if zone and zone != zones_before.flat[cell]:
+            name += f", now in {zone}"
+        elif zone in named:
+            continue
+        elif zone:
+            named.add(name := zone)
+        yield cell, name, float(before.flat[cell]), float(after[cell])

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,6 @@ class RatingPlan:
     parameter: str = "mean"
     as_of: str | None = None
     fidelity_: Mapping[str, Any] | None = None
-    other_parameters: Mapping[str, Self] = field(default_factory=dict)
     change_log: Sequence[Change] = ()
 
     def __post_init__(self) -> None:
@@ -111,11 +110,6 @@ class RatingPlan:
         """The columns that a policy needs."""
         exposure = [] if self.exposure is None else [self.exposure]
         return list(dict.fromkeys([*self.lookup.columns, *exposure, *self.offsets]))
-
-    def with_others(self) -> Iterator[Self]:
-        """This tariff, and then those of its other parameters."""
-        yield self
-        yield from self.other_parameters.values()
 
     @cached_property
     def _schema(self) -> Schema:

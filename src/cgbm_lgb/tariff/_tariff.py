@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import pandas as pd
@@ -12,9 +12,10 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._model import file_format
 from cgbm_lgb._utils import checks, files
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.tariff import _capping, _changes, _display, _entry, _frames
+from cgbm_lgb.tariff import _capping, _changes, _display, _entry, _frames, _sql
 from cgbm_lgb.tariff._plan import RatingPlan
 from cgbm_lgb.tariff._table import Key
+from cgbm_lgb.tariff._workbook import read, write
 
 
 class Tariff(RatingPlan):
@@ -32,13 +33,11 @@ class Tariff(RatingPlan):
     offsets : tuple
         The columns whose exponential multiplies the rate.
     parameter : str
-        What is tabled: usually the mean.
+        What is tabled: the mean, or another parameter such as the dispersion.
     as_of : str or None
         The date for which the prices are stated.
     fidelity_ : dict or None
         What was lost against the model. It describes the tariff as it was fitted, before changes.
-    other_parameters : dict
-        From a further parameter, such as the dispersion, to its own tariff.
 
     Examples
     --------
@@ -225,8 +224,71 @@ class Tariff(RatingPlan):
         for name, label in {"exposure": exposure, "offset": offset}.items():
             if not isinstance(label, Label | None):
                 raise TypeError(f"{name} must name a column, not be a {type(label).__name__}.")
-        read = [_frames.read_table(key, table) for key, table in tables.items()]
-        return cls(base, read, exposure=exposure, offsets=[] if offset is None else [offset])
+        found = [_frames.read_table(key, table) for key, table in tables.items()]
+        return cls(base, found, exposure=exposure, offsets=[] if offset is None else [offset])
+
+    def to_excel(self, path: files.PathLike) -> None:
+        """Write a workbook with a summary, a sheet and a chart for each table, and a calculator.
+
+        This needs the extra ``excel``.
+
+        Parameters
+        ----------
+        path : str or path
+            An .xlsx file. If writing fails, an earlier file of that name stays as it was.
+        """
+        write.write(self, path)
+
+    @classmethod
+    def from_excel(cls, path: files.PathLike) -> Self:
+        """Read a workbook that ``to_excel`` wrote, with any edits to it.
+
+        This needs the extra ``excel``.
+
+        Parameters
+        ----------
+        path : str or path
+            A gap or an overlap between bands, or a bad cell, raises ValueError with sheet and cell.
+
+        Returns
+        -------
+        Tariff
+            Each edit is added to ``changes``. A row whose edges or levels were edited has NaN for
+            its exposure and its indicated relativity.
+        """
+        return read.read(cls, path)
+
+    def to_sql(
+        self,
+        table: str | Sequence[str] = "policies",
+        dialect: str | None = None,
+        *,
+        column: str = "premium",
+        keep: Sequence[Label] | None = None,
+    ) -> str:
+        """One SELECT that prices each row of a table of policies, as ``predict`` does.
+
+        This needs the extra ``sql``.
+
+        Parameters
+        ----------
+        table : str or list of str
+            Such as ``"policies"`` or ``"pricing.policies"``, or those parts in a list. It is
+            quoted, as the columns are, so spell it as the database does.
+        dialect : str
+            One of sqlglot's, such as ``"duckdb"``, ``"sqlite"``, ``"postgres"``, ``"mysql"``,
+            ``"tsql"``, ``"oracle"``, ``"snowflake"``, ``"bigquery"`` or ``"spark"``.
+        column : str
+            The name of the result.
+        keep : list of str
+            The columns to select beside it. By default all. But if the training table had a column
+            with the result's name, then only those that the tariff reads.
+
+        Returns
+        -------
+        str
+        """
+        return _sql.to_sql(self, table, dialect, column, keep)
 
     def save(self, path: files.PathLike) -> None:
         """Write the tariff to one file, which ``cgbm_lgb.load`` reads.

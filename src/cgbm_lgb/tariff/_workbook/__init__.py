@@ -1,0 +1,1 @@
+"""A tariff as a spreadsheet that can be edited and read back."""
