@@ -21,6 +21,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Column .* (spells|has levels|had
 def test_a_premium_is_the_product_of_its_rows(tariff, policies, by_hand):
     assert_allclose(tariff.predict(policies), by_hand, rtol=1e-14)
     assert_allclose(tariff.predict(pl.from_pandas(policies.iloc[:, ::-1])), by_hand, rtol=1e-14)
+    many = np.arange(40_000) % len(policies)
+    assert_allclose(tariff.predict(policies.iloc[many]), by_hand[many], rtol=1e-14)
     assert tariff.predict(policies[:0]).shape == (0,)
 
 

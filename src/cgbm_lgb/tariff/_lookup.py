@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,13 @@ import pandas as pd
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature
-from cgbm_lgb._utils.arrays import IntArray
+from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import count_rows, warn
 from cgbm_lgb.tariff._axes import MISSING, Axis, Bands, Groups, stand_in
 from cgbm_lgb.tariff._table import RatingTable
+
+#: This many rows stay in the processor's cache from one table to the next.
+_BLOCK = 16_384
 
 
 class Column:
@@ -76,6 +79,7 @@ class Lookup:
         for axis in (axis for table in tables for axis in table.axes):
             axes[axis.column].append(axis)
         self.columns = {label: Column(label, own) for label, own in axes.items()}
+        self._selected = [table.selected.ravel() for table in tables]
         self._steps = [
             [
                 (axis.column, self.columns[axis.column].rows(axis) * stride)
@@ -84,11 +88,24 @@ class Lookup:
             for table in tables
         ]
 
-    def cells(self, frame: pd.DataFrame) -> Iterator[IntArray]:
+    def cells(self, frame: pd.DataFrame) -> list[IntArray]:
         """For each table, each policy's cell once the table is flattened."""
-        codes = {label: column.codes(frame) for label, column in self.columns.items()}
+        return list(self._cells(self._codes(frame), slice(None)))
+
+    def multiply(self, premiums: Array, frame: pd.DataFrame) -> None:
+        """Multiply the premiums, in place, by each policy's relativities."""
+        codes = self._codes(frame)
+        for start in range(0, len(frame), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            for selected, cells in zip(self._selected, self._cells(codes, rows), strict=True):
+                premiums[rows] *= selected.take(cells)
+
+    def _codes(self, frame: pd.DataFrame) -> dict[Label, IntArray]:
+        return {label: column.codes(frame) for label, column in self.columns.items()}
+
+    def _cells(self, codes: Mapping[Label, IntArray], rows: slice) -> Iterator[IntArray]:
         for (label, steps), *second in self._steps:
-            cells = steps.take(codes[label])
+            cells = steps.take(codes[label][rows])
             for label, steps in second:
-                cells += steps.take(codes[label])
+                cells += steps.take(codes[label][rows])
             yield cells

@@ -84,8 +84,7 @@ class RatingPlan:
         """
         frame = self.frame(X)
         premiums = self.base * self.volume(frame)
-        for table, cells in zip(self.rating_tables, self.lookup.cells(frame), strict=True):
-            premiums *= table.selected.take(cells)
+        self.lookup.multiply(premiums, frame)
         return premiums
 
     def frame(self, X: Any) -> pd.DataFrame:
@@ -103,7 +102,7 @@ class RatingPlan:
 
     def cells(self, frame: pd.DataFrame) -> list[IntArray]:
         """For each table, each policy's row in that table's frame."""
-        return list(self.lookup.cells(frame))
+        return self.lookup.cells(frame)
 
     @property
     def inputs(self) -> list[Label]:
