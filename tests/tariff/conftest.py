@@ -47,6 +47,7 @@ def tariff():
         table([Bands(AGE, [30], closed="left"), grouped], 7),
         table(grid, 8, zones),
     ]
+    size = cg.Tariff(2.5, [table([Bands(AGE, [40])], 9)], parameter="size")
     by_table = pd.DataFrame({"loss": [0.5, np.nan]}, pd.Index(["=1+1", "b"], name="table"))
     return cg.Tariff(
         123.456,
@@ -55,6 +56,7 @@ def tariff():
         offsets=["Log discount"],
         as_of="2027-01-01",
         fidelity_={"share_kept": 0.98, "note": "<i>", "by_table": by_table},
+        other_parameters={"size": size},
     )
 
 

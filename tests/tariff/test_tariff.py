@@ -169,6 +169,7 @@ def test_saving_and_pickling_keep_everything(tariff, policies, tmp_path):
         assert_frame_equal(again.to_frame(), tariff.to_frame())
         assert_frame_equal(again.changes, tariff.changes)
         assert_frame_equal(again.fidelity_["by_table"], tariff.fidelity_["by_table"])
+        assert repr(again.other_parameters["size"]) == repr(tariff.other_parameters["size"])
         assert repr(again) == repr(tariff)
 
 

@@ -57,6 +57,7 @@ def headline(plan: RatingPlan) -> str:
     facts += [f"as of {plan.as_of}"] * (plan.as_of is not None)
     if count := len(plan.change_log):
         facts.append(f"{count:,} change{'s' * (count > 1)}")
+    facts += [f"with tables of the {name}" for name in plan.other_parameters]
     return (
         "Tariff"
         + f" of the {plan.parameter}" * (plan.parameter != "mean")

@@ -28,11 +28,12 @@ def to_entry(plan: RatingPlan) -> dict[str, Any]:
         "tables": [_table_entry(table) for table in plan.rating_tables],
         "changes": [list(change) for change in plan.change_log],
         "fidelity": None if fidelity is None else {k: _plain(v) for k, v in fidelity.items()},
+        "other_parameters": {name: to_entry(own) for name, own in plan.other_parameters.items()},
     }
 
 
 def from_entry(kind: type[Plan], entry: Mapping[str, Any]) -> Plan:
-    fidelity = entry["fidelity"]
+    fidelity, others = entry["fidelity"], entry["other_parameters"]
     return kind(
         _typed(entry["base"], float | int),
         [_table(own) for own in _typed(entry["tables"], list)],
@@ -43,6 +44,7 @@ def from_entry(kind: type[Plan], entry: Mapping[str, Any]) -> Plan:
         parameter=_typed(entry["parameter"], str),
         as_of=_typed(entry["as_of"], str | None),
         fidelity_=None if fidelity is None else {k: _restored(v) for k, v in fidelity.items()},
+        other_parameters={name: from_entry(kind, own) for name, own in others.items()},
         change_log=[
             Change(str(action), str(table), str(row), float(before), float(after), str(reason))
             for action, table, row, before, after, reason in entry["changes"]

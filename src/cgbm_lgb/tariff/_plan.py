@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ BASE_RATE = "(base rate)"
 class Change(NamedTuple):
     """One number that was changed, or one row that was added, moved or removed."""
 
-    #: "override", "rebase" or "workbook".
+    #: "override", "rebase", "refit" or "workbook".
     action: str
     table: str
     row: str
@@ -51,6 +51,7 @@ class RatingPlan:
     parameter: str = "mean"
     as_of: str | None = None
     fidelity_: Mapping[str, Any] | None = None
+    other_parameters: Mapping[str, Self] = field(default_factory=dict)
     change_log: Sequence[Change] = ()
 
     def __post_init__(self) -> None:

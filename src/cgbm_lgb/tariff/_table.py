@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.tariff._axes import ENDS, MISSING, Axis, Bands, stand_in
 
 #: A one-way table goes by its column, and a two-way table by the pair.
@@ -51,10 +51,10 @@ class RatingTable:
         if not ((self.selected > 0) & (self.selected < np.inf)).all():
             raise ValueError(f"The relativities of {self.key!r} must be finite and above 0.")
         if self.zones is not None:
-            rates = set(zip(self.zones.flat, self.selected.flat, strict=True))
-            if len(zones := [zone for zone, _ in rates if zone]) > len(set(zones)):
-                twice = next(zone for zone in zones if zones.count(zone) > 1)
-                raise ValueError(f"The zone {twice!r} of {self.key!r} has several relativities.")
+            (firsts, rates), selected = self.rates(), self.selected.ravel()
+            if (apart := selected[firsts][rates] != selected).any():
+                zone = self.zones.flat[apart.argmax()]
+                raise ValueError(f"The zone {zone!r} of {self.key!r} has several relativities.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A pickle would otherwise give the arrays back writeable.
@@ -73,6 +73,16 @@ class RatingTable:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))
+
+    def rates(self) -> tuple[IntArray, IntArray]:
+        """A rate is a zone, or a cell in none. Gives each rate's first cell, and each cell's rate.
+
+        Cells are counted along the flattened table.
+        """
+        zones = [""] * self.selected.size if self.zones is None else self.zones.ravel().tolist()
+        owners = np.array([zone or cell for cell, zone in enumerate(zones)], dtype=object)
+        rates = pd.factorize(owners)[0]
+        return np.unique(rates, return_index=True)[1], rates
 
     def label(self, cell: int) -> str:
         """A cell of the flattened table in words."""

@@ -38,6 +38,8 @@ class Tariff(RatingPlan):
         The date for which the prices are stated.
     fidelity_ : dict or None
         What was lost against the model. It describes the tariff as it was fitted, before changes.
+    other_parameters : dict
+        From a further parameter, such as the dispersion, to its own tariff.
 
     Examples
     --------
