@@ -1,5 +1,6 @@
 """Fitting a frequency and a severity together, with the large-loss load and the balance."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -20,7 +21,7 @@ from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing, warn, without
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family
 from cgbm_lgb.distributions._incomplete import Incomplete
-from cgbm_lgb.pricing import _large_claims, _part_data
+from cgbm_lgb.pricing import _large_claims, _part_data, _thin
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
 from cgbm_lgb.pricing._part_data import PartData
@@ -51,9 +52,14 @@ def fit(
     taken = {
         label
         for part in (frequency, severity)
-        for label in _part_data.roles_of(part, policies).labels
+        for label in [*_part_data.roles_of(part, policies).labels, *_part_data.unshrunk(part)]
     }
     free = [label for label in columns if label not in {*taken, *experience.reserved}]
+    for label in set(_part_data.unshrunk(severity)).difference(columns):
+        raise ValueError(
+            f"The severity's trend or control {label!r} must be a column of X, since a price has "
+            "no claim to take it from. Use the policy's year, or the middle of its period."
+        )
     if frequency.features is None:
         frequency.features = free
     if severity.features is None:
@@ -75,13 +81,21 @@ def fit(
     def step(estimator: CGBMRegressor, part: PartData, val: PartData | None) -> CGBMRegressor:
         roles = {"exposure": part.roles.exposure, "offset": part.roles.offsets, "weight": WEIGHT}
         more = {} if val is None else {"X_val": val.frame, "y_val": val.y}
-        more["init_model"] = starts[estimator is severity]
-        model = clone(estimator).set_params(**roles).fit(part.frame, part.y, **more).model_
+        more["init_model"] = start = starts[is_severity := estimator is severity]
+        own_fit = clone(estimator).set_params(**roles)
+        rule = _thin.for_severity if is_severity else _thin.for_frequency
+        simpler, note = rule(own_fit, part) if start is None else ({}, None)
+        model = own_fit.set_params(**simpler).fit(part.frame, part.y, **more).model_
+        if note:
+            model = replace(model, fit_summary={**model.fit_summary, "few_claims": note})
         # From here on it reads X as the user described it, without the columns of our own.
         own = _part_data.roles_of(estimator, policies)
         known = dict.fromkeys([*columns, *own.labels, *model.schema.labels])
-        schema = replace(model.schema, columns=tuple(known if estimator is severity else columns))
-        given = {**model.arguments, **storable({name: getattr(estimator, name) for name in roles})}
+        schema = replace(model.schema, columns=tuple(known if is_severity else columns))
+        given = {
+            **model.arguments,
+            **storable({name: getattr(estimator, name) for name in [*roles, *simpler]}),
+        }
         return clone(estimator).with_model(
             replace(model, roles=own, schema=schema, arguments=given)
         )
@@ -117,8 +131,14 @@ def _check_severity_features(
 
 def recalibrated(model: FrequencySeverityModel, experience: Experience) -> FrequencySeverityModel:
     def step(estimator: CGBMRegressor, part: PartData, _: PartData | None) -> CGBMRegressor:
-        moved = new_rows.recalibrated(part.reader(estimator), part.frame, part.y)
-        return _changed(estimator, intercepts=moved.intercepts, balance_ratio=moved.balance_ratio)
+        reader = part.reader(estimator)
+        if _thin.lacks_spread(estimator, part):
+            kept = {"dispersion": {"fixed": float(np.exp(reader.intercepts["dispersion"]))}}
+            per_parameter = {**(estimator.per_parameter or {}), **kept}
+            reader = replace(reader, arguments={**reader.arguments, "per_parameter": per_parameter})
+        moved = new_rows.recalibrated(reader, part.frame, part.y)
+        changes = ("intercepts", "balance_ratio", "uncertainty")
+        return _changed(estimator, **{name: getattr(moved, name) for name in changes})
 
     return _estimate(model.frequency, model.severity, experience, model.arguments, step)
 
@@ -137,10 +157,11 @@ def _estimate(
         raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
     amounts = _part_data.of_amounts(severity, experience, cap)
     # Even the right family expects more than capped claims add up to, since it has a tail.
-    excused = (
-        nullcontext() if cap is None else without(r"The family .* fits these responses poorly")
-    )
-    with frames.located("the severity"), excused:
+    excuses = [] if cap is None else [r"The family .* fits these responses poorly"]
+    shared = frequency.features if isinstance(frequency.features, list | tuple) else ()
+    # Few claims make any factor look like an identifier. The frequency checks it on all of X.
+    excuses += [re.escape(f"Column {own!r} has ") + r"[\d,]+ levels in" for own in shared]
+    with frames.located("the severity"), without("|".join(excuses)) if excuses else nullcontext():
         val_amounts = _part_data.of_amounts(severity, validation, cap) if validation else None
         severity = step(severity, amounts, val_amounts)
     counts = _part_data.of_counts(frequency, severity, experience)

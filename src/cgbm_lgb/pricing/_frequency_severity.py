@@ -1,6 +1,7 @@
 """The estimator of total claims: a model of their number, and one of their amounts."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model_entry import storable
+from cgbm_lgb._model.selected_trend import NO_TREND
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import warn
@@ -230,6 +232,36 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
             seen = self._read_new(frame, y, sample_weight, claims)
         return _fitting.log_likelihood(self.model_, seen)
 
+    def select_trend(
+        self,
+        frequency: float | None = None,
+        severity: float | None = None,
+        *,
+        since: Any = None,
+        standard_error: float | None = None,
+    ) -> Self:
+        """Replace estimated trends with selected rates, from some date on.
+
+        Parameters
+        ----------
+        frequency, severity : float
+            A yearly rate such as 0.04. A part without one keeps its trend.
+        since, standard_error
+            As for ``CGBMRegressor.select_trend``.
+
+        Returns
+        -------
+        FrequencySeverity
+            A copy.
+        """
+        model = self.model_
+        for name, rate in {"frequency": frequency, "severity": severity}.items():
+            if rate is not None:
+                with frames.located(f"the {name}"):
+                    part = getattr(model, name).select_trend(rate, since, standard_error)
+                model = replace(model, **{name: part})
+        return self.with_model(model)
+
     def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
         return self._read_new(X, y, None, claims).reconciliation
 
@@ -295,6 +327,14 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
     def balance_factor_(self) -> float:
         """By how much the balance scaled the severity, beyond the large-loss load."""
         return self.model_.balance_factor
+
+    @property
+    def trend_(self) -> pd.DataFrame:
+        """For each part that has a trend: its yearly ``rate``, and its ``standard_error``."""
+        parts = {"frequency": self.frequency_, "severity": self.severity_}
+        if not (found := {name: own.trend_ for name, own in parts.items() if own.model_.trend}):
+            raise AttributeError(NO_TREND)
+        return pd.DataFrame(found).T.rename_axis("part")
 
     @property
     def reconciliation_(self) -> pd.DataFrame:

@@ -156,11 +156,16 @@ class FrequencySeverityModel:
 
 def all_features(schemas: Sequence[Schema]) -> Schema:
     """The first schema, with every feature as the first one that has it reads it."""
-    features: dict[tuple[Label, str], Feature] = {}
+    features: dict[tuple[Any, ...], Feature] = {}
     for schema in schemas:
         for feature in schema.features:
-            features.setdefault((feature.label, feature.kind), feature)
+            features.setdefault(_reading(feature), feature)
     return replace(schemas[0], features=tuple(features.values()))
+
+
+def _reading(feature: Feature) -> tuple[Any, ...]:
+    """Features that agree in this can share one encoded column."""
+    return feature.label, feature.kind, feature.role, feature.has_dates
 
 
 def _holdable(part: CGBMRegressor) -> set[Label]:
@@ -183,10 +188,10 @@ def one_claim(severity: CGBMRegressor, frame: pd.DataFrame) -> PredictedDistribu
 
 def _recoding(shared: Schema, schema: Schema) -> list[tuple[int, Array | None]]:
     """For each feature of a schema: its shared column, and its own codes where they differ."""
-    positions = {(feature.label, feature.kind): k for k, feature in enumerate(shared.features)}
+    positions = {_reading(feature): k for k, feature in enumerate(shared.features)}
     recoding = []
     for own in schema.features:
-        position, codes = positions[own.label, own.kind], None
+        position, codes = positions[_reading(own)], None
         if (levels := shared.features[position].levels) != own.levels:
             found = pd.Index(own.levels).get_indexer(levels)
             codes = np.where(found < 0, np.nan, found)

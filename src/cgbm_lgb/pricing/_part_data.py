@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
+from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles, read_bound
 from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._fit.unshrunk.arguments import Columns
 from cgbm_lgb._model.model import Model
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.distributions.zero_inflated import ZeroInflated
@@ -40,6 +42,11 @@ def roles_of(estimator: CGBMRegressor, frame: pd.DataFrame) -> Roles:
         return estimator.model_.roles
     family = get_family(estimator.distribution)
     return Roles.from_arguments(family, frame.columns, vars(estimator), False)
+
+
+def unshrunk(estimator: CGBMRegressor) -> list[Label]:
+    """The columns of its trend and its controls."""
+    return list(Columns.of(vars(estimator)).roles)
 
 
 def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | None) -> PartData:

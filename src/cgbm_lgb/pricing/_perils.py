@@ -14,13 +14,14 @@ from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model_entry import storable
+from cgbm_lgb._model.selected_trend import NO_TREND
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.pricing import (
     _by_peril,
     _perils_explaining,
+    _perils_fitting,
     _perils_observed,
-    _perils_setup,
     _reading,
 )
 from cgbm_lgb.pricing._claims import counting, linking
@@ -164,36 +165,20 @@ class Perils(TotalClaims[PerilsModel]):
         -------
         self
         """
-        _perils_setup.check(self.perils, self.peril, Layout.of(self))
+        _perils_fitting.check(self.perils, self.peril, Layout.of(self))
         held_out = Rows(X_val, y_val, sample_weight_val, claims_val)
         rows, val = _reading.for_fit(
             Rows(X, y, sample_weight, claims), held_out, self._linker(self.perils)
         )
-        names = list(self.perils)
-        each = _by_peril.rows(rows, names, self.peril)
-        each_val = None if val is None else _by_peril.rows(val, names, self.peril)
-        if rows.claims is not None:
-            counting.warn_of_payments(rows.claims, rows.X, self.peril)
-        perils = _perils_setup.completed(self.perils, self.peril, Layout.of(self), rows)
-        _perils_setup.check_claims(each)
-        start = self._read_init_model(init_model, _perils_setup.own_families(perils))
+        perils = _perils_fitting.completed(self.perils, self.peril, Layout.of(self), rows)
+        start = self._read_init_model(init_model, _perils_fitting.own_families(perils))
         if start is not None and not isinstance(start, Perils | Mapping):
             raise TypeError("init_model must be a fitted Perils, its file, or a dict by peril.")
         if isinstance(start, Perils):
-            start = {name: own for name, own in start.perils_.items() if name in names}
-        starts = _by_peril.argument(start, names, "init_model")
-
-        def fitted(name: Label, own: FrequencySeverity) -> FrequencySeverity:
-            more = (
-                {}
-                if each_val is None
-                else {f"{k}_val": v for k, v in each_val[name]._asdict().items()}
-            )
-            return own.fit(**each[name]._asdict(), **more, init_model=starts[name])
-
+            start = {name: own for name, own in start.perils_.items() if name in perils}
+        perils = _perils_fitting.fit(perils, self.peril, rows, val, start)
         arguments = storable({name: getattr(self, name) for name in _SETTINGS})
-        perils = for_each(perils, fitted)
-        model = PerilsModel(perils, arguments, _perils_setup.widest(perils, rows.X))
+        model = PerilsModel(perils, arguments, _perils_fitting.widest(perils, rows.X))
         counting.warn_of_losses(self.with_model(model).reconciliation_.loc[counting.TOTAL])
         self._model = model
         return self
@@ -275,7 +260,7 @@ class Perils(TotalClaims[PerilsModel]):
         """
         each, frame = self._new_rows(X, y, sample_weight, claims), self.model_.frame(X)
         weight = _reading.read_weight(self.model_.roles, frame, sample_weight, False).to_numpy()
-        exposed = {k: _perils_setup.exposure(own, frame) > 0 for k, own in self.perils_.items()}
+        exposed = {k: _perils_fitting.exposure(own, frame) > 0 for k, own in self.perils_.items()}
         covered = {k: own for k, own in self.perils_.items() if weight @ exposed[k] > 0}
         scores = for_each(covered or self.perils_, lambda k, own: own.score(**each[k]._asdict()))
         total = sum(score * (weight @ exposed[k]) for k, score in scores.items())
@@ -287,6 +272,41 @@ class Perils(TotalClaims[PerilsModel]):
             self.perils_, lambda k, own: own.reconcile(each[k].X, each[k].y, claims=each[k].claims)
         )
         return _by_peril.reconciliation(tables)
+
+    def select_trend(
+        self,
+        frequency: Any = None,
+        severity: Any = None,
+        *,
+        since: Any = None,
+        standard_error: float | None = None,
+    ) -> Self:
+        """Replace estimated trends with selected rates, from some date on.
+
+        Parameters
+        ----------
+        frequency, severity : float or dict
+            A yearly rate such as 0.04, for every peril that has such a trend, or by peril.
+        since, standard_error
+            As for ``CGBMRegressor.select_trend``.
+
+        Returns
+        -------
+        Perils
+            A copy.
+        """
+        perils, rates = self.perils_, {"frequency": frequency, "severity": severity}
+        for part, given in rates.items():
+            with_trend = [k for k in perils if self.parts_[f"{k}__{part}__"].model_.trend]
+            if not isinstance(given, Mapping):
+                given = dict.fromkeys(with_trend or perils, given)
+            rates[part] = _by_peril.argument(given, list(perils), part)
+
+        def selected(name: Label, own: FrequencySeverity) -> FrequencySeverity:
+            chosen = {part: each[name] for part, each in rates.items()}
+            return own.select_trend(**chosen, since=since, standard_error=standard_error)
+
+        return self.with_model(replace(self.model_, perils=for_each(perils, selected)))
 
     def responses(self, X: Any, y: Any, claims: Any) -> dict[Label, Any]:
         """Each peril's two-column y.
@@ -314,7 +334,9 @@ class Perils(TotalClaims[PerilsModel]):
 
     def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
         each = self._new_rows(X, y, sample_weight, claims, quietly=True)
-        _perils_setup.check_claims(each, "To keep its level, recalibrate the other perils singly.")
+        _perils_fitting.check_claims(
+            each, "To keep its level, recalibrate the other perils singly."
+        )
         perils = for_each(self.perils_, lambda name, own: own.recalibrated(*each[name]))
         result = self.with_model(replace(self.model_, perils=perils))
         counting.warn_of_losses(result.reconciliation_.loc[counting.TOTAL])
@@ -330,7 +352,7 @@ class Perils(TotalClaims[PerilsModel]):
         each = within or map(FrequencySeverity.from_file, content.estimators)
         perils = dict(zip(names, each, strict=True))
         estimator = cls({name: clone(own) for name, own in perils.items()}, **arguments)
-        _perils_setup.check(estimator.perils, estimator.peril, Layout.of(estimator))
+        _perils_fitting.check(estimator.perils, estimator.peril, Layout.of(estimator))
         return estimator.with_model(PerilsModel(perils, arguments, range(len(names))[widest]))
 
     def to_file(self) -> ModelFile:
@@ -361,13 +383,21 @@ class Perils(TotalClaims[PerilsModel]):
         }
 
     @property
+    def trend_(self) -> pd.DataFrame:
+        """By peril and part: each trend's yearly ``rate``, and its ``standard_error``."""
+        tables = {k: own.trend_ for k, own in self.perils_.items() if hasattr(own, "trend_")}
+        if not tables:
+            raise AttributeError(NO_TREND)
+        return pd.concat(tables, names=["peril"])
+
+    @property
     def reconciliation_(self) -> pd.DataFrame:
         """What became of the training claims, by peril and line. The first peril is ``"total"``."""
         return _by_peril.reconciliation({k: own.reconciliation_ for k, own in self.perils_.items()})
 
     def _linker(self, perils: Mapping[Label, FrequencySeverity]) -> _reading.Link:
         def link(tables: Sequence[pd.DataFrame], claims: Any, _: Any) -> Linked:
-            roles = _perils_setup.role_labels(perils, tables[0], ["severity"])
+            roles = _perils_fitting.role_labels(perils, tables[0], ["severity"])
             return linking.link(tables, claims, Layout.of(self), roles, None, self.peril)
 
         return link

@@ -1,6 +1,7 @@
-"""Checking the models of several perils, and completing their arguments before a fit."""
+"""Checking the models of several perils, completing their arguments, and fitting them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ from sklearn.base import clone
 
 from cgbm_lgb._data import frames, levels
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._fit.unshrunk.arguments import Columns
+from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import listing
 from cgbm_lgb.distributions import Family, get_family
-from cgbm_lgb.pricing import _by_peril, _part_data
+from cgbm_lgb.pricing import _by_peril, _part_data, _reading, _thin
 from cgbm_lgb.pricing._claims import counting
 from cgbm_lgb.pricing._claims.linking import Layout
 from cgbm_lgb.pricing._frequency_severity import FrequencySeverity, check_arguments
@@ -73,6 +76,9 @@ def completed(
 ) -> dict[Label, FrequencySeverity]:
     """Clones that can read all claims, and take no other peril's column as a feature."""
     taken = {*role_labels(perils, rows.X, _PARTS), *_by_peril.response_labels(rows.y)}
+    taken.update(
+        c for own in perils.values() for p in _PARTS for c in _part_data.unshrunk(getattr(own, p))
+    )
     taken.update(layout.labels if rows.claims is None else rows.claims.reserved)
     free = [label for label in frames.labels_of(rows.X) if label not in taken]
     result = {}
@@ -84,6 +90,81 @@ def completed(
             if part.features is None:
                 part.features = free
     return result
+
+
+def fit(
+    perils: Models, peril: Label | None, rows: Rows, val: Rows | None, starts: Any
+) -> dict[Label, FrequencySeverity]:
+    """Fit these completed clones. A peril with few claims borrows the trend of the others."""
+    names = list(perils)
+    each, starts = (
+        _by_peril.rows(rows, names, peril),
+        _by_peril.argument(starts, names, "init_model"),
+    )
+    each_val = None if val is None else _by_peril.rows(val, names, peril)
+    if rows.claims is not None:
+        counting.warn_of_payments(rows.claims, rows.X, peril)
+    check_claims(each)
+    thin = for_each(perils, lambda k, own: starts[k] is None and _is_thin(own, each[k]))
+    lenders: list[FrequencySeverity] = []
+
+    def fitted(name: Label, own: FrequencySeverity) -> FrequencySeverity:
+        more = {"init_model": starts[name]}
+        if each_val is not None:
+            more |= {f"{key}_val": value for key, value in each_val[name]._asdict().items()}
+        if thin[name]:
+            return _fitted_with_others(own, each[name], more, lenders)
+        lenders.append(own.fit(**each[name]._asdict(), **more))
+        return own
+
+    results = for_each({name: perils[name] for name in sorted(names, key=thin.__getitem__)}, fitted)
+    return {name: results[name] for name in names}
+
+
+def _is_thin(model: FrequencySeverity, rows: Rows) -> bool:
+    """Whether it has a trend or controls, and too few claims for them."""
+    parts = model.frequency, model.severity
+    if not any(map(_part_data.unshrunk, parts)):
+        return False
+    return bool(_reading.experience(*parts, rows).counts.sum() < _thin.FOR_TREND)
+
+
+def _fitted_with_others(
+    model: FrequencySeverity, rows: Rows, more: Mapping[str, Any], lenders: list[FrequencySeverity]
+) -> FrequencySeverity:
+    """Fit without the controls and the trend that other perils have too, and add their trend."""
+    plain, borrowed = clone(model), {}
+    for name in _PARTS:
+        part, others = getattr(plain, name), [getattr(own.model_, name) for own in lenders]
+        asked = Columns.of(vars(part))
+        trends = [own.model_ for own in others if own.model_.trend and own.trend == asked.trend]
+        dropped = {
+            c for own in others for c in Columns.of(vars(own)).controls if c in asked.controls
+        }
+        dropped -= {asked.trend}
+        if trends and asked.trend is not None:
+            dropped.add(asked.trend)
+        if dropped and _thin.is_automatic(part):
+            asked.check_family(get_family(part.distribution))
+            features = [label for label in part.features if label not in dropped]
+            part.set_params(**asked.without(dropped)._asdict(), features=features)
+            borrowed[name] = trends, sorted(dropped.intersection(asked.controls), key=str)
+    fitted = plain.fit(**rows._asdict(), **more).model_
+    for name, (trends, controls) in borrowed.items():
+        estimator, own = getattr(model, name), getattr(fitted, name).model_
+        own = _thin.with_borrowed_trend(own, trends) if trends else own
+        given = storable({key: getattr(estimator, key) for key in ("features", *Columns._fields)})
+        own = replace(
+            own,
+            arguments={**own.arguments, **given},
+            fit_summary={
+                **own.fit_summary,
+                **({"controls_left_out": controls} if controls else {}),
+            },
+        )
+        fitted = replace(fitted, **{name: clone(estimator).with_model(own)})
+    result = model.with_model(fitted)
+    return result.recalibrated(*rows) if any(own for own, _ in borrowed.values()) else result
 
 
 def role_labels(perils: Models, frame: pd.DataFrame, parts: Sequence[str]) -> list[Label]:

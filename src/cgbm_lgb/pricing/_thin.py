@@ -1,0 +1,133 @@
+"""Simpler models for few claims. ``benchmarks/thin_perils.py`` measures where learning pays."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from cgbm_lgb._estimator.regressor import CGBMRegressor
+from cgbm_lgb._fit import lightgbm_params
+from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.terms import Terms
+from cgbm_lgb._model.trend import Slope, Trend
+from cgbm_lgb._utils.messages import collected
+from cgbm_lgb.distributions import Gamma, get_family
+from cgbm_lgb.pricing._experience import WEIGHT
+from cgbm_lgb.pricing._part_data import PartData
+
+#: With fewer claims, a free frequency is worse than a constant.
+FOR_FREQUENCY = 50
+#: With fewer, so is a free severity unless an effect is strong, and a trend is mostly noise.
+FOR_SEVERITY = FOR_TREND = 200
+#: The fewest amounts that say anything of their spread, and of a feature's effect.
+_FOR_SPREAD, _FOR_FOLDS = 5, 20
+#: The gain in held-out log-likelihood that shows a strong effect: odds of 20 to 1.
+_EVIDENCE = 3.0
+
+
+def is_automatic(estimator: CGBMRegressor) -> bool:
+    """Whether the user has left it to the fit how much to learn."""
+    shared = estimator.get_params(deep=False)
+    rounds = [
+        value
+        for given in (shared, *(estimator.per_parameter or {}).values())
+        for name, value in given.items()
+        if lightgbm_params.MAIN_NAMES.get(name) == "n_estimators"
+    ]
+    return estimator.early_stopping_rounds is not None and all(own is None for own in rounds)
+
+
+def for_frequency(estimator: CGBMRegressor, part: PartData) -> tuple[dict[str, Any], str | None]:
+    """The arguments to change, and a note of that."""
+    n_claims = part.y[part.frame[WEIGHT].to_numpy() > 0].sum()
+    if n_claims >= FOR_FREQUENCY or not is_automatic(estimator):
+        return {}, None
+    return {"n_estimators": 0}, f"constant, as there are fewer than {FOR_FREQUENCY} claims"
+
+
+def for_severity(estimator: CGBMRegressor, part: PartData) -> tuple[dict[str, Any], str | None]:
+    """The arguments to change, and a note of that."""
+    rows = np.flatnonzero(part.frame[WEIGHT].to_numpy() > 0)
+    if len(rows) >= FOR_SEVERITY or not is_automatic(estimator):
+        return {}, None
+    given, why = estimator.per_parameter or {}, f"as there are fewer than {FOR_SEVERITY} amounts"
+    constant: dict[str, Any] = {"n_estimators": 0}
+    if lacks_spread(estimator, part):
+        constant["per_parameter"] = {**given, "dispersion": {"fixed": 1.0}}
+        return constant, f"exponential, as there are fewer than {_FOR_SPREAD} amounts"
+    first, *others = get_family(estimator.distribution).parameters
+    still = {
+        name: {**given.get(name, {}), "n_estimators": 0}
+        for name in others
+        if "fixed" not in given.get(name, {})
+    }
+    level_only = {"per_parameter": {**given, **still}}
+    if len(rows) >= _FOR_FOLDS and _gain(estimator, part, rows, level_only, constant) > _EVIDENCE:
+        return level_only, f"only {first!r} varies, {why}"
+    return constant, f"constant, {why}, and no strong effect"
+
+
+def lacks_spread(estimator: CGBMRegressor, part: PartData) -> bool:
+    """Whether a gamma's dispersion is free, but has too few amounts to rest on."""
+    return (
+        int(np.count_nonzero(part.frame[WEIGHT])) < _FOR_SPREAD
+        and isinstance(get_family(estimator.distribution), Gamma)
+        and is_automatic(estimator)
+        and "dispersion" not in (estimator.per_parameter or {})
+    )
+
+
+def _gain(
+    estimator: CGBMRegressor, part: PartData, rows: Any, one: dict[str, Any], other: dict[str, Any]
+) -> float:
+    """By how much some arguments beat others in five folds, in total log-likelihood."""
+    plain = clone(estimator).set_params(cv=None, checkpoint=None, verbose=False)
+    # By size, so that the order of the rows does not matter, and every fold has all sizes.
+    rows, total = rows[np.argsort(part.y.to_numpy()[rows], kind="stable")], 0.0
+    for fold in range(5):
+        learn, test = np.delete(rows, np.s_[fold::5]), rows[fold::5]
+        for sign, changes in ((1, one), (-1, other)):
+            try:
+                with collected():
+                    model = clone(plain).set_params(**changes)
+                    model.fit(part.frame.iloc[learn], part.y.iloc[learn])
+                    total += (
+                        sign * len(test) * model.score(part.frame.iloc[test], part.y.iloc[test])
+                    )
+            except ValueError:
+                # A fold may be too thin to fit. A fault in the data shows in the fit to all rows.
+                return 0.0
+    return total
+
+
+def with_borrowed_trend(model: Model, lenders: Sequence[Model]) -> Model:
+    """A model without a trend, with the average trend of some others. It needs recalibrating.
+
+    The error includes how much those differ from each other beyond chance, as DerSimonian and
+    Laird estimate that.
+    """
+    trends = [own.trend for own in lenders if own.trend]
+    slopes, errors = np.transpose([trend.estimate for trend in trends])
+    weights = 1 / errors.clip(1e-6) ** 2
+    spread = 0.0
+    if len(trends) > 1:
+        excess = weights @ (slopes - np.average(slopes, weights=weights)) ** 2 - len(trends) + 1
+        spread = max(excess / (weights.sum() - weights @ weights / weights.sum()), 0.0)
+    weights = 1 / (1 / weights + spread)
+    slope = Slope(
+        float(weights @ slopes / weights.sum()), float(np.sqrt(1 / weights.sum() + spread))
+    )
+
+    time, first = lenders[0].schema.features[trends[0].feature], model.family.parameters[0]
+    trend = Trend(len(model.schema.features), slope, trends[0].centre, 0.0)
+    terms = model.terms.by_parameter
+    note = f"that of the other perils, as there are fewer than {FOR_TREND} claims"
+    record = {"column": time.label, **slope.as_rate(), "borrowed": note}
+    return replace(
+        model,
+        schema=replace(model.schema, features=(*model.schema.features, time)),
+        terms=Terms({**terms, first: [trend, *terms[first]]}),
+        fit_summary={**model.fit_summary, "trend": record},
+    )
