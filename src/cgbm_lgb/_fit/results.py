@@ -52,15 +52,24 @@ class Split(NamedTuple):
         )
 
 
+class Mix(NamedTuple):
+    """The training rows' times, split by what their other columns say about them."""
+
+    #: For each row, the part of its time that those do not explain.
+    unexplained: Array
+    #: Whether that part is too small to estimate the trend from it alone.
+    is_confounded: bool
+    #: The terms of that explanation which are clearly no chance, and their sum on each row.
+    drifting: Sequence[Table]
+    drift: Array
+
+
 class Unshrunk(NamedTuple):
     """The trend and the controls, which are part of the first parameter."""
 
     trend: Trend | None
     controls: Sequence[Table]
-    #: For each training row, the part of its time that its other columns do not explain.
-    unexplained: Array | None = None
-    #: Whether that part is too small to estimate the trend from it alone.
-    is_confounded: bool = False
+    mix: Mix | None = None
 
     def sum_on(self, columns: Mapping[int, Array]) -> Array:
         parts = [self.trend.at(columns[self.trend.feature])] if self.trend else []

@@ -33,6 +33,24 @@ def test_a_drifting_mix_is_no_trend_even_where_the_trees_miss_it(counts):
     assert counts(trend="year").fit(X.drop(columns="risk"), y).trend_["rate"] > RATE + 0.1
 
 
+def test_a_later_book_is_priced_for_its_mix_even_where_the_trees_miss_it(counts):
+    X, y, rate = drifting_book(20_000)
+    model = counts(trend="year").fit(X, y)
+    assert model.fit_summary_["trend"]["drifting_features"] == ["risk"]
+    assert model.predict(X).sum() == pytest.approx(y.sum())
+    later = model.predict(X.assign(year=X["year"] + 4, risk=X["risk"] + 1.2)).sum()
+    truth = (rate * X["exposure"]).sum() * np.exp(0.4 * 1.2) * (1 + RATE) ** 4
+    # The three trees alone would leave it about 30% too low.
+    assert later == pytest.approx(truth, rel=0.1)
+
+
+def test_a_monotone_feature_that_drifts_stays_monotone(counts, book):
+    model = counts(trend="year", monotone_constraints={"risk": -1}).fit(*book)
+    assert (
+        np.diff(model.partial_dependence(book[0].head(5), "risk", grid=range(-3, 4))) <= 0
+    ).all()
+
+
 SETTINGS = {
     "default": {},
     "no smooth terms": {"smooth": False, "average": False},

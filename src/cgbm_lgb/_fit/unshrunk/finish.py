@@ -21,14 +21,14 @@ def with_terms(
     if (found := data.unshrunk) is None:
         return final
     family, rows, columns = final.objective.family, data.train.rows, data.train.columns
-    name, level = family.parameters[0], 0.0
+    name, level, restored = family.parameters[0], 0.0, []
     others = final.objective.scores[name] - found.sum_on(columns)
 
     def at(terms: Unshrunk, level: float, in_full: bool = False) -> Objective:
         scores = {**final.objective.scores, name: others + level + terms.sum_on(columns)}
         return Objective.at(family, winsorise.for_totals(rows) if in_full else rows, scores)
 
-    if (line := found.trend) is not None and (rest := found.unexplained) is not None:
+    if (line := found.trend) is not None and (mix := found.mix) is not None:
         times, periods, before = columns[line.feature], None, at(found, 0.0, True)
         # The line goes through the periods' levels, so their departures from it start afresh.
         on_line = list(found.controls)
@@ -41,8 +41,12 @@ def with_terms(
         found = found._replace(controls=on_line)
         objective = at(found, 0.0)
         floor = SpreadFloor(objective, start)
-        line = trend.refitted(line, times, rest, objective, floor, periods, found.is_confounded)
-        found = found._replace(trend=line, unexplained=None)
+        line, factor = trend.refitted(line, times, mix, objective, floor, periods)
+        found, others = found._replace(trend=line), others + factor * mix.drift
+        restored = [
+            replace(own.scaled(factor), gain=factor**2 * own.gain, degrees_of_freedom=0.0)
+            for own in mix.drifting
+        ]
         level = _level_as(before, at(found, 0.0, True))
     if found.controls:
         # Where a second parameter scales the tail, the first alone would have to move far.
@@ -52,7 +56,10 @@ def with_terms(
         found = found._replace(controls=fitted)
     return Calibrated(
         Objective.at(family, final.objective.rows, at(found, level).scores),
-        {**final.terms, name: [*filter(None, [found.trend]), *found.controls, *final.terms[name]]},
+        {
+            **final.terms,
+            name: [*filter(None, [found.trend]), *found.controls, *restored, *final.terms[name]],
+        },
         {**final.intercepts, name: final.intercepts[name] + level},
         {**final.choices, **_choices(data, found)},
     )
@@ -75,8 +82,13 @@ def _level_as(before: Objective, after: Objective) -> float:
 def _choices(data: TrainingData, found: Unshrunk) -> dict[str, object]:
     labels = data.schema.labels
     choices: dict[str, object] = {}
-    if found.trend is not None:
-        choices["trend"] = {"column": labels[found.trend.feature], **found.trend.estimate.as_rate()}
+    if found.trend is not None and found.mix is not None:
+        drifting = sorted({k for table in found.mix.drifting for k in table.features})
+        choices["trend"] = {
+            "column": labels[found.trend.feature],
+            **found.trend.estimate.as_rate(),
+            "drifting_features": [labels[k] for k in drifting],
+        }
     if found.controls:
         choices["controls"] = {
             labels[own.axes[0].feature]: int(own.degrees_of_freedom) + 1 for own in found.controls

@@ -14,7 +14,7 @@ from cgbm_lgb._fit import first_guess
 from cgbm_lgb._fit.bases import Basis
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._fit.results import InitialValues, Split, TrainingData, Unshrunk
+from cgbm_lgb._fit.results import InitialValues, Mix, Split, TrainingData, Unshrunk
 from cgbm_lgb._fit.smooth.fitting import fit_terms
 from cgbm_lgb._fit.unshrunk import controls
 from cgbm_lgb._fit.unshrunk.arguments import Columns
@@ -29,6 +29,8 @@ from cgbm_lgb.distributions import Normal
 _TIME_STEPS = 250
 #: The share of the time's variance that other columns may explain: without a warning, and at all.
 _CONFOUNDED, _UNIDENTIFIED = 0.9, 0.995
+#: A feature drifts if its chi-squared is this far above twice its degrees of freedom.
+_CLEAR_DRIFT = 10.0
 
 
 def with_offsets(data: TrainingData, config: FitConfig, columns: Columns) -> TrainingData:
@@ -131,7 +133,17 @@ def _with_mix(
             raise ValueError(message)
         warn(message)
     trend = Trend(position, Slope(slope, 0.0), centre, 0.0, list(mix.values()))
-    return Unshrunk(trend, fitted, rest, explained > _CONFOUNDED)
+    signs = config.parameters[data.family.parameters[0]].monotone_signs
+    noise, is_confounded = workers.mean(rest**2, weights), explained > _CONFOUNDED
+    drifting = {
+        basis: table
+        for basis, table in mix.items()
+        if basis.is_shrunk
+        and table.gain / noise > _CLEAR_DRIFT + 2 * table.degrees_of_freedom
+        and not (is_confounded or any(map(signs.get, table.features)))
+    }
+    drift = sum((own.values.take(cells[b]) for b, own in drifting.items()), np.zeros(len(rest)))
+    return Unshrunk(trend, fitted, Mix(rest, is_confounded, list(drifting.values()), drift))
 
 
 def _smooth_fit(

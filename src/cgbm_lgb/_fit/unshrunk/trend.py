@@ -2,7 +2,9 @@
 
 Shrinkage leaves a little of each feature's effect in the residuals, and where the mix of business
 drifts, that would pass for a trend. So the residuals are set against only that part of the time
-which the features do not explain, as in Robinson's estimator of a partly linear model.
+which the features do not explain, as in Robinson's estimator of a partly linear model. Their
+slope along the other part is what shrinkage has left. It goes back to the features that drift,
+since a later book would otherwise be priced too much like the earlier ones.
 """
 
 from dataclasses import replace
@@ -10,6 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.results import Mix
 from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb._utils import workers
@@ -21,43 +24,45 @@ _MOST_STEPS, _TOLERANCE = 50, 1e-9
 def refitted(
     trend: Trend,
     times: Array,
-    unexplained: Array,
+    mix: Mix,
     objective: Objective,
     floor: SpreadFloor,
     periods: IntArray | None,
-    keeps_slope: bool,
-) -> Trend:
-    """The objective comes at scores that include the trend, and is changed.
+) -> tuple[Trend, float]:
+    """The trend, and the coefficient of the mix's drift.
 
-    With ``periods``, the error also counts how far those scatter around the line.
+    The objective comes at scores that include the trend, and is changed. With ``periods``, the
+    error also counts how far those scatter around the line.
     """
-    name, slope, years = objective.family.parameters[0], trend.estimate.value, times - trend.centre
+    name, years = objective.family.parameters[0], times - trend.centre
     caps = floor.weight_caps(name, objective.row_derivatives(name)[1])
-    reach = workers.largest(np.abs(years))
+    # The level moves too, so that a gap in the total cannot pass for a slope.
+    used = slice(1 if mix.is_confounded else 3 if mix.drifting else 2)
+    moves = np.array([np.ones(len(years)), years, mix.drift])[used]
+    checks, shifts = np.array([np.ones(len(years)), mix.unexplained, mix.drift])[used], np.zeros(3)
     for _ in range(_MOST_STEPS):
         gradient, hessian = (
             own if caps is None else own * caps for own in objective.row_derivatives(name)
         )
-        # The level moves too, so that a gap in the total cannot pass for a slope.
-        rest = unexplained - workers.mean(unexplained, hessian)
-        centred = years - workers.mean(years, hessian)
-        information = _total(hessian * rest * centred)
-        step = 0.0 if keeps_slope else -_total(gradient * rest) / information
-        step = float(np.clip(step, -1 / reach, 1 / reach))
-        level = np.clip(-workers.ratio(gradient.sum(), hessian.sum()), -1, 1)
-        objective.plus({name: level + step * centred})
-        slope += step
-        if abs(level) + abs(step) * reach < _TOLERANCE:
+        slopes = workers.allreduce_sum(np.einsum("ji,ki->jk", checks * hessian, moves))
+        gaps = workers.allreduce_sum(np.einsum("ji,i->j", checks, gradient))
+        change = np.einsum("j,ji->i", step := -np.linalg.solve(slopes, gaps), moves)
+        length = workers.largest(np.abs(change))
+        objective.plus({name: change / max(length, 1)})
+        shifts[used] += step / max(length, 1)
+        if length < _TOLERANCE:
             break
+    rest, centred = (own - workers.mean(own, hessian) for own in (mix.unexplained, years))
     # The family's own variance, or the observed one by row or by group, whichever is the largest.
     variances = [_total(hessian * rest**2), _total((gradient * rest) ** 2)]
     if (groups := objective.rows.groups) is not None:
         variances.append(float(np.sum(workers.bincount(groups, gradient * rest) ** 2)))
-    variance = max(variances)
     if periods is not None:
-        variance = max(variance, variances[0] * _scatter(periods, gradient, hessian))
+        variances.append(variances[0] * _scatter(periods, gradient, hessian))
+    error = max(variances) ** 0.5 / abs(_total(hessian * rest * centred))
+    slope = trend.estimate.value + float(shifts[1])
     gain = slope**2 * workers.mean(centred**2, hessian) * objective.rows.count
-    return replace(trend, estimate=Slope(slope, variance**0.5 / abs(information)), gain=gain)
+    return replace(trend, estimate=Slope(slope, error), gain=gain), float(shifts[2])
 
 
 def _scatter(periods: IntArray, gradient: Array, hessian: Array) -> float:
