@@ -1,15 +1,4 @@
-"""The column of a trend as years, from numbers or from dates in whatever form they are kept.
-
-A date counts by its day on the local calendar, so 1 January 2024 is 2024.0. A month or a quarter
-counts by its middle day. A whole year is its number.
-"""
-
-import datetime
-import re
-from contextlib import suppress
-from decimal import Decimal
-from numbers import Real
-from typing import Any, NamedTuple
+"""Every way in which a column can be read as dates, each as days from 1970."""
 
 import numpy as np
 import pandas as pd
@@ -17,88 +6,88 @@ import pandas as pd
 from cgbm_lgb._data import frames, levels
 from cgbm_lgb._utils.arrays import Array
 
-#: No portfolio is older. Beyond it lie placeholders such as 1900-01-01, and counts of days.
-MOST_YEARS = 100
+#: The reading of a column such as 2021, 2022. It gives each year's first day.
+YEARS = "years"
+#: The days from which R, SAS and Excel count.
+ORIGINS = {f"days from {day}": day for day in ("1970-01-01", "1960-01-01", "1899-12-30")}
+CONVERT = "Convert the column with pd.to_datetime, giving its format= or its unit= and origin=."
 
-_LARGEST_YEAR = 3000
-_DAY = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)([ T]\d.*)?")
-_MONTH_OR_QUARTER = re.compile(r"\d{4}(-(0[1-9]|1[0-2])|-?Q[1-4])")
-_NO_DAY = np.datetime64("NaT", "D")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
+_NAMED = r"(?P<month>[a-z]{3})[a-z]*"
+_FORMATS = {
+    "year, month, day": f"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}",
+    "day, month, year": f"{_DAY}[-/.]{_MONTH}[-/.]{_YEAR}",
+    "month, day, year": f"{_MONTH}[-/.]{_DAY}[-/.]{_YEAR}",
+    "day, name of month, year": f"{_DAY}[-/ ]?{_NAMED}[-/ ]?{_YEAR}",
+    "name of month, day, year": f"{_NAMED} {_DAY},? {_YEAR}",
+}
 
 
-class Times(NamedTuple):
-    #: NaN where a value is missing.
-    years: Array
-    are_dates: bool
+def readings(values: pd.Series, name: str) -> dict[str, Array]:
+    """By the name of each reading that suits all values: the days, with NaN where one is missing.
 
-
-def read(values: pd.Series, name: str) -> Times:
+    A time of day is ignored, so a time with a zone keeps its local date.
+    """
     values = frames.without_arrow(values)
     if values.dtype.kind == "M":
-        return Times(_years(values.dt.tz_localize(None).to_numpy().astype("datetime64[D]")), True)
-    if values.dtype.kind in "iuf":
-        years = frames.numbers(values, name)
-    else:
-        positions, distinct = values.factorize()
-        found = [_one(value, name) for value in distinct.tolist()]
-        if days := [own for own in found if isinstance(own, np.datetime64)]:
-            if len(days) < len(found):
-                raise ValueError(f"{name} mixes dates with numbers. Give all of them in one form.")
-            return Times(_years(np.array([*days, _NO_DAY]))[positions], True)
-        years = np.array([*found, np.nan], dtype=float)[positions]
-    if (beyond := np.abs(years) > _LARGEST_YEAR).any():
+        return {"dates": _days(values.dt.tz_localize(None).to_numpy())}
+    positions, texts = levels.factorize(values)
+    distinct = pd.Series(texts, dtype=object).str.strip().str.lower()
+    present = np.flatnonzero((levels.occurrences(positions, len(texts)) > 0) & (distinct != ""))
+    distinct = distinct.iloc[present]
+    numbers = pd.to_numeric(distinct, errors="coerce").to_numpy(float)
+    found = _of_numbers(numbers) if np.isfinite(numbers).all() else _of_text(distinct, name)
+    result = {}
+    for reading, days in found.items():
+        by_level = np.full(len(texts) + 1, np.nan)
+        by_level[present] = days
+        result[reading] = by_level[positions]
+    return result
+
+
+def last_of_year(first: Array) -> Array:
+    return _days(first.astype("datetime64[D]").astype("datetime64[Y]") + 1) - 1
+
+
+def _of_numbers(numbers: Array) -> dict[str, Array]:
+    if not len(numbers):
+        return {"dates": numbers}
+    if ((numbers >= 1900) & (numbers <= 2200)).all():
+        return {YEARS: _calendar(np.floor(numbers), np.ones(1), np.ones(1))}
+    packed = _calendar(numbers // 10_000, numbers // 100 % 100, numbers // 1 % 100)
+    if np.isfinite(packed).all():
+        return {"YYYYMMDD": packed}
+    return {
+        reading: np.floor(numbers) + _days(np.array([origin], "datetime64[D]"))
+        for reading, origin in ORIGINS.items()
+    }
+
+
+def _of_text(texts: pd.Series, name: str) -> dict[str, Array]:
+    found = {}
+    for reading, pattern in _FORMATS.items():
+        parts = texts.str.extract(f"^{pattern}(?:[ t:].*)?$")
+        named = parts["month"].map({own: k for k, own in enumerate(_MONTHS, 1)})
+        parts = parts.apply(pd.to_numeric, errors="coerce").astype(float)
+        parts["month"] = parts["month"].fillna(named)
+        found[reading] = _calendar(*parts[["year", "month", "day"]].to_numpy(float).T)
+    unread = min(map(np.isnan, found.values()), key=np.count_nonzero)
+    if unread.any():
         raise ValueError(
-            f"{name} must be in years, but has the value {years[beyond][0]:.12g}. If such numbers "
-            "stand for dates, convert them: pd.to_datetime(x.astype(str), format='%Y%m%d')."
+            f"{name} must hold dates in one format, with all four digits of the year, but has "
+            f"{texts[unread].iloc[0]!r}. {CONVERT}"
         )
-    return Times(years, False)
+    return {reading: days for reading, days in found.items() if np.isfinite(days).all()}
 
 
-def as_dates(years: Array) -> pd.DatetimeIndex:
-    """The days that ``read`` turns into these years."""
-    whole = (np.floor(years) - 1970).astype("datetime64[Y]")
-    first, length = _first_day_and_length(whole)
-    days = np.round(years % 1 * length).astype("timedelta64[D]")
-    return pd.DatetimeIndex((first + days).astype("datetime64[s]"))
+def _calendar(year: Array, month: Array, day: Array) -> Array:
+    """NaN for a day that does not exist. pandas 2 could not hold an end date of 9999-12-31."""
+    valid = (year >= 1800) & (year <= 9999) & (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(valid, 12 * (year - 1970) + month - 1, 0).astype("datetime64[M]")
+    days = _days(months) + day - 1
+    return np.where(valid & (days < _days(months + 1)), days, np.nan)
 
 
-def _years(days: Any) -> Array:
-    whole = days.astype("datetime64[Y]")
-    first, length = _first_day_and_length(whole)
-    return np.asarray(1970 + whole.astype(float) + (days - first) / np.timedelta64(1, "D") / length)
-
-
-def _first_day_and_length(years: Any) -> tuple[Any, Array]:
-    first, after = (own.astype("datetime64[D]") for own in (years, years + np.timedelta64(1, "Y")))
-    return first, (after - first) / np.timedelta64(1, "D")
-
-
-def _one(value: object, name: str) -> float | np.datetime64:
-    """A number of years, or a day."""
-    if isinstance(value, str):
-        value = _from_text(value.strip())
-    if isinstance(value, pd.Period):
-        first, last = (value.asfreq("D", end).ordinal for end in ("start", "end"))
-        return value.year if last - first >= 364 else np.datetime64((first + last) // 2, "D")
-    if isinstance(value, datetime.date):
-        return np.datetime64(datetime.date(value.year, value.month, value.day))
-    if isinstance(value, np.datetime64):
-        return value.astype("datetime64[D]")
-    if isinstance(value, Real | Decimal) and not isinstance(value, bool):
-        return float(value)
-    raise ValueError(
-        f"{name} must hold years or dates, but has {value!r}. As text, a date must start with its "
-        "year, as in '2024-03-15', '2024-03' or '2024Q1'. Convert others with "
-        "pd.to_datetime(..., format=...)."
-    )
-
-
-def _from_text(text: str) -> object:
-    if levels.NUMBER.fullmatch(text):
-        return float(text)
-    if _MONTH_OR_QUARTER.fullmatch(text):
-        return pd.Period(text)
-    if day := _DAY.fullmatch(text):
-        with suppress(ValueError):
-            return datetime.date(int(day[1]), int(day[2]), int(day[3]))
-    return text
+def _days(times: np.ndarray) -> Array:
+    return np.where(np.isnat(times), np.nan, times.astype("datetime64[D]").astype(np.int64))

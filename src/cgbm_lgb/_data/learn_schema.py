@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import dates, frames, levels, screening
+from cgbm_lgb._data import frames, levels, screening, times
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.levels import level_text
 from cgbm_lgb._data.schema import Feature, Role, Schema
@@ -65,14 +65,14 @@ def _learn_feature(label: Label, values: pd.Series, categorical: bool) -> Featur
 
 
 def _learn_time(label: Label, values: pd.Series) -> Feature:
-    years, are_dates = dates.read(values, name := f"The trend's column {label!r}")
+    years, are_dates = times.read(values, name := f"The trend's column {label!r}")
     frames.refuse_rows(np.isnan(years), values, f"{name} is missing", "A trend needs a date.")
     first, last = span = _span(pd.Series(years)) or (0.0, 0.0)
     feature = Feature(label, "numeric", (), False, None, span, "trend", workers.anywhere(are_dates))
-    if last - first > dates.MOST_YEARS:
+    if last - first > times.MOST_YEARS:
         raise ValueError(
             f"{name} runs from {feature.time_text(first)} to {feature.time_text(last)}, which is "
-            f"over {dates.MOST_YEARS} years. Give it in years or as dates, and correct any "
+            f"over {times.MOST_YEARS} years. Give it in years or as dates, and correct any "
             "placeholder for an unknown date."
         )
     return feature

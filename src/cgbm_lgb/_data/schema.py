@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cgbm_lgb._data import dates, frames, levels, screening
+from cgbm_lgb._data import frames, levels, screening, times
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.levels import level_text
 from cgbm_lgb._utils.arrays import Array, IntArray
@@ -92,15 +92,15 @@ class Feature:
 
     def decode_numbers(self, numbers: Array) -> Any:
         """A numeric feature's encoded values in the form that ``encode`` takes."""
-        return dates.as_dates(numbers) if self.has_dates else numbers
+        return times.as_dates(numbers) if self.has_dates else numbers
 
     def time_text(self, years: float) -> str:
         if self.has_dates:
-            return str(dates.as_dates(np.array([years]))[0].date())
+            return str(times.as_dates(np.array([years]))[0].date())
         return f"{years:.7g}"
 
     def _years(self, values: pd.Series, name: str) -> Array:
-        years, are_dates = dates.read(values, name)
+        years, are_dates = times.read(values, name)
         frames.refuse_rows(np.isnan(years), values, f"{name} is missing", "A trend needs a date.")
         first, last = self.span or (-np.inf, np.inf)
         if len(years) and are_dates != self.has_dates:
@@ -110,9 +110,9 @@ class Feature:
                 f"training, where the last was {self.time_text(last)}. It has {values.iloc[0]}."
             )
         frames.refuse_rows(
-            (years < first - dates.MOST_YEARS) | (years > last + dates.MOST_YEARS),
+            (years < first - times.MOST_YEARS) | (years > last + times.MOST_YEARS),
             values,
-            f"{name} is over {dates.MOST_YEARS} years from the training rows",
+            f"{name} is over {times.MOST_YEARS} years from the training rows",
         )
         return years
 

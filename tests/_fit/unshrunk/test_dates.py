@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from cgbm_lgb._data import dates
+from cgbm_lgb._data import times
 
 DAYS = pd.Series(pd.to_datetime(["2023-01-01", "2024-07-02", None, "2024-12-31"]))
 FORMS = {
@@ -18,16 +18,19 @@ FORMS = {
     "periods": DAYS.dt.to_period("D"),
     "text": DAYS.dt.strftime("%Y-%m-%d"),
     "text with a zone": DAYS.dt.strftime("%Y-%m-%dT00:30:00+02:00"),
+    "day first": DAYS.dt.strftime("%d.%m.%Y"),
+    "named months": DAYS.dt.strftime("%d %b %Y"),
+    "packed": pd.to_numeric(DAYS.dt.strftime("%Y%m%d")),
     "categories": DAYS.astype("category"),
 }
 
 
 @pytest.mark.parametrize("values", FORMS.values(), ids=FORMS)
 def test_every_form_of_a_day_is_the_same_time(values):
-    years, are_dates = dates.read(values, "")
+    years, are_dates = times.read(values, "")
     np.testing.assert_allclose(years, [2023, 2024.5, np.nan, 2025 - 1 / 366], rtol=1e-15)
     assert are_dates
-    assert dates.as_dates(years[[0, 1, 3]]).tolist() == DAYS.dropna().tolist()
+    assert times.as_dates(years[[0, 1, 3]]).tolist() == DAYS.dropna().tolist()
 
 
 @pytest.mark.parametrize(
@@ -41,20 +44,21 @@ def test_every_form_of_a_day_is_the_same_time(values):
     ],
 )
 def test_a_period_counts_by_its_middle_and_a_year_by_its_number(value, expected):
-    years, are_dates = dates.read(pd.Series([value]), "")
+    years, are_dates = times.read(pd.Series([value]), "")
     assert (years[0], are_dates) == pytest.approx(expected, rel=1e-15)
 
 
 @pytest.mark.parametrize(
     ("values", "message"),
     [
-        (["01/02/2024", "01/02/2023"], "must start with its year"),
-        (["2023/24", "2024/25"], "must start with its year"),
+        (["01/02/2024", "01/02/2023"], "could be read as: day, month, year; month, day, year"),
+        ([45000, 45365], "could be read as: days from 1970"),
+        ([202401, 202312], "Convert the column"),
+        (["2023/24", "2024/25"], "must hold dates in one format"),
         (["2024-02-30", "2024-02-01"], "'2024-02-30'"),
-        ([20240101, 20230101], "format='%Y%m%d'"),
-        ([2024, "2023-01-01"], "mixes dates with numbers"),
-        ([True, False], "must hold years or dates"),
-        (pd.to_timedelta([1, 2], "D"), "must hold years or dates"),
+        ([2024, "2023-01-01"], "must hold dates in one format"),
+        ([True, False], "unless it holds years"),
+        (pd.to_timedelta([1, 2], "D"), "unless it holds years"),
         ([2024, None], "is missing in 1,500 rows"),
         (["2024-01-01", None], "is missing in 1,500 rows"),
         (["2024-01-01", "1900-01-01"], "from 1900-01-01 to 2024-01-01"),

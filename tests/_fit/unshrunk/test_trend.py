@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import optimize, stats
+from scipy import optimize
 
 import cgbm_lgb as cg
 from tests._fit.unshrunk.conftest import RATE, drifting_book
@@ -104,15 +104,19 @@ def test_later_validation_rows_are_scored_on_the_line(counts, book):
     X, y = book
     old = X["year"] < 2024
     stopped = counts(trend="year", early_stopping_rounds=5, n_estimators=None, smooth=False)
-    stopped.set_params(average=False).fit(X[old], y[old], X_val=X[~old], y_val=y[~old])
-    rate, error = stopped.trend_
-    assert abs(rate - RATE) < 2.5 * error
-    gain = (
-        stopped.score(X[~old], y[~old])
-        - stats.poisson.logpmf(y[~old], stopped.predict(X[~old], n_trees={"mean": 0})).mean()
-    )
-    changes = stopped.history_["validation"].head(stopped.n_trees_["mean"])
-    assert changes.sum() == pytest.approx(-gain, rel=0.05)
+    stopped.set_params(average=False)
+
+    def first_change(later):
+        stopped.fit(X[old], y[old], X_val=later, y_val=y[~old])
+        return stopped.history_["validation"].iloc[0]
+
+    change, later = first_change(X[~old]), X[~old].assign(year=2034)
+    assert abs(stopped.trend_["rate"] - RATE) < 2.5 * stopped.trend_["standard_error"]
+    # The exposures now make the trend steep. Less of them takes ten years of it out again.
+    X = X.assign(exposure=X["exposure"] * 1.2 ** (2024 - X["year"]))
+    first_change(X[~old])
+    less = later["exposure"] / (1 + stopped.trend_["rate"]) ** 10
+    assert first_change(later.assign(exposure=less)) == pytest.approx(change, rel=0.1)
 
 
 def test_no_tree_splits_on_it_even_as_a_named_feature(counts, book):
@@ -250,7 +254,7 @@ def test_an_init_model_with_the_year_as_a_feature_is_refused(counts, book):
         ({"distribution": "normal"}, "not proportional to its 'mean'"),
         ({"distribution": "hurdle_poisson"}, "not proportional to its 'claim_rate'"),
         ({"trend": "yaer"}, r"no column 'yaer' \(the trend\)"),
-        ({"trend": "area"}, "must hold years or dates"),
+        ({"trend": "area"}, "unless it holds years"),
         ({"trend": "exposure"}, "both as a trend"),
         ({"monotone_constraints": {"year": 1}}, "a trend takes none"),
         ({"interactions": [("year", "risk")]}, "an effect of its own"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from cgbm_lgb._data import dates, frames
+from cgbm_lgb._data import frames, times
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import as_label
 from cgbm_lgb._data.schema import Role
@@ -57,7 +57,7 @@ class Columns(NamedTuple):
         """The frame with the trend's column as numbers, which are the same for any kind of date."""
         if self.trend is None:
             return frame
-        years = dates.read(frame[self.trend], f"The trend's column {self.trend!r}").years
+        years = times.read(frame[self.trend], f"The trend's column {self.trend!r}").years
         frame = frame.copy(deep=False)
         frame[self.trend] = np.floor(years) if whole else years
         return frame

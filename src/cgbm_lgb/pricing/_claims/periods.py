@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import dates, frames
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import listing
-from cgbm_lgb.pricing._claims import dates
 
 #: In place of a row of X: why a claim has none.
 NO_POLICY, NO_PERIOD, OTHER_TIME, VALIDATION = -1, -2, -3, -4
