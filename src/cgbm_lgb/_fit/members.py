@@ -22,19 +22,23 @@ class _Kind(NamedTuple):
     #: The data say less about the other parameters than about the first, so they get less depth.
     first_depth: int
     other_depth: int
-    #: The first parameter's. Weak trees need so many rounds that longer steps cost nothing.
-    learning_rate: float
+    #: The learning rates. Weak trees need so many rounds that longer steps cost nothing.
+    first_rate: float
+    other_rate: float
 
 
 _KINDS = {
-    "curves and random trees": _Kind(True, True, 5, 3, 0.1),
-    "greedy trees": _Kind(False, False, 4, 3, 0.1),
-    "shallow random trees": _Kind(False, True, 3, 2, 0.15),
+    "curves and random trees": _Kind(True, True, 5, 3, 0.1, 0.1),
+    "greedy trees": _Kind(False, False, 4, 3, 0.1, 0.1),
+    "shallow random trees": _Kind(False, True, 3, 2, 0.15, 0.1),
 }
 
 #: On a large table each tree has little noise, so longer steps save time at hardly any loss.
-#: There the last kind, which has the least noise and takes the most rounds, gets no weight.
-_RATE_IF_LARGE, _KINDS_IF_LARGE = 0.2, 2
+#: There the shallow trees, which have the least noise and take the most rounds, get no weight.
+_KINDS_IF_LARGE = {
+    "curves and random trees": _Kind(True, True, 5, 3, 0.2, 0.2),
+    "greedy trees": _Kind(False, False, 4, 3, 0.2, 0.2),
+}
 
 #: Trees cannot shrink a level by its size. So they leave a factor to credibility if it has over
 #: this many levels, with fewer rows than this on average.
@@ -51,16 +55,16 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
     if not any(own.automatic and own.max_rounds for own in shared.values()):
         return {"trees": replace(config, parameters=shared)}
     found: dict[str, FitConfig] = {}
-    is_large = data.train.rows.count >= LARGE
-    for label, kind in [*_KINDS.items()][: _KINDS_IF_LARGE if is_large else None]:
+    kinds = _KINDS_IF_LARGE if data.train.rows.count >= LARGE else _KINDS
+    for label, kind in kinds.items():
         parameters = {}
         for position, (name, own) in enumerate(shared.items()):
             has_curves = any(basis.is_curve for basis in initial.smooth.tables.get(name, ()))
             depth = kind.other_depth if position else kind.first_depth
             settings = {} if own.given & {"max_depth", "num_leaves"} else _of_depth(depth)
             settings |= {} if "extra_trees" in own.given else {"extra_trees": kind.extra_trees}
-            if "learning_rate" not in own.given and (is_large or not position):
-                settings["learning_rate"] = _RATE_IF_LARGE if is_large else kind.learning_rate
+            if "learning_rate" not in own.given:
+                settings["learning_rate"] = kind.other_rate if position else kind.first_rate
             if own.automatic and own.max_rounds:
                 own = replace(
                     own, curves=kind.curves or not has_curves, trees={**own.trees, **settings}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,12 +9,12 @@ import numpy as np
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import ROLES
-from cgbm_lgb._data.schema import Feature, Schema
-from cgbm_lgb._fit import lightgbm_params, monotone, structure
+from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._fit import conflicts, lightgbm_params, monotone, structure
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.unshrunk import arguments as unshrunk
 from cgbm_lgb._utils import checks, workers
-from cgbm_lgb._utils.messages import listing, suggestion, warn
+from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb._utils.threads import thread_count
 from cgbm_lgb.distributions import Family
 from cgbm_lgb.distributions._links import IDENTITY
@@ -48,12 +47,6 @@ MAX_DEPTH = 3
 MAX_STEP = 1.0
 #: A line search cannot overshoot. It needs a cap only for a leaf such as one without a claim.
 MAX_SEARCH = 5.0
-_NOT_ON_WORKERS = {
-    # At the root, it reads the constraints of leaf -1.
-    "interaction_constraints": "crashes on it. Give the pairs that may interact as interactions=",
-    "cegb_penalty_feature_coupled": "would grow other trees on each worker",
-    "cegb_penalty_feature_lazy": "would count the rows of one worker only",
-}
 
 
 class Settings:
@@ -132,8 +125,8 @@ class Settings:
                 for setting in ("monotone_penalty", "monotone_constraints_method"):
                     if setting not in self._own[name]:
                         lightgbm.pop(setting, None)
-            _check_monotone(lightgbm, used.values(), self._method["update"])
-            _check_sampling(lightgbm)
+            conflicts.check_monotone(lightgbm, used.values(), self._method["update"])
+            conflicts.check_sampling(lightgbm)
             lightgbm["num_threads"] = thread_count(n_jobs)
             patience = given.get("early_stopping_rounds", PATIENCE)
             by_default = bool(patience) and not self._plain
@@ -151,9 +144,9 @@ class Settings:
                 # With neither smooth terms nor an average, it is the paper's algorithm.
                 automatic=by_default and (smooth or self._average != 1),
             )
-        _warn_of_idle_settings(parameters)
+        conflicts.warn_of_idle_settings(parameters)
         shape = structure.Structure.of(self._structure, schema)
-        _check_structure(shape, parameters, schema)
+        conflicts.check_structure(shape, parameters, schema)
         return FitConfig(
             parameters,
             **self._method,
@@ -229,7 +222,7 @@ class Settings:
                 settings[setting] = max(value, 1e-6)
             elif setting not in lightgbm_params.OURS:
                 settings[setting] = value
-        return _for_workers(settings) if workers.member() else settings
+        return conflicts.for_workers(settings) if workers.member() else settings
 
 
 def _read_average(given: Any) -> int | None:
@@ -238,38 +231,6 @@ def _read_average(given: Any) -> int | None:
         return None if given else 1
     checks.whole(1).check("average, unless it is 'auto' or False,", given)
     return int(given)
-
-
-def _check_structure(
-    shape: structure.Structure, parameters: Mapping[str, ParameterConfig], schema: Schema
-) -> None:
-    boosted = [own for own in parameters.values() if own.max_rounds]
-    smooth = [own for own in boosted if own.smooth]
-    if boosted and not smooth and (shape.spatial or shape.nested):
-        raise ValueError(
-            "spatial and nested shape the smooth terms, and this fit has none. Give smooth=True."
-        )
-    if shape.interactions is not None and any(
-        "interaction_constraints" in p.given for p in boosted
-    ):
-        raise ValueError("Give interactions or interaction_constraints, not both.")
-    for own in smooth:
-        if not (shape.spatial and set(shape.spatial) <= set(own.features)):
-            continue
-        if not own.allows(shape.spatial) or any(map(own.monotone_signs.get, shape.spatial)):
-            raise ValueError(
-                f"A surface over {listing([schema.labels[k] for k in shape.spatial])} cannot keep "
-                "the monotone or interaction constraints on those. Leave out one or the other."
-            )
-
-
-def _for_workers(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings as far as LightGBM's data-parallel learner can follow them."""
-    for setting, fault in _NOT_ON_WORKERS.items():
-        if settings.get(setting):
-            raise ValueError(f"{setting} cannot be used on a cluster, where LightGBM {fault}.")
-    # It estimates the rows in a leaf, and fails on an estimate of 0.
-    return settings | {"min_data_in_leaf": 1} if settings.get("min_data_in_leaf") == 0 else settings
 
 
 def _resolve_per_parameter(family: Family, per_parameter: Any) -> dict[str, dict[str, Any]]:
@@ -348,65 +309,3 @@ def _interactions(
         # LightGBM would read an empty list as "no constraint".
         raise ValueError(f"interaction_constraints allows none of the features {labels}.")
     return [group for group in positions if group]
-
-
-def _check_monotone(settings: Mapping[str, Any], features: Iterable[Feature], update: str) -> None:
-    for sign, feature in zip(settings.get("monotone_constraints", []), features, strict=False):
-        if sign and feature.kind == "categorical":
-            raise ValueError(
-                f"monotone_constraints names {feature.label!r}, whose levels have no order. "
-                "Make it an ordered categorical or a number."
-            )
-        if sign and update == "line_search":
-            raise ValueError(
-                "update='line_search' sets each leaf on its own, so it cannot keep "
-                "monotone_constraints. Use another update."
-            )
-
-
-def _is_goss(settings: Mapping[str, Any]) -> bool:
-    return "goss" in (settings.get("boosting"), settings.get("data_sample_strategy"))
-
-
-def _is_bagging(settings: Mapping[str, Any]) -> bool:
-    return settings.get("bagging_fraction", 1) < 1 and settings.get("bagging_freq", 0) > 0
-
-
-def _check_sampling(settings: Mapping[str, Any]) -> None:
-    if _is_goss(settings) and settings.get("top_rate", 0.2) + settings.get("other_rate", 0.1) > 1:
-        raise ValueError("top_rate and other_rate must add up to at most 1.")
-    if settings["force_row_wise"] and settings["force_col_wise"]:
-        raise ValueError("Give force_row_wise or force_col_wise, not both.")
-    if _is_goss(settings) and _is_bagging(settings):
-        raise ValueError("GOSS chooses its own rows, so it cannot be combined with bagging.")
-
-
-def _idle(settings: Mapping[str, Any]) -> dict[str, str]:
-    """The settings that LightGBM ignores, each with the one that it would need."""
-    monotone, quantised = any(settings.get("monotone_constraints", [])), "use_quantized_grad"
-    needs = {
-        "top_rate other_rate": ("GOSS", _is_goss(settings)),
-        "monotone_penalty monotone_constraints_method": ("monotone_constraints", monotone),
-        "num_grad_quant_bins quant_train_renew_leaf stochastic_rounding": (
-            quantised,
-            settings.get(quantised),
-        ),
-    }
-    idle = {
-        name: needed
-        for names, (needed, present) in needs.items()
-        for name in names.split()
-        if name in settings and not present
-    }
-    if settings.get("bagging_fraction", 1) < 1 and not _is_bagging(settings):
-        idle["subsample"] = "bagging_freq"
-    return idle
-
-
-def _warn_of_idle_settings(parameters: Mapping[str, ParameterConfig]) -> None:
-    affected = defaultdict(list)
-    for name, config in parameters.items():
-        for pair in _idle(config.trees).items() if config.max_rounds else ():
-            affected[pair].append(name)
-    for (setting, needed), names in affected.items():
-        warn(f"{setting} has no effect on {listing(names)} without {needed}, as in LightGBM.")
