@@ -7,8 +7,8 @@ import pandas as pd
 class Truth:
     """Smooth effects, steps, interactions and thin levels, each of a random size or absent."""
 
-    def __init__(self, rng, strength=1.0):
-        self.sizes = strength * rng.uniform(0.3, 1.3, 8) * (rng.random(8) < 0.75)
+    def __init__(self, rng):
+        self.sizes = rng.uniform(0.3, 1.3, 8) * (rng.random(8) < rng.uniform(0.2, 1))
         self.n_noise = rng.integers(0, 5)
         self.wave, self.phase = rng.uniform(2, 8), rng.uniform(0, 6)
         self.cuts = rng.uniform(0.15, 0.85, 3)
