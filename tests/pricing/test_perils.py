@@ -92,7 +92,7 @@ def test_terms_hold_for_all_perils_or_for_those_named(model, book):
     assert_allclose(model.predict(X, **terms), each[0].mean() + each[1].mean())
     assert_allclose(model.predict_dist(X, **terms).cdf(0), each[0].cdf(0) * each[1].cdf(0))
     by_region = pd.Series(model.predict(X, **terms)).groupby(X["Region"], observed=True).sum()
-    assert_allclose(model.portfolio(X, "Region", **terms, parameter_risk=False).mean(), by_region)
+    assert_allclose(model.portfolio(X, "Region", **terms).mean(), by_region)
     assert model.deductible_credits(X, [250])["premium"].item() == pytest.approx(both.sum())
     factor = model.increased_limit_factors(X, [500, 900])["factor"][900]
     assert factor == pytest.approx(

@@ -70,11 +70,11 @@ class Errors:
     floor: float = -np.inf
     ceiling: Array | float = np.inf
 
-    def plus(self, other: Errors, values: Array | None = None) -> Errors:
-        """With an independent error added. The values add up too, unless they are given."""
+    def plus(self, other: Errors) -> Errors:
+        """The sum of two things whose errors are independent."""
         return replace(
             self,
-            values=self.values + other.values if values is None else values,
+            values=self.values + other.values,
             loadings=np.hstack([self.loadings, other.loadings]),
             row_variance=self.row_variance + other.row_variance,
             terms=[*self.terms, *other.terms],

@@ -70,8 +70,11 @@ def _labels(feature: Feature, axis: Axis) -> pd.Index:
     cells: list[Any] = list(feature.levels)
     if axis.edges is not None and feature.kind == "ordinal":
         cells = [feature.levels[code] for code in (0, *(np.floor(axis.edges) + 1).astype(int))]
+    elif axis.edges is not None and feature.role == "trend":
+        # Only every other cell is a training period, and that begins just below its date.
+        cells = [None, *(feature.time_text(edge + 5e-4) for edge in axis.edges)]
     elif axis.edges is not None:
-        low, high = feature.span or (-np.inf, np.inf)
+        low, high = feature.span or axis.edges[[0, -1]]
         ends = [min(low, axis.edges[0]), *axis.edges, max(high, axis.edges[-1])]
         cells = list(pd.IntervalIndex.from_breaks(ends))
     return pd.Index([*cells, _MISSING], dtype=object, name=feature.label)

@@ -24,9 +24,11 @@ from cgbm_lgb.diagnostics._means import (
 )
 from cgbm_lgb.diagnostics._models import compare_models, loss_changes, premium_change
 from cgbm_lgb.diagnostics._shape import coverage, pit_histogram, quantile_residuals, rootogram
+from cgbm_lgb.diagnostics._shock import common_shock
 
 __all__ = [
     "actual_vs_expected",
+    "common_shock",
     "compare_models",
     "concentration_curve",
     "coverage",

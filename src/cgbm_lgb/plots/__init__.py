@@ -4,6 +4,7 @@ A plot takes that table and optionally matplotlib axes, and returns the axes. On
 does it use pyplot. matplotlib comes with the extra ``plots``, and is imported on first use.
 """
 
+from cgbm_lgb.plots._confidence import partial_dependence, relativities
 from cgbm_lgb.plots._drift import drift
 from cgbm_lgb.plots._fairness import fairness
 from cgbm_lgb.plots._interactions import interactions, two_way
@@ -31,9 +32,11 @@ __all__ = [
     "lift",
     "limited_means",
     "loss_changes",
+    "partial_dependence",
     "pit_histogram",
     "premium_change",
     "quantile_residuals",
+    "relativities",
     "reliability",
     "rootogram",
     "tariff",

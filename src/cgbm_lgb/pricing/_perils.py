@@ -27,6 +27,7 @@ from cgbm_lgb.pricing import (
 from cgbm_lgb.pricing._claims import counting, linking
 from cgbm_lgb.pricing._claims.keys import Key
 from cgbm_lgb.pricing._claims.linking import Layout, Linked
+from cgbm_lgb.pricing._errors import Models
 from cgbm_lgb.pricing._frequency_severity import FrequencySeverity
 from cgbm_lgb.pricing._perils_model import PerilsModel, for_each
 from cgbm_lgb.pricing._reading import Rows
@@ -373,6 +374,10 @@ class Perils(TotalClaims[PerilsModel]):
     def perils_(self) -> dict[Label, FrequencySeverity]:
         """Each peril's fitted model, by name."""
         return dict(self.model_.perils)
+
+    @property
+    def peril_models(self) -> Models:
+        return self.model_.models
 
     @property
     def parts_(self) -> dict[str, CGBMRegressor]:

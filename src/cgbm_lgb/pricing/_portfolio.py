@@ -2,25 +2,33 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import segments
 from cgbm_lgb._model.errors import Errors
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.messages import collected
-from cgbm_lgb.pricing._errors import BothErrors, total_errors
-from cgbm_lgb.pricing._terms import Term, read_term
-from cgbm_lgb.pricing._totals import Portfolio
+from cgbm_lgb.pricing._errors import Models, total_errors
+from cgbm_lgb.pricing._shared_risks import SharedRisks, Shock
+from cgbm_lgb.pricing._terms import Term
+from cgbm_lgb.pricing._totals import CompoundSum, Portfolio
 
 
 class MakesPortfolios:
     """A part of every model of total claims."""
 
+    @property
+    def peril_models(self: Any) -> Models:
+        """Each peril's fitted model.
+
+        :meta private:
+        """
+        return {None: self.model_}
+
     def errors(
-        self: Any, frame: pd.DataFrame, of: str | float | None = None, per_unit: bool = False
+        self, frame: pd.DataFrame, of: str | float | None = None, per_unit: bool = False
     ) -> Errors:
-        return total_errors(self.model_, frame, of, per_unit)
+        return total_errors(self.peril_models, frame, of, per_unit)
 
     def portfolio(
         self: Any,
@@ -30,6 +38,7 @@ class MakesPortfolios:
         deductible: Term = None,
         limit: Term = None,
         parameter_risk: bool = True,
+        shock: Any = None,
     ) -> Portfolio:
         """The distribution of the total over all rows, or over each segment.
 
@@ -42,25 +51,42 @@ class MakesPortfolios:
         parameter_risk : bool
             Include the error of the fit, which the policies share. False takes the fitted
             parameters as known.
+        shock : dict or Series
+            How far a whole year's ``"frequency"`` and ``"severity"`` may be off for all policies
+            at once, each as a standard deviation such as 0.05. ``diagnostics.common_shock``
+            estimates them. By default the policies are independent.
 
         Returns
         -------
         Portfolio
         """
         checks.FLAG.check("parameter_risk", parameter_risk)
-        frame = self.model_.frame(X)
+        shock, frame = None if shock is None else Shock.read(shock), self.model_.frame(X)
         labels = segments.read(frame, by)
-        known = self.predict_dist(frame, deductible=deductible, limit=limit).total(labels)
-        if not parameter_risk:
+        totals = self.predict_dist(frame, deductible=deductible, limit=limit)
+        known = totals.total(labels)
+        if not parameter_risk and shock is None:
             return known
-        terms = read_term(frame, deductible, "deductible"), read_term(frame, limit, "limit")
         sums = segments.membership(segments.numbered(labels, len(frame))[0], len(known))
-        with collected():
-            frequency, severity = BothErrors.of(self.model_, frame, terms=terms)
-        means, payments = sums @ frequency.values, known.family.payments
-        with np.errstate(all="ignore"):
-            variance = frequency.sums(sums).variance() / (1 + 1 / payments)
-            risk = np.nan_to_num((variance + severity.sums(sums).variance()) / means**2)
-        return known.with_shared_risks(
-            {"parameter": risk}, "Includes the error of the fit. " + self.uncertainty_note_
+        perils = totals.perils if isinstance(totals, CompoundSum) else {None: totals}
+        shared, risks = SharedRisks(perils, sums, known.family.payments), {}
+        if parameter_risk:
+            with collected():  # The prediction has warned of the same rows.
+                risks["parameter"] = shared.of_fit(self.peril_models, frame)
+        if shock is not None:
+            risks["shock"] = shared.of_shock(shock)
+        if parameter_risk and shock is not None:
+            # The training years have had shocks too.
+            risks["parameter"] += shock.leverage * risks["shock"]
+        note = self.uncertainty_note_ if parameter_risk else "The parameters are taken as known."
+        return known.with_shared_risks(risks, _assumptions(shock, note))
+
+
+def _assumptions(shock: Shock | None, note: str) -> str:
+    of_policies = "Assumes independent policies, so catastrophes and inflation are left out."
+    if shock is not None:
+        of_policies = (
+            "Assumes that policies are independent but for a common shock of "
+            f"{shock.frequency:.1%} to the frequency and {shock.severity:.1%} to the severity."
         )
+    return f"{of_policies} {note or 'Includes the error of the fit.'}"
