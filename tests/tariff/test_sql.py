@@ -75,6 +75,7 @@ def test_the_result_does_not_hide_behind_a_column_of_its_name():
     assert found.to_dict("list") == {"Premium": [1], "new": [10]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "dialect", [None, "postgres", "mysql", "tsql", "oracle", "snowflake", "bigquery", "spark"]
 )

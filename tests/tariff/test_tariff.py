@@ -38,6 +38,7 @@ def test_a_missing_value_that_training_lacked_is_announced():
         assert tariff.predict(pd.DataFrame({"x": [5, None]})).tolist() == [20, 10]
 
 
+@pytest.mark.slow
 def test_an_array_is_read_by_the_training_columns(quick, X, y):
     array = X[["Exposure", "DrivAge", "BonusMalus"]].to_numpy()
     model = quick(exposure=0, max_depth=1).fit(array, y)

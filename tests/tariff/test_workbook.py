@@ -1,6 +1,7 @@
 """The workbook: read back, edited, and recalculated by LibreOffice."""
 
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -15,7 +16,7 @@ from tests.tariff.conftest import AGE
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* (spells|has levels|had no missing)")
 AGES, PAIR = "Driver s age years", "Driver s age years x select"
 #: An age band's edge and relativity, a zone's relativity, a level's zone and its group, a cell and
-#: an edge of two grids, and the base rate.
+#: an edge of two grids, and both base rates.
 EDITS = {
     AGES: {"C7": 24, "B8": 24, "H8": 1.5, "J8": "=why"},
     "Summary 2": {"F6": 0.25},
@@ -24,6 +25,7 @@ EDITS = {
     PAIR: {"E5": 0.75},
     "long x lat zones": {"D5": 46, "E4": 46},
     "Summary": {"B4": 200},
+    "size Summary": {"B4": 3},
 }
 
 
@@ -72,12 +74,13 @@ def test_an_unedited_workbook_gives_the_tariff_back(tariff, path):
 
 def test_each_table_has_a_sheet_and_a_chart_and_text_stays_text(tariff, path):
     book = openpyxl.load_workbook(path)
-    assert sum(len(sheet._charts) for sheet in book) == len(tariff.rating_tables)
+    assert sum(len(sheet._charts) for sheet in book) == len(tariff.rating_tables) + 1
     assert max(map(len, book.sheetnames)) == 31
     cells = [cell for sheet in book for row in sheet.rows for cell in row]
     assert {cell.data_type for cell in cells if cell.value in ("=1+1", "{=1}", "007")} == {"s"}
 
 
+@pytest.mark.slow
 def test_edits_come_back_as_changes(tariff, path, tmp_path):
     again = read(edited(path, EDITS), tmp_path)
     changes = again.changes.set_index(["table", "row"])
@@ -94,7 +97,7 @@ def test_edits_come_back_as_changes(tariff, path, tmp_path):
     was = tariff.tables[AGE]["relativity"][3]
     assert changes.iloc[2].tolist() == ["workbook", was, 1.5, "=why"]
     assert changes.iloc[1][["before", "after"]].tolist() == [25, 24]
-    assert again.base == 200
+    assert (again.base, again.other_parameters["size"].base) == (200, 3)
     assert again.tables[AGE]["exposure"].isna().tolist() == [0, 0, 1, 1, 0, 0]
     again.to_excel(tmp_path / "again.xlsx")
     assert_frame_equal(cg.Tariff.from_excel(tmp_path / "again.xlsx").changes, again.changes)
@@ -208,3 +211,16 @@ def test_the_formulas_give_the_premiums(tariff, path, policies, by_hand, recalcu
             # LibreOffice writes an exponent with three digits.
             found = found.replace("E-035", "E-35") if isinstance(found, str) else found
             assert found == pytest.approx(cell.value), (sheet.title, cell.coordinate)
+
+
+@pytest.mark.libreoffice
+def test_a_fitted_tariff_and_thousands_of_levels(fitted, X, tmp_path, recalculated):
+    codes = {f"{number:05}": 1 + number / 1000 for number in range(3000)}
+    banded, wide = fitted.tariff(X=X), cg.Tariff.from_tables(1, {"Code": codes})
+    tariff = replace(banded, rating_tables=[*banded.rating_tables, *wide.rating_tables])
+    policies = X[:20].assign(Code=[*codes][::-150])[tariff.inputs]
+    tariff.to_excel(tmp_path / "fitted.xlsx")
+    book = with_a_calculator_for_each(edited(tmp_path / "fitted.xlsx", {}), policies)
+    (saved,) = recalculated(fitted=book)
+    assert_allclose(results(saved), tariff.predict(policies), rtol=1e-12)
+    assert_frame_equal(cg.Tariff.from_excel(saved).to_frame(), tariff.to_frame(), check_exact=True)

@@ -105,7 +105,8 @@ def flat(frame: pd.DataFrame) -> pd.DataFrame:
 def _plain(value: Any) -> str:
     if isinstance(value, Integral) or not isinstance(value, Real):
         return str(value)
-    return f"{value:,.0f}" if abs(float(value)) >= 1000 else f"{value:.4g}"
+    magnitude = abs(float(value))
+    return format(value, ",.0f" if magnitude >= 1000 else ".3g" if 0 < magnitude < 0.01 else ".4f")
 
 
 def _range(table: RatingTable) -> str:
@@ -114,8 +115,9 @@ def _range(table: RatingTable) -> str:
 
 def _readable(table: RatingTable) -> pd.DataFrame:
     if len(table.axes) == 2 and table.zones is None:
-        rows, columns = (pd.Index(axis.labels, name=axis.column) for axis in table.axes)
-        return flat(pd.DataFrame(table.selected, rows, columns))
+        down, across = table.axes
+        rows = pd.Index(down.labels, name=f"{down.column} down, {across.column} across")
+        return flat(pd.DataFrame(table.selected, rows, across.labels))
     frame = table.to_frame().filter(["zone", *EVIDENCE, "relativity"])
     frame.insert(0, "row", [table.label(cell) for cell in range(len(frame))])
     return frame

@@ -27,18 +27,20 @@ _NAME, _VALUE, _ZONE, _FACTOR, _SO_FAR, _WORKINGS = 0, 1, 2, 3, 4, 6
 _DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
 
-def write_calculator(sheet: Sheet, plan: RatingPlan, base: Range, placed: Sequence[Placed]) -> None:
+def write_calculator(
+    sheet: Sheet, plan: RatingPlan, base: Range, placed: Sequence[Placed]
+) -> Range:
+    """Gives the cell of the result."""
     sheet.title("Calculator", "Enter a policy in the yellow cells. Leave a missing value empty.")
     policy, cells = _write_policy(sheet, plan, placed, FIRST_ROW + 2)
     result = _write_steps(sheet, plan, base, placed, policy, cells, FIRST_ROW + len(policy) + 4)
     sheet.put(FIRST_ROW, _NAME, layout.result_name(plan), "result")
     sheet.put(FIRST_ROW, _VALUE, result, f"result left {money_style(plan.base)}")
-    result_cell = Range(sheet.name, FIRST_ROW, _VALUE, FIRST_ROW, _VALUE)
-    sheet.book.workbook.define_name("premium", f"={result_cell}")
     sheet.worksheet.set_landscape()
     sheet.worksheet.set_row(FIRST_ROW, 22)
     sheet.widen(_VALUE, [" " * 28])
     sheet.worksheet.set_column(_WORKINGS - 1, _WORKINGS - 1, 3)
+    return Range(sheet.name, FIRST_ROW, _VALUE, FIRST_ROW, _VALUE)
 
 
 def _write_policy(

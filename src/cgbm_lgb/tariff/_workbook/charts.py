@@ -35,9 +35,9 @@ def of_list(
     def series(name: str) -> dict[str, Any]:
         own = columns[name]
         return {
-            "name": [own.sheet, own.top, own.left],
-            "categories": [*labels._replace(top=labels.top + 1, bottom=last)],
-            "values": [*own._replace(top=own.top + 1, bottom=last)],
+            "name": _cells(own, own.top, own.top),
+            "categories": _cells(labels, labels.top + 1, last),
+            "values": _cells(own, own.top + 1, last),
         }
 
     chart = sheet.book.workbook.add_chart({"type": "line"})
@@ -78,11 +78,12 @@ def of_grid(sheet: Sheet, table: RatingTable, labels: Range, grid: Range, title:
     bands = isinstance(table.axes[0], Bands)
     last = last if bands else min(last, grid.top + _MOST_LEVELS)
     for column, colour in zip((grid.left + chosen).tolist(), _LINES, strict=False):
+        own = grid._replace(left=column, right=column)
         chart.add_series(
             {
-                "name": [grid.sheet, grid.top, column],
-                "categories": [*labels._replace(top=labels.top + 1, bottom=last)],
-                "values": [grid.sheet, grid.top + 1, column, last, column],
+                "name": _cells(own, own.top, own.top),
+                "categories": _cells(labels, labels.top + 1, last),
+                "values": _cells(own, own.top + 1, last),
                 "line": {"color": colour, "width": 1.75} if bands else {"none": True},
             }
             | _marker("circle", 5, colour)
@@ -90,6 +91,11 @@ def of_grid(sheet: Sheet, table: RatingTable, labels: Range, grid: Range, title:
     part = len(chosen) < count or last < grid.bottom - 1
     _style(chart, sheet, title, "A part of the table" * part, table.selected)
     sheet.worksheet.insert_chart(grid.bottom + 2, 0, chart)
+
+
+def _cells(column: Range, top: int, bottom: int) -> str:
+    """As text, since older releases of XlsxWriter leave a sheet such as 0 or A1 without quotes."""
+    return f"={column._replace(top=top, bottom=bottom)}"
 
 
 def _marker(kind: str, size: int, colour: str) -> dict[str, Any]:
@@ -104,7 +110,7 @@ def _value_axis(name: str, digits: str) -> dict[str, Any]:
 
 def _style(chart: Any, sheet: Sheet, title: str, remark: str, values: Array) -> None:
     # The title is read from its cell, since XlsxWriter takes some texts for references.
-    name = {"name": [sheet.name, 0, 0], "data": [title]}
+    name = {"name": f"={Range(sheet.name, 0, 0, 0, 0)}", "data": [title]}
     chart.set_title(name | {"name_font": _FONT | {"size": 12, "bold": True}})
     chart.set_x_axis({"name": remark or None, "name_font": _FONT, "num_font": _FONT})
     grid = {"major_gridlines": {"visible": True, "line": {"color": PALE}}}

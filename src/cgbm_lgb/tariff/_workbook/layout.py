@@ -1,19 +1,19 @@
 """What writing and reading a workbook must agree on: sheets, headings and the names of rows."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cgbm_lgb.tariff._axes import MISSING, Axis, Bands, Groups
+from cgbm_lgb.tariff._changes import Plan
 from cgbm_lgb.tariff._plan import RatingPlan
 from cgbm_lgb.tariff._table import RatingTable
 
 FORMAT = 1
 
-SUMMARY, CALCULATOR, CHANGES, FIDELITY = "Summary", "Calculator", "Changes", "Fidelity"
 #: A hidden sheet with the tariff as it was written, against which edits are found.
 ORIGINAL = "As written"
 BAND, LEVEL, GROUP, ZONE, SELECTED, REASON = "Band", "Level", "Group", "Zone", "Selected", "Reason"
@@ -38,11 +38,25 @@ class Sheets(NamedTuple):
     groups: Sequence[str | None]
 
 
-def name_sheets(plan: RatingPlan) -> list[Sheets]:
+class Section(NamedTuple):
+    """The names of one parameter's sheets."""
+
+    summary: str
+    calculator: str
+    fidelity: str
+    changes: str
+    tables: Sequence[Sheets]
+
+
+def parameters(plan: Plan) -> list[Plan]:
+    """The tariff of each section."""
+    others: Iterable[Any] = plan.other_parameters.values()
+    return [plan, *others]
+
+
+def name_sheets(plan: RatingPlan) -> list[Section]:
     # Excel keeps "History" for itself, and takes no account of case.
-    taken = {
-        own.casefold() for own in (SUMMARY, CALCULATOR, CHANGES, FIDELITY, ORIGINAL, "History")
-    }
+    taken = {ORIGINAL.casefold(), "history"}
 
     def claim(text: str, ending: str = "") -> str:
         # Excel counts characters beyond these twice.
@@ -53,17 +67,27 @@ def name_sheets(plan: RatingPlan) -> list[Sheets]:
         taken.add((name := next(own for own in names if own.casefold() not in taken)).casefold())
         return name
 
-    def sheets(table: RatingTable) -> Sheets:
+    def sheets(table: RatingTable, prefix: str) -> Sheets:
         return Sheets(
-            claim(table.name),
-            None if table.zones is None else claim(table.name, " zones"),
+            claim(prefix + table.name),
+            None if table.zones is None else claim(prefix + table.name, " zones"),
             [
-                claim(f"{axis.column}", " groups") if is_grouped(axis) else None
+                claim(f"{prefix}{axis.column}", " groups") if is_grouped(axis) else None
                 for axis in table.axes
             ],
         )
 
-    return [sheets(table) for table in plan.rating_tables]
+    def section(own: RatingPlan) -> Section:
+        prefix = "" if own is plan else f"{own.parameter} "
+        return Section(
+            claim(f"{prefix}Summary"),
+            claim(f"{prefix}Calculator"),
+            claim(f"{prefix}Fidelity"),
+            claim(f"{prefix}Changes"),
+            [sheets(table, prefix) for table in own.rating_tables],
+        )
+
+    return [section(own) for own in parameters(plan)]
 
 
 def is_grouped(axis: Axis) -> bool:

@@ -19,7 +19,7 @@ from cgbm_lgb.tariff._plan import Change
 from cgbm_lgb.tariff._table import RatingTable
 from cgbm_lgb.tariff._workbook import edits, layout
 from cgbm_lgb.tariff._workbook.cells import Cells, Place, read_sheets
-from cgbm_lgb.tariff._workbook.layout import REASON, SELECTED, ZONE, Sheets
+from cgbm_lgb.tariff._workbook.layout import REASON, SELECTED, ZONE, Section, Sheets
 
 
 class Line(NamedTuple):
@@ -32,15 +32,15 @@ class Line(NamedTuple):
 def read(kind: type[Plan], path: files.PathLike) -> Plan:
     with frames.located(str(path)):
         book = read_sheets(path)
-        written, names = _original(kind, book)
-        wanted = (name for own in names for name in (own.rates, own.zones, *own.groups))
-        for name in (layout.SUMMARY, *wanted):
-            if name is not None and name not in book:
-                raise ValueError(f"There is no sheet {name!r}. If it was renamed, undo that.")
-        return _read_plan(book, written, names)
+        written, sections = _original(kind, book)
+        first, *others = (
+            _read_section(book, plan, names)
+            for plan, names in zip(layout.parameters(written), sections, strict=True)
+        )
+    return replace(first, other_parameters=dict(zip(first.other_parameters, others, strict=True)))
 
 
-def _original(kind: type[Plan], book: Mapping[str, Cells]) -> tuple[Plan, list[Sheets]]:
+def _original(kind: type[Plan], book: Mapping[str, Cells]) -> tuple[Plan, list[Section]]:
     if layout.ORIGINAL not in book:
         raise ValueError(
             f"There is no hidden sheet {layout.ORIGINAL!r}, which to_excel writes. For a workbook "
@@ -49,20 +49,25 @@ def _original(kind: type[Plan], book: Mapping[str, Cells]) -> tuple[Plan, list[S
     try:
         document = json.loads("".join(row[0] or "" for row in book[layout.ORIGINAL].rows if row))
         if document["format"] <= layout.FORMAT:
-            names = [Sheets(*own) for own in document["sheets"]]
+            sections = (Section(*own) for own in document["sheets"])
+            names = [own._replace(tables=[Sheets(*of) for of in own.tables]) for own in sections]
             return _entry.from_entry(kind, document["tariff"]), names
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"The hidden sheet {layout.ORIGINAL!r} was altered: {error!r}") from error
     raise ValueError("A newer release wrote this workbook. Upgrade cgbm-lgb.")
 
 
-def _read_plan(book: Mapping[str, Cells], plan: Plan, names: list[Sheets]) -> Plan:
-    summary = book[layout.SUMMARY]
+def _read_section(book: Mapping[str, Cells], plan: Plan, names: Section) -> Plan:
+    wanted = (name for own in names.tables for name in (own.rates, own.zones, *own.groups))
+    for name in (names.summary, *wanted):
+        if name is not None and name not in book:
+            raise ValueError(f"There is no sheet {name!r}. If it was renamed, undo that.")
+    summary = book[names.summary]
     base = summary.positive((summary.row_of(layout.BASE), 1), "the base rate")
     if not edits.same(base, plan.base):
         plan = _changes.with_base(plan, base, edits.ACTION, "")
     tables, changes = [], list(plan.change_log)
-    for table, own in zip(plan.rating_tables, names, strict=True):
+    for table, own in zip(plan.rating_tables, names.tables, strict=True):
         edited, more = _read_table(book, table, own)
         tables.append(edited)
         changes += more

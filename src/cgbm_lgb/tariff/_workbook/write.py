@@ -13,7 +13,7 @@ from cgbm_lgb.tariff import _display, _entry
 from cgbm_lgb.tariff._plan import RatingPlan
 from cgbm_lgb.tariff._workbook import layout
 from cgbm_lgb.tariff._workbook.calculator import write_calculator
-from cgbm_lgb.tariff._workbook.layout import FIRST_ROW, Sheets
+from cgbm_lgb.tariff._workbook.layout import FIRST_ROW, Section
 from cgbm_lgb.tariff._workbook.sheet import Book, Formula, Range, Sheet, figure_style, money_style
 from cgbm_lgb.tariff._workbook.tables import Placed, write_table
 
@@ -32,25 +32,34 @@ _GUIDE = [
 def write(plan: RatingPlan, path: files.PathLike) -> None:
     content = io.BytesIO()
     book = Book(extra("xlsxwriter", "excel").Workbook(content, {"in_memory": True}))
-    tables = layout.name_sheets(plan)
-    order = [
-        *(layout.SUMMARY, layout.CALCULATOR),
-        *(own.rates for own in tables),
-        *(name for own in tables for name in (own.zones, *own.groups) if name),
-        *[layout.FIDELITY] * (plan.fidelity_ is not None),
-        *(layout.CHANGES, layout.ORIGINAL),
+    sections = layout.name_sheets(plan)
+    results = [
+        _write_section(book, own, names)
+        for own, names in zip(layout.parameters(plan), sections, strict=True)
     ]
-    sheets = {name: Sheet(book, name) for name in order}
-    pairs = zip(tables, plan.rating_tables, strict=True)
-    placed = [write_table(sheets, names, table) for names, table in pairs]
-    base = _write_summary(sheets[layout.SUMMARY], plan, placed)
-    write_calculator(sheets[layout.CALCULATOR], plan, base, placed)
-    if plan.fidelity_ is not None:
-        _write_fidelity(sheets[layout.FIDELITY], plan)
-    _write_changes(sheets[layout.CHANGES], plan)
-    _write_original(sheets[layout.ORIGINAL], plan, tables)
+    book.workbook.define_name("premium", f"={results[0]}")
+    _write_original(Sheet(book, layout.ORIGINAL), plan, sections)
     book.workbook.close()
     files.replace(path, content.getvalue())
+
+
+def _write_section(book: Book, plan: RatingPlan, names: Section) -> Range:
+    """One parameter's sheets. Gives the cell of its calculator's result."""
+    order = [
+        *(names.summary, names.calculator),
+        *(own.rates for own in names.tables),
+        *(name for own in names.tables for name in (own.zones, *own.groups) if name),
+        *[names.fidelity] * (plan.fidelity_ is not None),
+        names.changes,
+    ]
+    sheets = {name: Sheet(book, name) for name in order}
+    pairs = zip(names.tables, plan.rating_tables, strict=True)
+    placed = [write_table(sheets, own, table) for own, table in pairs]
+    base = _write_summary(sheets[names.summary], plan, placed)
+    if plan.fidelity_ is not None:
+        _write_fidelity(sheets[names.fidelity], plan)
+    _write_changes(sheets[names.changes], plan)
+    return write_calculator(sheets[names.calculator], plan, base, placed)
 
 
 def _write_summary(sheet: Sheet, plan: RatingPlan, placed: Sequence[Placed]) -> Range:
@@ -58,7 +67,8 @@ def _write_summary(sheet: Sheet, plan: RatingPlan, placed: Sequence[Placed]) -> 
     terms = ["base rate", "one relativity from each table"]
     terms += [f"exp({label})" for label in plan.offsets]
     terms += [f"{plan.exposure}"] * (plan.exposure is not None)
-    sheet.title("Tariff", f"{layout.result_name(plan)} = {' x '.join(terms)}")
+    title = "Tariff" + f" of the {plan.parameter}" * (plan.parameter != "mean")
+    sheet.title(title, f"{layout.result_name(plan)} = {' x '.join(terms)}")
     sheet.put(row := FIRST_ROW, 0, layout.BASE, "cell bold")
     sheet.put(row, 1, plan.base, f"input right {money_style(plan.base)}")
     sheet.widen(0, [" " * 24])
@@ -121,7 +131,7 @@ def _write_changes(sheet: Sheet, plan: RatingPlan) -> None:
     sheet.put_frame(FIRST_ROW, _display.changes(plan).rename(columns=_display.heading))
 
 
-def _write_original(sheet: Sheet, plan: RatingPlan, names: Sequence[Sheets]) -> None:
+def _write_original(sheet: Sheet, plan: RatingPlan, names: Sequence[Section]) -> None:
     document = {"format": layout.FORMAT, "sheets": names, "tariff": _entry.to_entry(plan)}
     text = json.dumps(document, separators=(",", ":"))
     # Spreadsheets read _x0041_ as "A", and some trim spaces.
