@@ -99,7 +99,8 @@ def test_what_follows_from_the_prices_alone_works(fitted, X, y, tmp_path, tables
     assert "VehGas" not in drivers
     page = cg.report(free, blind, y, tmp_path / "free.html").read_text(encoding="utf-8")
     assert f"<dt>Expected total</dt><dd>{fitted.predict(X).sum():.4g}</dd>" in page
-    assert "VehGas" not in page
+    assert "Effect of BonusMalus" in page
+    assert "Effect of VehGas" not in page
 
 
 def test_all_else_is_refused(fitted, X, y):
@@ -118,3 +119,21 @@ def test_all_else_is_refused(fitted, X, y):
     ):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_the_band_is_that_of_the_average_and_a_tariff_is_unisex(quick):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"Gender": rng.choice(["F", "M"], 4000), "Exposure": 1.0})
+    X["Smoker"] = rng.random(4000) < np.where(X["Gender"] == "F", 0.7, 0.2)
+    y = rng.poisson(np.where(X["Gender"] == "F", 2, 1) * (1 + X["Smoker"]))
+    model = quick("poisson", smooth=True, n_estimators=1, min_split_gain=1e9).fit(X, y)
+    free, blind = discrimination_free(model, X, "Gender"), X.drop(columns="Gender")
+    # One policy's price is the total of that policy in each group, for the group's share of a year.
+    shares = free.shares_ * free.balance_factor_
+    both = pd.DataFrame({"Gender": shares.index, "Smoker": X["Smoker"][0], "Exposure": shares})
+    band = model.segment_totals(both)[["lower", "upper"]]
+    assert_allclose(np.transpose(free.predict_confidence(blind[:1])), band, rtol=1e-6)
+    tariff = free.tariff(X=blind)
+    assert list(tariff.tables) == ["Smoker"]
+    assert_allclose(tariff.predict(blind), free.predict(blind), rtol=1e-3)
+    assert_allclose(np.divide(*np.unique(tariff.predict(blind))), 0.5, rtol=0.05)

@@ -5,8 +5,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from cgbm_lgb._report import figures
+from cgbm_lgb._report import checks, effects, figures, perils, record, summary
 from cgbm_lgb._report.page import Page, quietly
+from cgbm_lgb._report.periods import Periods
+from cgbm_lgb._report.prices import Prices
 from cgbm_lgb._utils import files
 from cgbm_lgb.diagnostics._backtest import Source
 from cgbm_lgb.plots._canvas import require
@@ -17,13 +19,14 @@ __all__ = ["report"]
 def report(
     model: Any,
     X: Any,
-    y: Any,
-    path: files.PathLike,
+    y: Any = None,
+    path: files.PathLike | None = None,
     baseline: Any = None,
     *,
     sample_weight: Any = None,
     exposure: Any = None,
     claims: Any = None,
+    period: Any = None,
     title: str = "Model report",
 ) -> Path:
     """Write the findings, scores, diagnostics and effects of a model on some rows to one page.
@@ -33,24 +36,48 @@ def report(
 
     Parameters
     ----------
-    model : a fitted model, a Pipeline that ends in one, or a predicted distribution
-    baseline : a model, or the expected total of each row
-        Such as the current tariff. Totals alone are compared on deviance, lift and premium change.
-        By default the scores are set against the model without its trees.
-    claims : table
-        For a FrequencySeverity, as in its ``fit``. They are added up by policy.
+    model : fitted model, PredictedDistribution, Tariff or array-like
+        An array holds each row's premium. A Pipeline or a search that ends in a model will do too.
+    X : table
+        The rows.
+    y : array-like
+        The observed responses.
+    path : str or path
+        Where to write the page.
+    baseline : model, Tariff or array-like, optional
+        Such as the current premiums. By default the scores are set against the best constants.
+    sample_weight : array-like, optional
+        Each row's weight.
+    exposure : column label or array-like, optional
+        For an array of premiums with no model beside it. Without this, each row counts as 1.
+    claims : table, optional
+        For a FrequencySeverity or Perils, as in its ``fit``. Then y may be left out.
+    period : column label or array-like, optional
+        Each row's year or other period, for results over time. By default the model's ``trend``.
+    title : str
 
     Returns
     -------
     Path
         Where the page is.
     """
+    if path is None:
+        raise TypeError("Say where to write the page, as with path='report.html'.")
     jinja = require("jinja2")
     source = resources.files(__name__).joinpath("report.html").read_text(encoding="utf-8")
     template = jinja.Template(source, autoescape=True, undefined=jinja.StrictUndefined)
     require("matplotlib")
-    page = Page(model, baseline, Source(X, y, sample_weight, exposure, claims))
+    page = Page(model, baseline, Source(X, y, sample_weight, exposure, claims), period)
+    sections = {"checks": checks, "effects": effects, "perils": perils, "record": record}
     with figures.style(), quietly():
-        html = template.render(page=page, title=title, version=version("cgbm-lgb"))
+        html = template.render(
+            sections,
+            summary=summary,
+            page=page,
+            periods=Periods(page),
+            prices=Prices(page),
+            title=title,
+            version=version("cgbm-lgb"),
+        )
     files.replace(path, html.encode(errors="replace"))
     return Path(path).expanduser().resolve()

@@ -9,12 +9,14 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cgbm_lgb import plots
 from cgbm_lgb.plots import _canvas
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +39,25 @@ _NEEDLESS = re.compile(
 )
 #: matplotlib's settings and Python's warning filters belong to the whole process.
 _LOCK = threading.Lock()
+#: The policies whose bands are drawn.
+_POLICIES = 50
+#: A diagnostic may have no meaning for a model, and a user's family may have only a density.
+LEFT_OUT = (NotApplicable, NotImplementedError)
+
+
+class Panel(NamedTuple):
+    """A figure, or why there is none."""
+
+    title: str
+    svg: str = ""
+    reason: str = ""
+
+
+def try_panel(title: str, plot: Callable[..., Any]) -> Panel:
+    try:
+        return Panel(title, svg(plot))
+    except LEFT_OUT as error:
+        return Panel(title, reason=str(error))
 
 
 @contextmanager
@@ -85,17 +106,36 @@ def importance(shares: pd.Series, ax: Axes) -> Axes:
     return _canvas.finish(ax, "share of the gain", "", None)
 
 
-def effect(curve: pd.Series, numeric: bool, ax: Axes) -> Axes:
-    ax = _canvas.plain(ax)
-    if numeric:
-        x = curve.index.to_numpy(float)
-        ax.plot(x, curve.to_numpy(), ".-" if len(x) < 15 else "-", color=_canvas.MODEL)
+def effect(table: pd.DataFrame, ax: Axes) -> Axes:
+    plots.partial_dependence(table, ax)
+    if table.columns[0] == "relativity":
+        ax.axhline(1, color=_canvas.GUIDE, linestyle=":", linewidth=1)
+    if pd.api.types.is_any_real_numeric_dtype(x := table.index):
         if 0 < 300 * x[0] < x[-1] > 20 * np.median(x):
             ax.set_xscale("log")
         _canvas.as_numbers(ax.xaxis)
     else:
-        ax.plot(curve.to_numpy(), "o", color=_canvas.MODEL, markersize=4)
-        ax.grid(axis="x", color=_canvas.PALE)
-        _canvas.name_ticks(ax, curve.index)
+        ax.set_xlim(-0.6, len(x) - 0.4)
+    return ax
+
+
+def price_bands(table: pd.DataFrame, ax: Axes) -> Axes:
+    """Policies at even ranks of the price, each with its band."""
+    ranks = (np.arange(_POLICIES) + 0.5) / _POLICIES
+    price, lower, upper = table.sort_values("price").to_numpy()[(ranks * len(table)).astype(int)].T
+    ax = _canvas.plain(ax)
+    ax.vlines(ranks, lower, upper, color=_canvas.MODEL, linewidth=1, alpha=0.6)
+    ax.plot(ranks, price, ".", color=_canvas.MODEL)
+    _canvas.as_percent(ax.xaxis)
     _canvas.as_numbers(ax.yaxis)
-    return _canvas.finish(ax, curve.index.name, curve.name, None)
+    return _canvas.finish(ax, "policies, by rising price", "price per unit of exposure", None)
+
+
+def band_widths(table: pd.DataFrame, ax: Axes) -> Axes:
+    widths = np.sort((table["upper"] - table["lower"]) / 2 / table["price"])
+    ranks, ax = np.linspace(0, 0.99, 100), _canvas.plain(ax)
+    ax.plot(ranks, widths[(ranks * len(widths)).astype(int)], color=_canvas.MODEL)
+    ax.set_ylim(0, None)
+    for axis in (ax.xaxis, ax.yaxis):
+        _canvas.as_percent(axis)
+    return _canvas.finish(ax, "policies, by rising width", "half of the band, over the price", None)

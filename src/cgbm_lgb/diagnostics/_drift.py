@@ -174,16 +174,20 @@ def _name(row: Row) -> str:
 
 
 def _actions(table: pd.DataFrame, significance: float) -> pd.Series:
-    """Half of the significance goes to the levels and half to the factors, by Bonferroni's rule."""
+    """Levels and factors, of the whole and by peril, get equal shares of the significance."""
     p_values, of_factor = table["p_value"], table["factor"].notna()
-    significant = p_values * p_values.groupby(of_factor).transform("count") < significance / 2
+    kinds = p_values.groupby([of_factor, table["peril"].notna()])
+    significant = p_values * kinds.transform("count") < significance / kinds.ngroups
     actions = of_factor.map({True: "refit", False: "recalibrate"}).where(significant, "keep")
     return actions.where(p_values.notna(), "")
 
 
 def _message(table: pd.DataFrame, verdict: str) -> str:
     if verdict == "keep":
-        return "Keep the model: actual and expected agree within noise, overall and by factor."
+        return (
+            f"Keep the model. Actual over expected is {table.loc['total', 'ratio']:.3f}, and "
+            "nothing is off by more than the noise of the claims and of the fit."
+        )
     found = table[(table["action"] == verdict) & table["p_value"].notna()]
     if verdict == "refit":
         name, worst = next(found.iterrows())

@@ -1,52 +1,61 @@
-"""The page's tables, as plain text."""
+"""The record of the fit: its data, its settings, its choices, and where it stopped."""
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from cgbm_lgb import diagnostics, plots
+from cgbm_lgb._estimator.pipelines import unwrap
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb.diagnostics._backtest import Backtest, Z
+from cgbm_lgb._report import figures
+from cgbm_lgb._report.figures import Panel
+from cgbm_lgb._report.formats import Table, numbers, part_name
+from cgbm_lgb._report.page import Page
+from cgbm_lgb._utils.messages import collected
+from cgbm_lgb.diagnostics._backtest import Backtest
 from cgbm_lgb.diagnostics._evaluation import parts
 from cgbm_lgb.diagnostics._segments import text
 
-_SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
+
+def reconciliations(page: Page) -> Iterator[Table]:
+    """What became of each row of the claims: for the rows of this page, and in the fit."""
+    source = page.source
+    if source.claims is not None and hasattr(page.estimator, "reconcile"):
+        estimator: Any
+        estimator, inner = unwrap(page.model, source.X)
+        with collected():
+            table = estimator.reconcile(inner, source.y, claims=source.claims)
+        yield _reconciliation("claims given for this page", table)
+    if (table := getattr(page.estimator, "reconciliation_", None)) is not None:
+        yield _reconciliation("claims given to the fit", table)
 
 
-def facts(data: Backtest, rows_left_out: int) -> dict[str, str]:
-    rows = data.rows
-    found = {} if data.means_only else {"Family": data.ground_up.family.name}
-    found["Rows"] = f"{len(rows):,}"
-    if rows_left_out:
-        found["Rows without exposure or weight"] = f"{rows_left_out:,}"
-    weighted = "" if rows.weight is None else ", weighted"
-    found[f"Exposure{weighted}"] = text(data.volume.sum(), 4)
-    actual = rows.weights @ rows.y
-    found[f"Actual total{weighted}"] = _numbers(actual)
-    with suppress(NotImplementedError):
-        expected = rows.weights @ data.mean
-        found[f"Expected total{weighted}"] = _numbers(expected)
-        if rows.y.ndim == 1 and not data.is_signed and 0 < expected < np.inf:
-            found["Actual / expected"] = f"{actual / expected:.3f}"
-    return found
+def _reconciliation(title: str, table: pd.DataFrame) -> Table:
+    """Of perils: all lines of their total, and then what was counted of each."""
+    if table.index.nlevels > 1:
+        perils = table.index.get_level_values(0)
+        counted = table[perils != perils[0]].xs(table.index[0][1], level=1)
+        whole = table[perils == perils[0]].droplevel(0)
+        table = pd.concat([whole[:1], counted.rename(lambda name: f"of which {name}"), whole[1:]])
+    rows = [
+        [str(line), *(f"{value:z,.0f}" for value in own)]
+        for line, *own in table.itertuples()
+        if own[0]
+    ]
+    return Table([title, *table.columns], rows)
 
 
-def score(table: pd.DataFrame, name: str, note: str) -> list[str]:
-    """One score of a baseline and the model, and whether they differ by more than noise."""
-    baseline, model = table[name]
-    difference, error = table[[f"{name}_difference", f"{name}_standard_error"]].iloc[1]
-    better = (difference > 0) == (name == "log_likelihood")
-    verdict = "within noise"
-    if abs(difference) > Z * error:
-        verdict = "model is better" if better else "model is worse"
-    elif np.isnan(error):
-        verdict = "not comparable"
-    figures = (model, 6), (baseline, 6), (difference, 3), (error, 2)
-    return [_SCORES[name] + note, *(_numbers(*figure) for figure in figures), verdict]
+def stopping(page: Page) -> Iterator[Panel]:
+    for prefix, part in page.parts.items():
+        table, of = diagnostics.loss_changes(part), f": {part_name(prefix)}" if prefix else ""
+        yield Panel(f"Loss by round{of}", figures.svg(plots.loss_changes, table))
+        if len(table):
+            plot = partial(plots.loss_changes, cumulative=False)
+            yield Panel(f"Change in loss from each tree{of}", figures.svg(plot, table))
 
 
 def settings(model: Any) -> dict[str, str]:
@@ -90,7 +99,7 @@ def parameters(model: Any) -> list[list[str]]:
         for name, trees in part.n_trees_.items():
             changes = history.loc[history["parameter"] == name, "validation"].head(trees)
             link = part.family_.links[name].name
-            rows.append([prefix + name, link, f"{trees:,}", _numbers(changes.sum(min_count=1), 3)])
+            rows.append([prefix + name, link, f"{trees:,}", numbers(changes.sum(min_count=1), 3)])
     return rows
 
 
@@ -106,7 +115,3 @@ def columns(data: Backtest) -> list[list[str]]:
         missing = np.mean(values.codes == count)
         rows.append([str(label), span, f"{text(100 * missing, 2)}%" if missing else "none"])
     return rows
-
-
-def _numbers(values: ArrayLike, digits: int = 4) -> str:
-    return " and ".join("n/a" if np.isnan(v) else text(v, digits) for v in np.ravel(values))
