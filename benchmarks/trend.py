@@ -7,6 +7,7 @@ its cars stronger and its customers more urban, in training and in the two years
 """
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,8 @@ def summary(part, books):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 100
+    warnings.filterwarnings("ignore", "The error of the fit leaves out the error of the trees")
+    count = int(sys.argv[1]) if sys.argv[1:] else 200
     chosen = SETTINGS[sys.argv[2] if sys.argv[2:] else "default"]
     print(
         "| | true rate | line through the yearly averages | estimate | its spread, and its stated "

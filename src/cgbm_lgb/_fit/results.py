@@ -62,6 +62,8 @@ class Mix(NamedTuple):
     #: The terms of that explanation which are clearly no chance, and their sum on each row.
     drifting: Sequence[Table]
     drift: Array
+    #: The first parameter in the fit with smooth terms that gave the trend's first estimate.
+    scores: Array
 
 
 class Unshrunk(NamedTuple):

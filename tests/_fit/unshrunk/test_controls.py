@@ -81,6 +81,12 @@ def test_an_init_models_control_takes_a_new_year(counts, book):
     np.testing.assert_allclose(ratios(model, X, y, "year"), 1)
 
 
+def test_a_family_with_two_scales_is_refused(counts, book):
+    X, amounts = book[0], np.random.default_rng(0).lognormal(7, 1, 3000)
+    with pytest.raises(ValueError, match="only one of the scales of 'spliced'"):
+        counts("spliced", exposure=None, controls=["year"]).fit(X, amounts)
+
+
 def test_too_many_levels_are_refused(counts, book):
     with pytest.raises(ValueError, match="300 levels, and at most 200"):
         counts(controls=["agent"]).fit(book[0].assign(agent=np.arange(3000) % 300), book[1])

@@ -44,6 +44,32 @@ def test_a_later_book_is_priced_for_its_mix_even_where_the_trees_miss_it(counts)
     assert later == pytest.approx(truth, rel=0.1)
 
 
+def test_thin_levels_that_drift_are_no_trend(counts):
+    rng = np.random.default_rng(0)
+    year = rng.integers(2020, 2025, 6000)
+    zone = rng.normal(500 + 50 * (year - 2022), 200).clip(0, 999).astype(int)
+    X = pd.DataFrame({"year": year, "zone": pd.Categorical(zone)})
+    y = rng.poisson(0.5 * np.exp(zone / 400 - 1.25) * (1 + RATE) ** (year - 2022))
+    rate, error = counts(trend="year", exposure=None).fit(X, y).trend_
+    assert abs(rate - RATE) < 2 * error < 0.035
+
+
+def test_a_few_rating_cells_with_a_drifting_exposure(counts):
+    X = pd.DataFrame([(y, k) for y in range(2020, 2025) for k in range(4)], columns=["year", "k"])
+    X["exposure"] = 2e5 * np.exp(0.1 * (X["year"] - 2022) * (X["k"] - 1.5))
+    mean = 0.1 * X["exposure"] * np.exp(0.4 * X["k"]) * (1 + RATE) ** (X["year"] - 2022)
+    y = np.random.default_rng(0).poisson(mean)
+    rate, error = counts(trend="year").fit(X.astype({"k": "category"}), y).trend_
+    assert abs(rate - RATE) < 2.5 * error < 0.003
+
+
+@pytest.mark.slow
+def test_a_search_for_settings_keeps_the_trend(book):
+    model = cg.CGBMRegressor("poisson", exposure="exposure", trend="year", cv=2)
+    rate, error = cg.tuning.tune(model, *book, n_trials=2)[0].trend_
+    assert abs(rate - RATE) < 2.5 * error
+
+
 def test_a_monotone_feature_that_drifts_stays_monotone(counts, book):
     model = counts(trend="year", monotone_constraints={"risk": -1}).fit(*book)
     assert (

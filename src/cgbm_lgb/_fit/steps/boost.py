@@ -91,7 +91,10 @@ def boost(
 def one_fold(
     data: TrainingData, initial: InitialValues, selected: CVResult, number: int
 ) -> tuple[TrainingData, InitialValues, CVResult]:
-    """The results of the earlier steps, as if one fold's training rows were all the rows."""
+    """The results of the earlier steps, as if one fold's training rows were all the rows.
+
+    A trend and controls stay at their first estimates, in the offsets.
+    """
     train = data.folds[number][0]
     if train.positions is not None:
         cells = {basis: own[train.positions] for basis, own in data.train.cells.items()}
@@ -108,7 +111,7 @@ def one_fold(
     smooth = SmoothTerms(tables, initial.smooth.folds[number : number + 1])
     members = [replace(own, folds=[own.folds[number]]) for own in selected.members]
     return (
-        replace(data, train=train, folds=[[train]], needs_refit=False),
+        replace(data, train=train, folds=[[train]], needs_refit=False, unshrunk=None),
         replace(initial, smooth=smooth),
         replace(selected, members=members),
     )

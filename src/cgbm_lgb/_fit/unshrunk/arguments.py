@@ -65,10 +65,18 @@ class Columns(NamedTuple):
     def check_family(self, family: Family) -> None:
         if self.controls and family.response_shape:
             raise ValueError(f"controls= needs a single response, and {family.name!r} has several.")
+        first = family.parameters[0]
+        is_scale = first != "mean" and family.links[first] is LOG
+        if self.controls and is_scale and len(family.rescaled(1.0)[1]) > 1:
+            raise ValueError(
+                f"controls= act on {first!r}, which is only one of the scales of "
+                f"{family.name!r}, so their levels could not balance. Use a family such as "
+                "'gamma', 'lognormal' or 'burr'."
+            )
         if self.trend is not None and not _mean_is_proportional(family):
             raise ValueError(
                 f"trend= multiplies the mean by a yearly factor, and the mean of {family.name!r} "
-                f"is not proportional to its {family.parameters[0]!r} on a log link. Use a family "
+                f"is not proportional to its {first!r} on a log link. Use a family "
                 "such as 'poisson', 'negative_binomial', 'gamma', 'lognormal' or 'tweedie'."
             )
 

@@ -2,16 +2,40 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cgbm_lgb._fit import winsorise
 from cgbm_lgb._fit.balance import Calibrated
 from cgbm_lgb._fit.objective import Objective
-from cgbm_lgb._fit.results import TrainingData, Unshrunk
+from cgbm_lgb._fit.results import Mix, TrainingData, Unshrunk
 from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._fit.unshrunk import controls, trend
+from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._utils import workers
+from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb.distributions import Family
+
+
+class _Scored(NamedTuple):
+    """The trend and the controls, and all else that makes up the training rows' scores."""
+
+    data: TrainingData
+    family: Family
+    terms: Unshrunk
+    #: By parameter. The first is without those terms.
+    others: Mapping[str, Array]
+
+    def plus(self, change: Array | float) -> "_Scored":
+        name = self.family.parameters[0]
+        return self._replace(others={**self.others, name: self.others[name] + change})
+
+    def objective(self, in_full: bool = False) -> Objective:
+        """On the winsorised rows, or on the rows as the balance counts them."""
+        rows, columns = self.data.train.rows, self.data.train.columns
+        scores = self.plus(self.terms.sum_on(columns)).others
+        return Objective.at(self.family, winsorise.for_totals(rows) if in_full else rows, scores)
 
 
 def with_terms(
@@ -20,49 +44,51 @@ def with_terms(
     """``start`` has the intercepts on which the trees were grown."""
     if (found := data.unshrunk) is None:
         return final
-    family, rows, columns = final.objective.family, data.train.rows, data.train.columns
+    family, columns = final.objective.family, data.train.columns
+    scored = _Scored(data, family, found, final.objective.scores).plus(-found.sum_on(columns))
     name, level, restored = family.parameters[0], 0.0, []
-    others = final.objective.scores[name] - found.sum_on(columns)
-
-    def at(terms: Unshrunk, level: float, in_full: bool = False) -> Objective:
-        scores = {**final.objective.scores, name: others + level + terms.sum_on(columns)}
-        return Objective.at(family, winsorise.for_totals(rows) if in_full else rows, scores)
-
-    if (line := found.trend) is not None and (mix := found.mix) is not None:
-        times, periods, before = columns[line.feature], None, at(found, 0.0, True)
-        # The line goes through the periods' levels, so their departures from it start afresh.
-        on_line = list(found.controls)
-        for k, own in enumerate(on_line):
-            if line.feature in own.features:
-                on_line[k], periods = (
-                    replace(own, values=0 * own.values),
-                    own.axes[0].cells_in(times),
-                )
-        found = found._replace(controls=on_line)
-        objective = at(found, 0.0)
-        floor = SpreadFloor(objective, start)
-        line, factor = trend.refitted(line, times, mix, objective, floor, periods)
-        found, others = found._replace(trend=line), others + factor * mix.drift
+    if found.trend and (mix := found.mix):
+        before = scored.objective(in_full=True)
+        scored, factor = _with_trend(scored, found.trend, mix, final.objective.scores[name], start)
+        scored = scored.plus(level := _level_as(before, scored.objective(in_full=True)))
         restored = [
             replace(own.scaled(factor), gain=factor**2 * own.gain, degrees_of_freedom=0.0)
             for own in mix.drifting
         ]
-        level = _level_as(before, at(found, 0.0, True))
-    if found.controls:
-        # Where a second parameter scales the tail, the first alone would have to move far.
-        sets_mean = name == "mean" or len(family.rescaled(1.0)[1]) == 1
-        in_full = at(found, level, True) if balance and sets_mean and not rows.bounds else None
-        fitted = controls.refitted(found.controls, columns, data.schema, at(found, level), in_full)
-        found = found._replace(controls=fitted)
+    if (found := scored.terms).controls:
+        in_full = scored.objective(True) if balance and not data.train.rows.bounds else None
+        tables = controls.refitted(
+            found.controls, columns, data.schema, scored.objective(), in_full
+        )
+        scored = scored._replace(terms=(found := found._replace(controls=tables)))
+    terms = [*filter(None, [found.trend]), *found.controls, *restored, *final.terms[name]]
     return Calibrated(
-        Objective.at(family, final.objective.rows, at(found, level).scores),
-        {
-            **final.terms,
-            name: [*filter(None, [found.trend]), *found.controls, *restored, *final.terms[name]],
-        },
+        Objective.at(family, final.objective.rows, scored.objective().scores),
+        {**final.terms, name: terms},
         {**final.intercepts, name: final.intercepts[name] + level},
         {**final.choices, **_choices(data, found)},
     )
+
+
+def _with_trend(
+    scored: _Scored, line: Trend, mix: Mix, final: Array, start: Mapping[str, float]
+) -> tuple[_Scored, float]:
+    """With the last slope and some multiple of the mix's drift, and that multiple."""
+    times, periods = scored.data.train.columns[line.feature], None
+    # The line goes through the periods' levels, so their departures from it start afresh.
+    tables = list(scored.terms.controls)
+    for k, own in enumerate(tables):
+        if line.feature in own.features:
+            tables[k], periods = own.scaled(0.0), own.axes[0].cells_in(times)
+    scored = scored._replace(terms=scored.terms._replace(controls=tables))
+    # A few trees may have learnt less of the features than the first estimate's smooth terms.
+    fits = [scored.objective(), scored.plus(mix.scores - final).objective()]
+    name = scored.family.parameters[0]
+    caps = SpreadFloor(fits[0], start).weight_caps(name, fits[0].row_derivatives(name)[1])
+    line = trend.refitted(line, times, mix, fits, caps, periods)
+    scored = scored._replace(terms=scored.terms._replace(trend=line))
+    factor = trend.left_by_shrinkage(mix, scored.objective(), caps)
+    return scored.plus(factor * mix.drift), factor
 
 
 def _level_as(before: Objective, after: Objective) -> float:

@@ -7,13 +7,13 @@ slope along the other part is what shrinkage has left. It goes back to the featu
 since a later book would otherwise be priced too much like the earlier ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Mix
-from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray
@@ -25,33 +25,21 @@ def refitted(
     trend: Trend,
     times: Array,
     mix: Mix,
-    objective: Objective,
-    floor: SpreadFloor,
+    fits: Sequence[Objective],
+    caps: Array | None,
     periods: IntArray | None,
-) -> tuple[Trend, float]:
-    """The trend, and the coefficient of the mix's drift.
+) -> Trend:
+    """From the residuals of the best of some fits, which all include the trend, and are changed.
 
-    The objective comes at scores that include the trend, and is changed. With ``periods``, the
-    error also counts how far those scatter around the line.
+    ``caps`` are factors on the rows' weights. With ``periods``, the error also counts how far
+    those scatter around the line.
     """
-    name, years = objective.family.parameters[0], times - trend.centre
-    caps = floor.weight_caps(name, objective.row_derivatives(name)[1])
-    # The level moves too, so that a gap in the total cannot pass for a slope.
-    used = slice(1 if mix.is_confounded else 3 if mix.drifting else 2)
-    moves = np.array([np.ones(len(years)), years, mix.drift])[used]
-    checks, shifts = np.array([np.ones(len(years)), mix.unexplained, mix.drift])[used], np.zeros(3)
-    for _ in range(_MOST_STEPS):
-        gradient, hessian = (
-            own if caps is None else own * caps for own in objective.row_derivatives(name)
-        )
-        slopes = workers.allreduce_sum(np.einsum("ji,ki->jk", checks * hessian, moves))
-        gaps = workers.allreduce_sum(np.einsum("ji,i->j", checks, gradient))
-        change = np.einsum("j,ji->i", step := -np.linalg.solve(slopes, gaps), moves)
-        length = workers.largest(np.abs(change))
-        objective.plus({name: change / max(length, 1)})
-        shifts[used] += step / max(length, 1)
-        if length < _TOLERANCE:
-            break
+    years = times - trend.centre
+    pairs = [] if mix.is_confounded else [(years, mix.unexplained)]
+    pairs += [(mix.drift, mix.drift)] if mix.drifting else []
+    solved = [(_solve(own, pairs, caps), own) for own in fits]
+    shifts, objective = min(solved, key=lambda pair: pair[1].loss())
+    gradient, hessian = _derivatives(objective, caps)
     rest, centred = (own - workers.mean(own, hessian) for own in (mix.unexplained, years))
     # The family's own variance, or the observed one by row or by group, whichever is the largest.
     variances = [_total(hessian * rest**2), _total((gradient * rest) ** 2)]
@@ -60,9 +48,39 @@ def refitted(
     if periods is not None:
         variances.append(variances[0] * _scatter(periods, gradient, hessian))
     error = max(variances) ** 0.5 / abs(_total(hessian * rest * centred))
-    slope = trend.estimate.value + float(shifts[1])
+    slope = trend.estimate.value + (shifts[0] if pairs else 0.0)
     gain = slope**2 * workers.mean(centred**2, hessian) * objective.rows.count
-    return replace(trend, estimate=Slope(slope, error), gain=gain), float(shifts[2])
+    return replace(trend, estimate=Slope(slope, error), gain=gain)
+
+
+def left_by_shrinkage(mix: Mix, objective: Objective, caps: Array | None) -> float:
+    """The coefficient of the mix's drift that the residuals call for."""
+    return _solve(objective, [(mix.drift, mix.drift)], caps)[0] if mix.drifting else 0.0
+
+
+def _solve(
+    objective: Objective, pairs: Sequence[tuple[Array, Array]], caps: Array | None
+) -> list[float]:
+    """Move the scores along each pair's first, until the gradient is orthogonal to its second."""
+    # The level moves too, so that a gap in the total cannot pass for a slope.
+    ones, shifts = np.ones(len(objective.rows)), np.zeros(len(pairs) + 1)
+    moves, checks = map(np.array, zip((ones, ones), *pairs, strict=True))
+    for _ in range(_MOST_STEPS):
+        gradient, hessian = _derivatives(objective, caps)
+        slopes = workers.allreduce_sum(np.einsum("ji,ki->jk", checks * hessian, moves))
+        gaps = workers.allreduce_sum(np.einsum("ji,i->j", checks, gradient))
+        change = np.einsum("j,ji->i", step := -np.linalg.solve(slopes, gaps), moves)
+        length = workers.largest(np.abs(change))
+        objective.plus({objective.family.parameters[0]: change / max(length, 1)})
+        shifts += step / max(length, 1)
+        if length < _TOLERANCE:
+            break
+    return list(map(float, shifts[1:]))
+
+
+def _derivatives(objective: Objective, caps: Array | None) -> tuple[Array, Array]:
+    gradient, hessian = objective.row_derivatives(objective.family.parameters[0])
+    return (gradient, hessian) if caps is None else (gradient * caps, hessian * caps)
 
 
 def _scatter(periods: IntArray, gradient: Array, hessian: Array) -> float:
