@@ -98,14 +98,10 @@ class SumOfPerils(Total):
         units = aligned(self.typical[row], self.widths[:, row].min(axis=0))
         for steps in np.unique(resolutions).tolist():
             alike = np.flatnonzero(resolutions == steps)
-            grid, weights, top = window.parseval_grid(steps, level)
-            for part in blocks(len(alike), grid.size):
+            for part in blocks(len(alike), 128 * steps << level):
                 own = alike[part]
-                log_cf = np.zeros((len(own), len(grid.s)), dtype=complex)
-                for where, policies in self._covers(row[own], np.full(len(own), np.inf)):
-                    complement = _complement(policies, top * units[own][where], grid)
-                    log_cf[where] += policies.log_pgf(complement)
-                result[own] = np.abs(expm1(log_cf)) ** 2 @ weights * units[own]
+                covers = self._covers(row[own], np.full(len(own), np.inf))
+                result[own] = _integral_of_square(covers, units[own], steps, level)
         return result
 
     def _each(self, name: str, otherwise: float = 0.0) -> Array:
@@ -143,6 +139,40 @@ def _at(covers: Covers, x: Array, grid: Grid) -> Array:
     rest, simple = _simple_outcomes(covers, x)
     terms = window.series_terms(expm1(log_none) - expm1(log_total) + one, rest, grid)
     return simple + window.four_rows(window.sum_series(terms, x / period), x, period)
+
+
+def _integral_of_square(covers: Covers, unit: Array, steps: int, level: int) -> Array:
+    """That of the survival function, as ``window.integral_of_square`` takes it for one peril."""
+    grid, weights, top = window.parseval_grid(steps, level)
+    log_cf, of_one = np.zeros((2, len(unit), len(grid.s)), dtype=complex)
+    log_zero = np.zeros(len(unit))
+    for where, policies in covers:
+        complement = _complement(policies, top * unit[where], grid)
+        log_cf[where] += policies.log_pgf(complement)
+        of_one[where] += _rate(policies) * complement
+        log_zero[where] += policies.log_no_payment
+    total = np.abs(expm1(log_cf)) ** 2 @ weights * unit
+    if all(policies.has_transform for _, policies in covers):
+        return total
+    # A jump or a kink makes the integrand wave. Most of that is one claim's, so this much of one
+    # claim's integral is taken over the amounts instead, in cells that end at every limit.
+    share = np.expm1(log_zero) * np.exp(log_zero) / log_zero
+    edges = np.hstack([np.outer(top * unit, grid.edges), np.zeros((len(unit), len(covers)))])
+    for k, (where, policies) in enumerate(covers, 1):
+        edges[where, -k] = np.minimum(policies.width, top * unit[where])
+    edges.sort()
+    (nodes, shares), halves = np.polynomial.legendre.leggauss(4), np.diff(edges)[..., None] / 2
+    x = (edges[:, :-1, None] + halves * (1 + nodes)).reshape(len(unit), -1)
+    sf = np.zeros(x.shape)
+    for where, policies in covers:
+        sf[where] += _rate(policies) * policies.payment_sf(x[where])
+    exact = (sf**2 * (halves * shares).reshape(x.shape)).sum(axis=1)
+    return total + share * (exact - np.abs(of_one) ** 2 @ weights * unit)
+
+
+def _rate(policies: Policies) -> Array:
+    """The mean of a Poisson number of claims with the same chance of no payment, as a column."""
+    return (-policies.log_no_payment.clip(-700) / policies.paid)[:, None]
 
 
 def _complement(policies: Policies, unit: Array, grid: Grid) -> Any:
@@ -213,12 +243,18 @@ def _listed(
 
 def _at_limit(policies: Policies, where: IntArray, count: int, least: Array) -> Array:
     """By total and number of payments at the limit: the chance of no other, and one's factor."""
-    size = 2 ** int(np.ceil(np.log2(policies.max_payments.max()))) if policies.capped.any() else 1
-    phases = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size)
-    free = policies.paid[:, None] - policies.capped[:, None] * phases
-    transforms = np.array([np.exp(policies.log_pgf(free)), window.slope_of_pgf(policies, free)])
-    chances = fft.irfft(transforms, size) if size > 1 else transforms.real
-    likely = (chances > np.maximum(least[where, None], 1e-15)).any(axis=(0, 1))
+    most = (policies.expected_claims * policies.capped).max()
+    size = 2 ** int(np.ceil(np.log2(8 + 4 * most))) if most else 1
+    while True:
+        phases = np.exp(-2j * np.pi * np.arange(size // 2 + 1) / size)
+        free = policies.paid[:, None] - policies.capped[:, None] * phases
+        both = np.array([np.exp(policies.log_pgf(free)), window.slope_of_pgf(policies, free)])
+        chances = fft.irfft(both, size) if most else both.real
+        likely = (chances > np.maximum(least[where, None], 1e-15)).any(axis=(0, 1))
+        # Larger numbers wrap around, so the last ones must be as good as impossible.
+        if not (most and likely[-2:].any()) or size > policies.max_payments.max():
+            break
+        size *= 2
     result = np.zeros((2, count, np.flatnonzero(likely).max(initial=0) + 1))
     result[0, :, 0] = 1
     result[:, where] = chances[..., : result.shape[2]]

@@ -52,7 +52,7 @@ class Grid:
     ) -> Iterator[tuple[slice, Any]]:
         """Each policy's complement at the first ``count`` of ``s / unit``, some at a time."""
         inner, end = _inner_mass(policies, unit), np.minimum(policies.width / unit, 1)[:, None]
-        for part in blocks(len(self.s[:count]), max(len(policies), len(self._edges) // 8)):
+        for part in blocks(len(self.s[:count]), max(len(policies), len(self.edges) // 8)):
             if increments is None:
                 yield part, -expm1(policies.log_laplace(self.s[part] / unit[:, None]))
                 continue
@@ -65,20 +65,20 @@ class Grid:
     def integral_of_square(self, increments: Array) -> Array:
         """That of the survival function, as the cubics describe it."""
         cells = increments.reshape(len(increments), -1, 4)
-        return ((cells @ _SQUARE) * cells).sum(axis=2) @ (1 / np.diff(self._edges))
+        return ((cells @ _SQUARE) * cells).sum(axis=2) @ (1 / np.diff(self.edges))
 
     @property
     def size(self) -> int:
         return max(len(self.s), len(self._points))
 
     @cached_property
-    def _edges(self) -> Array:
+    def edges(self) -> Array:
         steps = np.arange(-self.octaves * self.cells_per_octave, 1)
         return np.append(0, 2.0 ** (steps / self.cells_per_octave))
 
     @cached_property
     def _points(self) -> Array:
-        return (self._edges[:-1, None] + np.diff(self._edges)[:, None] * _NODES[1:]).ravel()
+        return (self.edges[:-1, None] + np.diff(self.edges)[:, None] * _NODES[1:]).ravel()
 
     @cached_property
     def _weights(self) -> Any:
@@ -90,8 +90,8 @@ class Grid:
 
     def _weights_at(self, s: Any) -> Any:
         """What each increment of the limited mean adds to the complement at each argument."""
-        moments = _power_moments(np.diff(self._edges)[:, None] * s)
-        moments *= s * np.exp(-self._edges[:-1, None] * s)
+        moments = _power_moments(np.diff(self.edges)[:, None] * s)
+        moments *= s * np.exp(-self.edges[:-1, None] * s)
         weights = np.tensordot(_SLOPE, moments, (0, 0)).transpose(1, 0, 2)
         return np.ascontiguousarray(weights).reshape(-1, len(s))
 
