@@ -58,7 +58,7 @@ def tables(n_rows):
 
 
 def main(n_rows=1_000_000, rounds=20):
-    together(*tables(20_000), 1)  # Loads the compiled code.
+    together(*tables(200_000), 1)  # Loads the compiled code.
     policies, claims = tables(n_rows)
     separate, fits = timed(apart, policies, claims, rounds)
     joint, _ = timed(together, policies, claims, rounds)

@@ -241,6 +241,16 @@ def test_a_forgotten_claim_number_is_warned_of(dated, book):
         dated.set_params(claim_id=None).fit(book.policies, claims=book.claims)
 
 
+def test_the_periods_of_a_policy_share_a_fold(dated, book):
+    dated.frequency.set_params(early_stopping_rounds=2, smooth=False, cv=2, n_estimators=None)
+    found = dated.fit(book.policies, claims=book.claims).frequency_
+    grouped = dated.frequency.set_params(groups="PolicyID")
+    grouped.fit(book.policies, by_hand(book, book.policies)[1])
+    new = book.policies.drop(columns="PolicyID")
+    assert_allclose(found.predict(new), grouped.predict(new))
+    assert found.groups is None
+
+
 def by_hand(book, rows):
     """Each claim with a cost beside its row of X, and the rows' numbers of them."""
     claims = book.claims.assign(Year=book.claims["LossDate"].dt.year)

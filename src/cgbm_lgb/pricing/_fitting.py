@@ -4,9 +4,11 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import optimize
 from sklearn.base import clone
 
@@ -22,6 +24,7 @@ from cgbm_lgb._utils.messages import listing, warn, without
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family
 from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.pricing import _large_claims, _part_data, _thin
+from cgbm_lgb.pricing._claims import keys
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
 from cgbm_lgb.pricing._part_data import PartData
@@ -30,6 +33,8 @@ from cgbm_lgb.pricing._totals.policies import closed_under_sums
 
 #: Claims without a variance are not scaled by more than this.
 _FAR = 0.1
+#: Fewer policies than this, such as some large fleets, would make poor folds.
+_FEW_POLICIES = 100
 
 #: A fit or a recalibration: from an estimator, its rows and any validation rows, to a fitted one.
 Step = Callable[[CGBMRegressor, PartData, PartData | None], CGBMRegressor]
@@ -78,8 +83,12 @@ def fit(
         _large_claims.check_cap(arguments["cap"], *experience.average_claims())
     _check_severity_features(frequency, severity, experience)
 
+    policy_number = _policy_number(policies, arguments)
+
     def step(estimator: CGBMRegressor, part: PartData, val: PartData | None) -> CGBMRegressor:
         roles = {"exposure": part.roles.exposure, "offset": part.roles.offsets, "weight": WEIGHT}
+        if estimator.groups is None and isinstance(estimator.cv, Real | None):
+            roles["groups"] = policy_number
         more = {} if val is None else {"X_val": val.frame, "y_val": val.y}
         more["init_model"] = start = starts[is_severity := estimator is severity]
         own_fit = clone(estimator).set_params(**roles)
@@ -105,6 +114,16 @@ def fit(
         {"frequency": fitted.frequency.model_, "severity": fitted.severity.model_}
     )
     return fitted
+
+
+def _policy_number(policies: pd.DataFrame, arguments: Mapping[str, Any]) -> Label | None:
+    """A key that repeats from period to period. It keeps a policy's rows in one fold."""
+    key = keys.labels(arguments["key"])
+    if arguments["date"] is None or len(key) != 1 or key[0] not in policies.columns:
+        return None
+    numbers = policies[key[0]]
+    usable = _FEW_POLICIES <= numbers.nunique() < len(numbers) and not numbers.hasnans
+    return key[0] if usable else None
 
 
 def _check_severity_features(

@@ -223,15 +223,15 @@ def _claim_numbers(
 ) -> IntArray:
     """Rows are one claim if they share their policy, their number and their peril."""
     ids = keys.columns(table, claim_id, "the claim's number, looked for in claims")
-    codes = [levels.factorize(own)[0] for own in ids]
+    codes = [pd.factorize(frames.without_arrow(own))[0] for own in ids]
     # A row without a number stands alone.
     alone = np.where(np.min(codes, axis=0) < 0, np.arange(len(table)), -1)
     parts = [policy, alone, *codes]
     if peril in table.columns:
         positions, texts = levels.factorize(table[peril])
         parts.append(pd.factorize(np.array([*map(levels.loose, texts), ""]))[0][positions])
-    _, first, claim = np.unique(parts, axis=1, return_index=True, return_inverse=True)
-    claim = claim.ravel()
+    claim = pd.DataFrame(dict(enumerate(parts))).groupby([*range(len(parts))]).ngroup().to_numpy()
+    first = np.unique(claim, return_index=True)[1]
     apart = (owner != owner[first][claim]) & (np.maximum(owner, owner[first][claim]) >= 0)
     frames.refuse_rows(
         apart,

@@ -250,7 +250,7 @@ def _at_limit(policies: Policies, where: IntArray, count: int, least: Array) -> 
         free = policies.paid[:, None] - policies.capped[:, None] * phases
         both = np.array([np.exp(policies.log_pgf(free)), window.slope_of_pgf(policies, free)])
         chances = fft.irfft(both, size) if most else both.real
-        likely = (chances > np.maximum(least[where, None], 1e-15)).any(axis=(0, 1))
+        likely: Any = (chances > np.maximum(least[where, None], 1e-15)).any(axis=(0, 1))
         # Larger numbers wrap around, so the last ones must be as good as impossible.
         if not (most and likely[-2:].any()) or size > policies.max_payments.max():
             break
