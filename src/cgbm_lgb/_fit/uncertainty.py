@@ -21,7 +21,7 @@ from cgbm_lgb.distributions import LOG
 
 #: The trees' squared error, in degrees of freedom, is their own number of those while that is
 #: small. Beyond ``_FEW_DEGREES`` the share falls towards ``_LEAST_SHARE``, as in simulations.
-_FEW_DEGREES, _LEAST_SHARE = 50.0, 0.25
+_FEW_DEGREES, _LEAST_SHARE = 30.0, 0.25
 #: The share of that error which is placed where the folds differ. The rest is spread evenly.
 _WHERE_FOLDS_DIFFER = 0.5
 #: A model counts as balanced if its predictions are this close to the training total.

@@ -25,7 +25,8 @@ def relativities(model: Model, term: Any, parameter: str | None, level: float) -
     effects = np.sum([own.values for own in chosen], axis=0, dtype=float)
     n_cells, is_log = len(effects), model.family.links[name] is LOG
     cells = sparse.hstack([sparse.eye_array(n_cells)] * len(chosen), format="csr")
-    exposure = first.exposure.astype(float)
+    # Through text, a single-precision 216.8 does not become 216.800003.
+    exposure = first.exposure.astype(str).astype(float)
     if is_log:
         effects -= np.log(np.average(np.exp(effects), weights=exposure))
     else:

@@ -17,10 +17,13 @@ _NEGLIGIBLE = 0.02
 
 
 def joint_error(
-    blocks: Blocks, information: Information, precisions: Mapping[Basis, Array]
+    blocks: Blocks, information: Information, priors: Mapping[Basis, Array]
 ) -> JointError:
-    """``precisions`` are those of the priors, by coefficient."""
+    """``priors`` are the precisions under which the terms were fitted, by coefficient."""
     places, total = blocks.places, information.dense[0, 0]
+    from_rows = {basis: np.diagonal(information.dense)[place] for basis, place in places.items()}
+    from_rows |= {factor: shared[:, 0] for factor, shared in information.shared.items()}
+    precisions = {b: np.minimum(priors[b], _unproven(b, own)) for b, own in from_rows.items()}
     matrix = information.dense + np.diag(np.concatenate([[0.0], *map(precisions.get, places)]))
     covariance = without_factors = inverse(matrix)
     diagonals, leanings = {}, {}
@@ -37,16 +40,15 @@ def joint_error(
         if basis in blocks.apart:
             own = 1 / diagonals[basis]
             functions, mixture = _main_patterns(-leanings[basis], root, basis.counts, total)
-            credibility = 1 - precisions[basis] * own
         elif basis.functions is None:
-            mixture, place = root[places[basis]], places[basis]
-            from_rows = np.diagonal(information.dense)[place]
-            credibility = from_rows / (from_rows + precisions[basis])
+            mixture = root[places[basis]]
         else:
             own_root = root[places[basis]]
             functions, mixture = _main_patterns(basis.functions, own_root, basis.counts, total)
-            credibility = np.empty(0)
-        terms[basis] = TermError(credibility, own, functions)
+        credibility = from_rows[basis] / (from_rows[basis] + priors[basis])
+        terms[basis] = TermError(
+            credibility if basis.functions is None else np.empty(0), own, functions
+        )
         rows.append(mixture)
     stacked = np.vstack([np.empty((0, len(root))), *rows])
     return JointError(terms, np.asarray(np.linalg.qr(stacked.T, mode="r")).T)
@@ -64,18 +66,24 @@ def _main_patterns(
     return centred @ (root @ kept), kept.T
 
 
-def with_dropped(joint: JointError, informations: Mapping[Basis, Array]) -> JointError:
-    """Add the terms that the rows could not tell from 0, given their information by coefficient.
+def _unproven(basis: Basis, information: Array) -> Array:
+    """The precision, by coefficient, of a term that the rows cannot tell from 0.
 
-    That does not make them 0. The variance of such a term's prior is taken as half the standard
-    error with which the rows can estimate it.
+    That does not make it 0. The variance of its prior is taken as half the standard error with
+    which the rows can estimate that variance.
     """
+    shape = basis.penalties.sum(axis=0)
+    return shape * np.sqrt(2) * (linalg.norm(information / shape) or np.inf)
+
+
+def with_dropped(joint: JointError, informations: Mapping[Basis, Array]) -> JointError:
+    """Add the terms that the fit has dropped, given their information by coefficient."""
     terms, n_rows = dict(joint.terms), 0
     for basis, information in informations.items():
-        shape = basis.penalties.sum(axis=0)
-        largest = np.max(information / shape)
-        precision = shape * largest * np.sqrt(2 * np.sum((information / shape / largest) ** 2))
-        variances, none = 1 / (information + precision), np.zeros(len(basis.counts))
+        variances, none = (
+            1 / (information + _unproven(basis, information)),
+            np.zeros(len(basis.counts)),
+        )
         if basis.functions is None:
             terms[basis] = TermError(none, variances, np.empty((len(none), 0)))
             continue
