@@ -52,7 +52,8 @@ class SmoothPart(NamedTuple):
         errors, by_cell, slopes = self
         own, shares = errors.own_variance, errors.shares
         loadings, common = by_cell @ errors.loadings, np.outer(slopes, by_cell @ (own * shares))
-        total = loadings @ loadings.T + (by_cell.multiply(own) @ by_cell.T).toarray()
+        alone = by_cell[:, own > 0]
+        total = loadings @ loadings.T + (alone.multiply(own[own > 0]) @ alone.T).toarray()
         return total + np.outer(slopes, slopes) * np.sum(own * shares**2) - common - common.T
 
 
