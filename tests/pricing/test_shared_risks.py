@@ -132,7 +132,9 @@ def test_claims_without_a_mean_still_get_a_higher_var():
     X = pd.DataFrame({"x": np.arange(300) % 2, "exposure": 1.0})
     amounts = stats.genpareto.rvs(1.3, scale=1000, size=300, random_state=2)
     with pytest.warns(UserWarning, match="mean"):
-        model = flat("generalized_pareto", balance=False).fit(X, np.ones(300), claims=pd.Series(amounts))
+        model = flat("generalized_pareto", balance=False).fit(
+            X, np.ones(300), claims=pd.Series(amounts)
+        )
     known, whole = (
         model.portfolio(X, parameter_risk=risk).ppf([[0.9], [0.995]]) for risk in (False, True)
     )

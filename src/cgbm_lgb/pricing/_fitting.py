@@ -25,6 +25,7 @@ from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution,
 from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.pricing import _large_claims, _part_data, _thin
 from cgbm_lgb.pricing._claims import keys
+from cgbm_lgb.pricing._errors import with_error_of_load
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
 from cgbm_lgb.pricing._part_data import PartData
@@ -229,6 +230,9 @@ def _estimate(
             # More of the single claims lies above the cap than of their averages.
             load = observed / (observed - float(numbers @ (sizes - cap))) - 1
         large = _large_claims.fit(cap, sizes, numbers)
+        means = experience.claims[NUMBER].to_numpy() * one_claim(severity, experience.claims).mean()
+        residuals = weights * (experience.amounts.to_numpy() - means)
+        severity = with_error_of_load(severity, claim, seen, residuals)
     return FrequencySeverityModel(
         frequency,
         severity,

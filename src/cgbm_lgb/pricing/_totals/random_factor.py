@@ -48,7 +48,11 @@ class WithRandomFactor(Total):
 
     def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
         sigmas = self._sigmas[row]
-        return self._known.sample(rng, row=row) * rng.lognormal(-(sigmas**2) / 2, sigmas)
+        return (
+            self._known.sample(rng, row=row)
+            * rng.lognormal(-(sigmas**2) / 2, sigmas)
+            * self._mean_factor(row)
+        )
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         result = np.empty((4, len(x)))
@@ -80,4 +84,9 @@ class WithRandomFactor(Total):
         step = min(0.8, 1 / np.sqrt(1 + 2 * sigma**2 * (1 + self.payments[k])))
         z = step * np.arange(-(count := np.ceil((_REACH + sigma) / step)), count + 1)
         chances = np.exp(-(z**2) / 2) / np.exp(-(z**2) / 2).sum()
-        return np.exp(sigma * z) / (chances @ np.exp(sigma * z)), chances
+        factors = np.exp(sigma * z) / (chances @ np.exp(sigma * z))
+        return factors * self._mean_factor(np.array([k])), chances
+
+    def _mean_factor(self, row: IntArray) -> Array:
+        """Without a mean to keep, the median is 1. A mean of 1 would make such a tail lighter."""
+        return np.where(np.isfinite(self.mean(row)), 1.0, np.sqrt(1 + self._variances[row]))
