@@ -5,12 +5,13 @@ Each default fit to ``simulate_motor`` is set against several new periods of eac
 
 import argparse
 from collections import Counter, defaultdict
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 import cgbm_lgb as cg
-from cgbm_lgb.datasets import FEATURES, simulate_motor
+from cgbm_lgb.datasets import FEATURES, load_fremtpl2, simulate_motor
 from cgbm_lgb.distributions import Gamma, NegativeBinomial
 
 #: Each change gives the factors on the true frequency and severity of some policies.
@@ -43,24 +44,45 @@ def period(rows, change, rng):
     return policies[[*FEATURES, "Exposure"]], np.column_stack([number, total.sample(1, rng)[0]])
 
 
+def fit(X, y, counts):
+    frequency = cg.CGBMRegressor(counts, exposure="Exposure")
+    return cg.FrequencySeverity(frequency, cg.CGBMRegressor("gamma")).fit(X, y)
+
+
+def simulated(seed):
+    """Each kind of new period four times, beside an old one of the same size."""
+    rng = np.random.default_rng(seed)
+    old = period(20_000, "nothing", rng)
+    model = fit(*old, "negative_binomial")
+    for change in [*CHANGES] * 4:
+        yield change, cg.diagnostics.drift(model, *old, *period(20_000, change, rng))
+
+
+def shuffled(seed, policies):
+    """Six random parts of one real portfolio, between which nothing has changed."""
+    rows = np.random.default_rng(seed).permutation(len(policies))[:300_000].reshape(6, -1)
+    old, *others = (
+        (own[[*FEATURES, "Exposure"]], own[["ClaimNb", "ClaimTotal"]])
+        for own in (policies.iloc[chosen] for chosen in rows)
+    )
+    model = fit(*old, "poisson")
+    for new in others:
+        yield "nothing, on freMTPL2", cg.diagnostics.drift(model, *old, *new)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", type=int, default=20)
-    parser.add_argument("--periods", type=int, default=3, help="of each kind, for each fit")
-    parser.add_argument("--old", type=int, default=20_000, help="policies in the old period")
-    parser.add_argument("--new", type=int, default=20_000, help="policies in a new period")
-    parser.add_argument("--changes", type=int, default=len(CHANGES), help="run the first so many")
+    parser.add_argument("folder", nargs="?", help="with freMTPL2, to run on that too")
+    parser.add_argument("--fits", type=int, default=15)
     arguments, verdicts = parser.parse_args(), defaultdict(Counter)
+    policies = arguments.folder and load_fremtpl2(arguments.folder)
     for seed in range(arguments.fits):
-        rng = np.random.default_rng(seed)
-        old = period(arguments.old, "nothing", rng)
-        counts = cg.CGBMRegressor("negative_binomial", exposure="Exposure")
-        model = cg.FrequencySeverity(counts, cg.CGBMRegressor("gamma")).fit(*old)
-        for change in list(CHANGES)[: arguments.changes] * arguments.periods:
-            table = cg.diagnostics.drift(model, *old, *period(arguments.new, change, rng))
+        for change, table in chain(
+            simulated(seed), shuffled(seed, policies) if arguments.folder else ()
+        ):
             verdicts[change][table.attrs["verdict"]] += 1
-    table = pd.DataFrame(verdicts).T.reindex(columns=["keep", "recalibrate", "refit"]).fillna(0)
-    print((100 * table / (arguments.fits * arguments.periods)).round().astype(int).to_string())
+    table = pd.DataFrame(verdicts).T.reindex(columns=["keep", "recalibrate", "refit"])
+    print(table.fillna(0).astype(int).to_string())
 
 
 if __name__ == "__main__":

@@ -75,7 +75,8 @@ def test_a_new_mix_is_no_drift_and_a_new_pattern_calls_for_a_refit(old):
         "refit",
     )
     assert_allclose(worst["ratio"], 1.5 / 1.125, rtol=0.06)
-    assert "Recalibrating is not enough" in table.attrs["message"]
+    assert "so refit. The clearest change is in severity by Region" in table.attrs["message"]
+    assert table.loc["total", "action"] == "refit"
     labels = cg.plots.drift(table, Figure().subplots(), "tests").get_yticklabels()
     assert "severity by Region" in [label.get_text() for label in labels[:2]]
 

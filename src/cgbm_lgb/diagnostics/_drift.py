@@ -116,11 +116,12 @@ def drift_table(before: Book, after: Book, by: Any, significance: float) -> pd.D
     table = pd.DataFrame(rows, [_name(row) for row in rows], _COLUMNS, dtype=object)
     table = table.astype(dict.fromkeys(["change", "relative_change", "ratio", "p_value"], float))
     table["action"] = _actions(table, significance)
-    table.loc["total", "action"] = verdict = next(
+    verdict = next(
         (action for action in ("refit", "recalibrate") if action in set(table["action"])), "keep"
     )
     costs = {"old_cost": whole["old"], "new_cost": whole["total"]}
     table.attrs = {"verdict": verdict, "message": _message(table, verdict), **costs}
+    table.loc["total", "action"] = verdict
     return table.drop(columns="peril") if None in new else table
 
 
@@ -188,7 +189,7 @@ def _message(table: pd.DataFrame, verdict: str) -> str:
             f"Keep the model. Actual over expected is {table.loc['total', 'ratio']:.3f}, and "
             "nothing is off by more than the noise of the claims and of the fit."
         )
-    found = table[(table["action"] == verdict) & table["p_value"].notna()]
+    found = table[table["action"] == verdict]
     if verdict == "refit":
         name, worst = next(found.iterrows())
         others = ", ".join(found.index[1 : 1 + _MOST_NAMED])
