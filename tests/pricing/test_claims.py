@@ -218,6 +218,7 @@ def test_what_is_ambiguous_or_impossible_is_an_error(model, constant, periods, p
         ({"key": "Policy", "date": "Date"}, payments, "give both date="),
         ({"key": "Policy", "date": "Date", "period": "Start"}, payments, "calendar years"),
         ({}, payments[["Paid"]], "as key="),
+        ({}, payments[3:].rename(columns={"Policy": "Other"}), "as key="),
         ({}, None, "claims="),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -234,6 +235,24 @@ def dated(pair):
     layout = {"key": "PolicyID", "amount": "Amount", "date": "LossDate", "period": "Year"}
     model = pair(frequency="poisson", claim_id="ClaimID", **layout)
     return model.set_params(frequency__features=["DrivAge"], severity__features=["VehPower"])
+
+
+def test_amounts_under_the_index_of_x_are_counted(pair, X, y, claims):
+    assert_allclose(
+        pair().fit(X, claims=claims).predict(X), pair().fit(X, y, claims=claims).predict(X)
+    )
+
+
+def test_the_columns_of_two_arrays_are_not_mixed_up(dated, book):
+    X = book.policies[["PolicyID", "DrivAge", "VehPower", "Year", "Exposure"]]
+    claims = book.claims.assign(LossDate=book.claims["LossDate"].dt.year)
+    claims = claims[["PolicyID", "Amount", "LossDate", "ClaimID"]]
+    dated.set_params(frequency__features=None, severity__features=None)
+    expected = dated.fit(X, claims=claims).predict(X)
+    dated.set_params(key=0, amount=1, date=2, claim_id=3, period=3, frequency__exposure=4)
+    assert_allclose(
+        dated.fit(X.to_numpy(), claims=claims.to_numpy()).predict(X.to_numpy()), expected
+    )
 
 
 def test_a_forgotten_claim_number_is_warned_of(dated, book):

@@ -149,10 +149,9 @@ def from_claims(
         amounts = pd.Series(net, table.index)
         if not linked.has_features:
             joined = policies.iloc[owner].set_axis(table.index)
-            # The policy's own key and period hold, however the claims spell theirs.
-            table = table.loc[
-                :, ~(table.columns.isin(linked.reserved) & table.columns.isin(joined.columns))
-            ]
+            # The policy's own key and period hold, and so does its column at an array's position.
+            ours = [c for c in joined.columns if c in linked.reserved or not isinstance(c, str)]
+            table = table.loc[:, ~table.columns.isin(ours)]
             table = pd.concat([table, joined.loc[:, ~joined.columns.isin(table.columns)]], axis=1)
     table = table.assign(**{NUMBER: 1.0, WEIGHT: own_weight})
     reserved, readings = (*_names(y), *linked.reserved), linked.date_readings

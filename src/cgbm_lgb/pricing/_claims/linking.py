@@ -103,10 +103,12 @@ def link(
         mistakes.check_totals_row(table.index, {"the amount": np.abs(given)})
     shared = [c for c in table.columns if c in policies.columns and c not in [*roles, *described]]
     key = _likely_key(table, policies, shared, layout) if layout.key is None else layout.key
-    reserved = (*described, *keys.labels(key))
+    # An array's column 2 has nothing to do with another array's.
+    named = [label for label in described if isinstance(label, str)]
+    reserved = (*named, *keys.labels(layout.period), *keys.labels(key))
     has_features = key is None and bool(shared)
-    by_position = key is None and table.index.equals(pd.RangeIndex(len(table))) and len(table) > 0
-    if (has_features or by_position) and (
+    unsure = key is None and not _index_is_meant(table, policies, [*roles, *described])
+    if (has_features or unsure) and (
         counts is None or layout.date is not None or layout.claim_id is not None
     ):
         raise ValueError(
@@ -179,6 +181,15 @@ def _likely_key(
         if not shared and (name := indexed.index.name) in other.columns:
             return name
     return None
+
+
+def _index_is_meant(table: pd.DataFrame, policies: pd.DataFrame, known: list[Label]) -> bool:
+    """Whether the index of the claims holds X's labels, and not just the numbers of their rows."""
+    index = table.index
+    if any(name is not None for name in index.names) or not len(index):
+        return True
+    numbered = index.equals(pd.RangeIndex(len(index))) and len(index) != len(policies)
+    return bool(table.columns.isin(known).all()) and not numbered
 
 
 def _identifies(values: pd.Series) -> bool:
