@@ -73,16 +73,10 @@ def _single(factors: list[Factor], label: Label) -> Factor:
 
 def _with_fewer_factors(layout: Layout, kept: list[Factor], unit: float) -> Layout:
     """Leave out the factor that adds the least, while the others can nearly make up for it."""
-    while True:
-        coefficients = layout.design.least_squares()
-        losses = {
-            factor: layout.design.loss_without(table.term, coefficients)
-            for factor, table in layout.one_way.items()
-            if factor not in kept and not layout.crossings(factor)
-        }
-        if min(losses.values(), default=np.inf) >= FACTOR_COST * unit:
-            return layout
-        layout = layout.without(min(losses, key=losses.__getitem__))
+    alone = [t for f, t in layout.one_way.items() if f not in kept and not layout.crossings(f)]
+    needless = layout.design.needless([table.term for table in alone], FACTOR_COST * unit)
+    left = [table for table in layout.one_way.values() if table.term not in needless]
+    return Layout(layout.policies, left, layout.two_way, layout)
 
 
 def _with_fewer_bands(layout: Layout, unit: float) -> Layout:

@@ -77,7 +77,7 @@ class Design:
         self.places = dict(zip(self.all, (slice(*own) for own in pairwise(ends)), strict=True))
         self.start = np.concatenate([term.start for term in self.all])
         self.ridge = np.concatenate([[0], *(term.ridge for term in terms)])
-        self.basis = linalg.block_diag(*(term.basis for term in self.all))
+        self.basis = sparse.csr_array(sparse.block_diag([term.basis for term in self.all]))
         self.cross_tables: dict[tuple[Term, Term], Array] = like.cross_tables if like else {}
 
     def predict(self, coefficients: Array) -> Array:
@@ -105,17 +105,33 @@ class Design:
 
     @cached_property
     def root(self) -> Array:
-        return self._root(self.gram)
+        """Times its transpose, this is the inverse of the Hessian in the free directions."""
+        return self._root(self._cholesky)
 
     def least_squares(self) -> Array:
         """The coefficients that best fit the log prices."""
         gradient = self.sums(self.weights * self.target) - self.gram @ self.start
-        return self.start + self.root @ (self.root.T @ gradient)
+        step = linalg.cho_solve((self._cholesky, True), self.basis.T @ gradient)
+        return self.start + self.basis @ step
 
-    def loss_without(self, term: Term, coefficients: Array) -> float:
-        """By how much the sum of squares rises if a term goes, and the others make up for it."""
-        own, values = self.root[self.places[term]], coefficients[self.places[term]]
-        return float(values @ linalg.pinvh(own @ own.T) @ values)
+    def needless(self, terms: Sequence[Term], least_loss: float) -> list[Term]:
+        """Those that backward elimination takes out, while each costs less than ``least_loss``."""
+        coefficients, inverse, left = self.least_squares(), self.root @ self.root.T, list(terms)
+        while left:
+            # In a term's free directions its block of the inverse has full rank.
+            blocks = [(self.places[term], term.basis) for term in left]
+            precisions = [b @ np.linalg.solve(b.T @ inverse[at, at] @ b, b.T) for at, b in blocks]
+            losses = [
+                coefficients[at] @ own @ coefficients[at]
+                for (at, _), own in zip(blocks, precisions, strict=True)
+            ]
+            if losses[number := int(np.argmin(losses))] >= least_loss:
+                break
+            at = self.places[left.pop(number)]
+            making_up = inverse[:, at] @ precisions[number]
+            coefficients = coefficients - making_up @ coefficients[at]
+            inverse = inverse - making_up @ inverse[at]
+        return [term for term in terms if term not in left]
 
     def fit(self, coefficients: Array, broken: Broken | None = None) -> Array:
         """Minimise the Poisson deviance from the model's prices, which balances each free row.
@@ -127,7 +143,7 @@ class Design:
         for _ in range(_MOST_STEPS):
             gradient = self.sums(self.weights * np.expm1(residuals))
             gradient += self.ridge * (coefficients - self.start)
-            free = coefficients - pace * self.root @ (self.root.T @ gradient)
+            free = coefficients - self.root @ (self.root.T @ gradient * pace)
             proposed = self._nearest(free, limits, bounds)
             while broken is not None and len((found := broken(proposed))[1]):
                 known = {row.tobytes() for row in limits}
@@ -152,20 +168,27 @@ class Design:
         weights = sparse.csr_array(rows.T * (self.weights[:n_rows] / self.weights[:n_rows].sum()))
         if (of_sums := self.policies.covariance_of_sums(weights)) is None:
             return None
-        root = self.root if n_rows == len(self.target) else self._root((weights @ rows).toarray())
+        root = self.root
+        if n_rows < len(self.target):
+            root = self._root(self._factorised((weights @ rows).toarray()))
         inverse = root @ root.T
         return inverse @ of_sums @ inverse
 
-    def _root(self, gram: Array) -> Array:
-        """Times its transpose, this is the inverse of the Hessian in the free directions."""
-        hessian = self.basis.T @ (gram + np.diag(self.ridge)) @ self.basis
-        return linalg.solve_triangular(np.linalg.cholesky(hessian), self.basis.T, lower=True).T
+    @cached_property
+    def _cholesky(self) -> Array:
+        return self._factorised(self.gram)
+
+    def _factorised(self, gram: Array) -> Array:
+        return np.linalg.cholesky(self.basis.T @ (gram + np.diag(self.ridge)) @ self.basis)
+
+    def _root(self, cholesky: Array) -> Array:
+        return self.basis @ linalg.lapack.dtrtri(cholesky, lower=1)[0].T
 
     def _nearest(self, coefficients: Array, limits: Array, bounds: Array) -> Array:
         """The nearest coefficients within some limits, as in Lawson and Hanson's chapter 23."""
         if not len(bounds) or (gaps := bounds - limits @ coefficients).max() <= 0:
             return coefficients
-        system = np.vstack([(limits @ self.root).T, gaps])
+        system = np.vstack([(sparse.csr_array(limits) @ self.root).T, gaps])
         unit = np.append(np.zeros(len(system) - 1), 1)
         residual = system @ optimize.nnls(system, unit, maxiter=50 * len(gaps))[0] - unit
         if abs(residual[-1]) < 1e-9:

@@ -75,10 +75,6 @@ class Layout:
     def with_pair(self, table: Table) -> Layout:
         return Layout(self.policies, [*self.one_way.values()], [*self.two_way, table], self)
 
-    def without(self, factor: Factor) -> Layout:
-        kept = [table for own, table in self.one_way.items() if own is not factor]
-        return Layout(self.policies, kept, self.two_way, self)
-
     def with_factors(self, changed: Mapping[Factor, Factor]) -> Layout:
         """With some factors replaced. Ordered bands may be pooled only within a two-way row."""
         by_label = {old.labels[0]: new for old, new in changed.items()}

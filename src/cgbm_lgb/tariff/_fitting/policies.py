@@ -19,7 +19,7 @@ from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import collected, count_rows
 from cgbm_lgb.tariff._fitting.quantity import Quantity
 
-#: The first rows, which are as good as a random sample, show how an offset acts.
+#: This many rows show how an offset acts.
 _PROBED_ROWS = 100
 
 
@@ -87,7 +87,7 @@ class Policies:
         n_values, n_rows = len(next(iter(values.values()))), min(n_rows, len(self.frame))
         probe = self.frame.iloc[np.tile(np.arange(n_rows), n_values)].copy()
         for label, own in values.items():
-            if label in (*self.quantity.offsets, *self.quantity.covers, self.quantity.exposure):
+            if label in (*self.quantity.offsets, *self.quantity.covers):
                 own = np.nan_to_num(own, nan=self.values[label][0])  # These cannot be missing.
             probe[label] = as_column(self.features[label], np.repeat(own, n_rows))
         with collected(), np.errstate(all="ignore"):

@@ -70,6 +70,8 @@ class Relativities:
                 smallest = 1 if sizes.mean() >= 2 else 2
                 order = np.arange(len(sizes), dtype=float) if factor.is_ordered else logs[:-2]
                 zones = _zones(rows, order, feature.levels, smallest)
+        # X says nothing of the error of a row that none of its policies is in.
+        contrasts[:-1][np.bincount(rates, factor.exposure) == 0] = np.nan
         return self._table(axes, rows, logs, contrasts, positions, zones)
 
     def _two_way(self, table: Table) -> RatingTable:
