@@ -21,8 +21,6 @@ from cgbm_lgb.tariff._fitting.segments import best_runs, means_by, sums_by
 _CELLS_PER_BAND = 3
 #: Levels that are sorted by their effect are first pooled into this many.
 _MOST_ITEMS = 256
-#: The model prices a factor's cells for this many policies, but for this many rows in all.
-_PROBES, _PROBE_ROWS = 16, 20_000
 #: What the policies of a cell add to that counts half when they are this many.
 _HALF_CREDIBLE_ROWS = 5
 _SWEEPS = 6
@@ -105,13 +103,22 @@ def factors_of(policies: Policies, request: Request, labels: Sequence[Label]) ->
             sets.append(list(pair))
             left = [label for label in left if label not in pair]
     sets = sorted(sets + [[label] for label in left], key=lambda own: labels.index(own[0]))
-    factors = [_in_cells(policies, request, own) for own in sets]
-    factors = _fitted(policies, [factor for factor in factors if factor.exposure[:-1].any()])
-    return [_banded(factor, request) for factor in factors]
+    if not (sets := [own for own in sets if not _is_missing(policies, own).all()]):
+        return []
+    factors, grids = zip(*(_in_cells(policies, request, own) for own in sets), strict=True)
+    starts = zip(factors, policies.partial_dependence(grids), strict=True)
+    fitted = _fitted(policies, [replace(factor, effects=own) for factor, own in starts])
+    return [_banded(factor, request) for factor in fitted]
 
 
-def _in_cells(policies: Policies, request: Request, labels: Sequence[Label]) -> Factor:
-    """A factor with a band for each cell, and the model's partial dependence as its effects."""
+def _is_missing(policies: Policies, labels: Sequence[Label]) -> Mask:
+    return np.logical_or.reduce([np.isnan(policies.values[label]) for label in labels])
+
+
+def _in_cells(
+    policies: Policies, request: Request, labels: Sequence[Label]
+) -> tuple[Factor, dict[Label, Array]]:
+    """A factor with a band for each cell and no effects yet, and a value in each cell."""
     features = [policies.features[label] for label in labels]
     edges, positions, examples = [], [], []
     for feature in features:
@@ -131,18 +138,16 @@ def _in_cells(policies: Policies, request: Request, labels: Sequence[Label]) -> 
     grid = [np.append(own, np.nan) for own in np.meshgrid(*examples, indexing="ij")]
     n_cells = len(grid[0])
     cells = np.ravel_multi_index(positions, [len(own) for own in examples])
-    cells[np.isnan([policies.values[label] for label in labels]).any(axis=0)] = n_cells - 1
+    cells[_is_missing(policies, labels)] = n_cells - 1
     exposure = sums_by(cells, policies.exposure, n_cells) / policies.exposure.sum()
     weights, effects = sums_by(cells, policies.weights, n_cells), np.zeros(n_cells)
-    if exposure[:-1].any():
-        n_probes = int(np.clip(_PROBE_ROWS // n_cells, 1, _PROBES))
-        effects = policies.log_rates_at(dict(zip(labels, grid, strict=True)), n_probes)
     many = exposure[-1] >= _MANY_MISSING and any(own.had_missing for own in features)
     # A level of that name takes the missing values already.
     many = many and MISSING not in features[0].levels
     limit = request.most_bands.get(labels[0]) if len(labels) == 1 else None
     bands = np.arange(n_cells), limit or request.usual_bands
-    return Factor(features, edges, cells, exposure, weights, effects, *bands, prices_missing=many)
+    factor = Factor(features, edges, cells, exposure, weights, effects, *bands, prices_missing=many)
+    return factor, dict(zip(labels, grid, strict=True))
 
 
 def _examples(edges: Array, cells: IntArray, values: Array) -> Array:

@@ -20,7 +20,9 @@ from cgbm_lgb._utils.messages import collected, count_rows
 from cgbm_lgb.tariff._fitting.quantity import Quantity
 
 #: This many rows show how an offset acts.
-_PROBED_ROWS = 100
+_ROWS_FOR_OFFSETS = 100
+#: A partial dependence averages this many policies, or fewer to stay near this many rows in all.
+_PROBES, _PROBE_ROWS = 16, 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Policies:
         offsets = []
         for label in (*quantity.offsets, *quantity.covers):
             if label not in (*features, *quantity.covers) and _multiplies(
-                quantity, frame[:_PROBED_ROWS], label
+                quantity, frame[:_ROWS_FOR_OFFSETS], label
             ):
                 offsets.append(label)
             else:
@@ -82,19 +84,28 @@ class Policies:
         weights = self.volume * self.rates if self.quantity.is_price else self.exposure
         return weights / weights.sum()
 
-    def log_rates_at(self, values: Mapping[Label, Array], n_rows: int) -> Array:
-        """For each of some values: the model's mean log price, if the first rows had that value."""
-        n_values, n_rows = len(next(iter(values.values()))), min(n_rows, len(self.frame))
-        probe = self.frame.iloc[np.tile(np.arange(n_rows), n_values)].copy()
-        for label, own in values.items():
-            if label in (*self.quantity.offsets, *self.quantity.covers):
-                own = np.nan_to_num(own, nan=self.values[label][0])  # These cannot be missing.
-            probe[label] = as_column(self.features[label], np.repeat(own, n_rows))
+    def partial_dependence(self, grids: Sequence[Mapping[Label, Array]]) -> list[Array]:
+        """For each point of each grid: the mean log price of the first rows, were they there."""
+        sizes = [len(next(iter(grid.values()))) for grid in grids]
+        most = min(_PROBES, len(self.frame))
+        counts = [int(np.clip(_PROBE_ROWS // len(grids) // size, 1, most)) for size in sizes]
+        parts = [np.tile(np.arange(n), size) for n, size in zip(counts, sizes, strict=True)]
+        rows, ends = np.concatenate(parts), np.cumsum([len(own) for own in parts])[:-1]
+        columns = {label: own[rows] for label, own in self.values.items()}
+        for grid, count, start in zip(grids, counts, [0, *ends], strict=True):
+            for label, own in grid.items():
+                if label in (*self.quantity.offsets, *self.quantity.covers):
+                    own = np.nan_to_num(own, nan=self.values[label][0])  # These cannot be missing.
+                columns[label][start : start + count * len(own)] = np.repeat(own, count)
+        probe = self.frame.iloc[rows].copy()
+        for label, own in columns.items():
+            probe[label] = as_column(self.features[label], own)
         with collected(), np.errstate(all="ignore"):
-            logs = np.log(self.quantity.per_unit(probe)).reshape(n_values, n_rows)
+            logs = np.split(np.log(self.quantity.per_unit(probe)), ends)
         # A price need not be positive for a mix of values that no policy has.
-        usable = np.isfinite(logs).all(axis=0)
-        return logs[:, usable].mean(axis=1) if usable.any() else np.zeros(n_values)
+        tables = (own.reshape(size, -1) for own, size in zip(logs, sizes, strict=True))
+        usable = (own[:, np.isfinite(own).all(axis=0)] for own in tables)
+        return [own.sum(axis=1) / max(own.shape[1], 1) for own in usable]
 
     def covariance_of_sums(self, weights: sparse.csr_array) -> Array | None:
         """That of weighted sums of the first rows' log prices, or None where it is unknown."""
