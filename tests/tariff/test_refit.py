@@ -73,3 +73,10 @@ def test_mistakes(model, tariff, X):
         model.tariff(X=X, refit=cg.Tariff(1.0))
     with pytest.raises(ValueError, match="go against a monotone constraint"):
         model.tariff(X=X, refit=tariff.override("Value", {1000: 1.2, 900_000: 0.9}))
+
+
+def test_a_refit_brings_back_no_reversal(quick, X):
+    y = np.random.default_rng(0).poisson(true_rate(X) * X["Exposure"] / 4)
+    noisy = quick("poisson", n_estimators=60, max_depth=4, learning_rate=0.3).fit(X, y)
+    tariff = noisy.tariff(X=X)
+    np.testing.assert_allclose(noisy.tariff(X=X, refit=tariff).predict(X), tariff.predict(X), 0.02)

@@ -138,9 +138,7 @@ def _steps(
                 and not sides[0][2][rows[0][edge : edge + 2]].any()
             ):
                 direction = 1 if start[tables[0][1][0]] >= start[tables[0][0][0]] else -1
-                whole = _step(tables, direction, start)
-                is_kept = not len(broken_steps([whole], start)[1])
-                steps.append(whole if is_kept else _step(tables[:1], direction, start))
+                steps.append(_as_far_as_kept(_step(tables, direction, start), start))
     return steps
 
 
@@ -161,6 +159,17 @@ def _step(tables: Sequence[tuple[IntArray, IntArray]], direction: int, start: Ar
     low, high = step.tables[0]
     is_tied = abs((start[high] - start[low]).min()) < MARGIN - ROUNDING
     return step if is_tied else replace(step, margin=MARGIN)
+
+
+def _as_far_as_kept(step: Step, start: Array) -> Step:
+    """Without the cells of two-way tables in which the tariff already goes the other way."""
+    own, *others = step.tables
+    while others and len(broken_steps([replace(step, tables=[own, *others])], start)[1]):
+        others.sort(key=lambda table: (start[table[1]] - start[table[0]]).min())
+        low, high = others.pop(0)
+        if (kept := (rises := start[high] - start[low]) > rises.min()).any():
+            others.append((low[kept], high[kept]))
+    return replace(step, tables=[own, *others])
 
 
 def _moved(table: RatingTable, moves: Array, held: Mask) -> RatingTable:
