@@ -260,6 +260,7 @@ def test_a_forgotten_claim_number_is_warned_of(dated, book):
         dated.set_params(claim_id=None).fit(book.policies, claims=book.claims)
 
 
+@pytest.mark.slow
 def test_the_periods_of_a_policy_share_a_fold(dated, book):
     dated.frequency.set_params(early_stopping_rounds=2, smooth=False, cv=2, n_estimators=None)
     found = dated.fit(book.policies, claims=book.claims).frequency_

@@ -32,7 +32,7 @@ def test_gammas_of_one_scale_add_up_to_a_double_mixture():
     assert_allclose(total.crps(0), square[0], 2e-4)
 
 
-@pytest.mark.parametrize("limit", [None, 900.0])
+@pytest.mark.parametrize("limit", [None, pytest.param(900.0, marks=pytest.mark.slow)])
 def test_two_poisson_perils_with_one_severity_are_one_peril(limit):
     rates, terms = np.array([0.05, 1.5]), {"deductible": 100.0, "limit": limit}
     halves = {

@@ -162,6 +162,10 @@ def test_recalibration_and_a_start_from_an_earlier_fit(model, make, book, tmp_pa
     assert_allclose(
         cg.pricing.recalibrate(model, X, claims=dearer).predict_perils(X), expected, 1e-6
     )
+    with pytest.warns(UserWarning, match="For 'Damage': .* the level stays"):
+        partly = cg.pricing.recalibrate(model, X, claims=dearer.query("Peril == 'Glass'"))
+    assert_allclose(partly.predict_perils(X), expected, 1e-6)
+    assert partly.reconciliation_["rows"]["Damage", "total"] == 0
     model.save(tmp_path / "model")
     frozen = {f"{k}__{p}__n_estimators": 0 for k in FEATURES for p in ("frequency", "severity")}
     again = make().set_params(**frozen).fit(X, claims=claims, init_model=tmp_path / "model")
@@ -207,6 +211,22 @@ def test_perils_may_be_numbers_and_share_one_estimator(make, book, tmp_path):
     model.save(tmp_path / "model")
     loaded = cg.load(tmp_path / "model")
     assert [loaded[k].n_trees_["frequency__mean"] for k in (0, 1)] == [4, 0]
+
+
+@pytest.mark.slow
+def test_a_peril_with_a_limit_on_its_claims_is_checked_as_it_was_seen(make, book):
+    X, claims = book
+    claims = claims.groupby([*claims.columns[:4]], as_index=False)["Amount"].sum()
+    capped = claims["Amount"].mask(claims["Peril"] == "Glass", claims["Amount"].clip(upper=400))
+    model = make().set_params(Glass__severity__censoring=400.0).fit(X, claims=claims)
+    seen = model.observe(X, model.claim_totals(X, None, claims), None)
+    assert seen.rows.y.sum() == pytest.approx(capped.sum())
+    assert_allclose(seen.distribution.mean(), model.predict(X, limit={"Glass": 400}))
+    at_limit = seen.distribution.all_at_limit(seen.rows.y)
+    assert_array_equal(at_limit, np.isin(seen.rows.y, [400, 800, 1200]))
+    assert at_limit.any()
+    with pytest.raises(ValueError, match="each peril's deductible and limit"):
+        model.observe(X, seen.rows.y, None)
 
 
 def test_a_warning_is_given_once(model, make, book):

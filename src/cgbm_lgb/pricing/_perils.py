@@ -335,10 +335,7 @@ class Perils(TotalClaims[PerilsModel]):
 
     def recalibrated(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Self:
         each = self._new_rows(X, y, sample_weight, claims, quietly=True)
-        _perils_fitting.check_claims(
-            each, "To keep its level, recalibrate the other perils singly."
-        )
-        perils = for_each(self.perils_, lambda name, own: own.recalibrated(*each[name]))
+        perils = _perils_fitting.recalibrated(self.perils_, each)
         result = self.with_model(replace(self.model_, perils=perils))
         counting.warn_of_losses(result.reconciliation_.loc[counting.TOTAL])
         return result
@@ -351,7 +348,7 @@ class Perils(TotalClaims[PerilsModel]):
         """
         names, arguments, widest = content.values
         each = within or map(FrequencySeverity.from_file, content.estimators)
-        perils = dict(zip(names, each, strict=True))
+        perils = dict(zip(dict.fromkeys(names), each, strict=True))
         estimator = cls({name: clone(own) for name, own in perils.items()}, **arguments)
         _perils_fitting.check(estimator.perils, estimator.peril, Layout.of(estimator))
         return estimator.with_model(PerilsModel(perils, arguments, range(len(names))[widest]))

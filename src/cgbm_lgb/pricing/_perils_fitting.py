@@ -13,7 +13,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._fit.unshrunk.arguments import Columns
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import listing
+from cgbm_lgb._utils.messages import listing, warn
 from cgbm_lgb.distributions import Family, get_family
 from cgbm_lgb.pricing import _by_peril, _part_data, _reading, _thin
 from cgbm_lgb.pricing._claims import counting
@@ -60,13 +60,15 @@ def check(perils: Any, peril: Any, layout: Layout) -> None:
         )
 
 
-def check_claims(each: Mapping[Label, Rows], advice: str = "Remove it from the model.") -> None:
+def _check_claims(each: Mapping[Label, Rows]) -> None:
     """Find a peril without claims before the others have been fitted."""
     for name, rows in each.items():
         if rows.claims is not None and not (rows.claims.owner >= 0).any():
             found = len(rows.claims.table)
             hint = (
-                f"All {found:,} lie outside X: check key=, date= and period=." if found else advice
+                f"All {found:,} lie outside X: check key=, date= and period=."
+                if found
+                else "Remove it from the model."
             )
             raise ValueError(f"The peril {name!r} has no claim to learn from. {hint}")
 
@@ -104,7 +106,7 @@ def fit(
     each_val = None if val is None else _by_peril.rows(val, names, peril)
     if rows.claims is not None:
         counting.warn_of_payments(rows.claims, rows.X, peril)
-    check_claims(each)
+    _check_claims(each)
     thin = for_each(perils, lambda k, own: starts[k] is None and _is_thin(own, each[k]))
     lenders: list[FrequencySeverity] = []
 
@@ -119,6 +121,25 @@ def fit(
 
     results = for_each({name: perils[name] for name in sorted(names, key=thin.__getitem__)}, fitted)
     return {name: results[name] for name in names}
+
+
+def recalibrated(perils: Models, each: Mapping[Label, Rows]) -> dict[Label, FrequencySeverity]:
+    """A rare peril may have no claim in a new period, which does not make it free."""
+    tables = for_each(
+        perils, lambda k, own: own.reconcile(each[k].X, each[k].y, claims=each[k].claims)
+    )
+    if not any(table["amount"][counting.COUNTED] for table in tables.values()):
+        raise ValueError(
+            "No claim with a cost belongs to a row of X. Check key=, date= and period=."
+        )
+
+    def moved(name: Label, own: FrequencySeverity) -> FrequencySeverity:
+        if tables[name]["amount"][counting.COUNTED]:
+            return own.recalibrated(*each[name])
+        warn("These rows have no claim with a cost, so the level stays as it was.")
+        return own.with_model(replace(own.model_, reconciliation=tables[name]))
+
+    return for_each(perils, moved)
 
 
 def _is_thin(model: FrequencySeverity, rows: Rows) -> bool:
