@@ -175,3 +175,14 @@ def test_one_feature_has_no_pairs(fitted, X, y):
     assert diagnostics.interactions(held, X, y).shape == (0, 5)
     with pytest.raises(ValueError, match="at least two features"):
         diagnostics.two_way(held, X)
+
+
+def test_made_up_rows_keep_the_offset_of_a_severity(quick, X, y):
+    X, y = X[["VehGas", "Area", "Exposure"]].assign(Index=0.1)[:500], y[:500]
+    severity = quick("gamma", exposure=None, offset="Index", n_estimators=0)
+    totals = np.c_[y, np.random.default_rng(0).gamma(y, 100)]
+    model = cg.FrequencySeverity(quick("poisson"), severity).fit(X, totals)
+    both, alone = (
+        diagnostics.two_way(own, X, ("VehGas", "Area")) for own in (model, model.frequency_)
+    )
+    assert_allclose(both["relativity"], alone["relativity"])

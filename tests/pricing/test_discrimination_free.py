@@ -5,8 +5,10 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import cgbm_lgb as cg
+from cgbm_lgb._model import file_format
 from cgbm_lgb.pricing import discrimination_free
 
 #: Women cost more and smoke more, so smoking stands in for gender.
@@ -137,3 +139,20 @@ def test_the_band_is_that_of_the_average_and_a_tariff_is_unisex(quick):
     assert list(tariff.tables) == ["Smoker"]
     assert_allclose(tariff.predict(blind), free.predict(blind), rtol=1e-3)
     assert_allclose(np.divide(*np.unique(tariff.predict(blind))), 0.5, rtol=0.05)
+
+
+def test_a_refit_and_a_recalibration_are_balanced_to_the_new_claims(quick, X, y):
+    model = quick("poisson", features=["VehGas", "BonusMalus"]).fit(X[:500], y[:500])
+    free, X, y = discrimination_free(model, X[:500], "VehGas"), X[500:1000], 2 * y[500:1000]
+    for new in (cg.pricing.recalibrate(free, X, y), clone(free).fit(X, y)):
+        assert_allclose(new.predict(X.drop(columns="VehGas")).sum(), y.sum())
+
+
+@pytest.mark.parametrize(
+    "damage", [{"shares": [0.9, 0.9]}, {"groups": [["Diesel"], ["Coal"]]}, {"balance_factor": -1}]
+)
+def test_a_damaged_file_is_refused(fitted, X, tmp_path, damage):
+    content = discrimination_free(fitted, X[:50], "VehGas").to_file()
+    file_format.write(tmp_path / "a.cgbm", content._replace(values=[content.values[0] | damage]))
+    with pytest.raises(ValueError, match="does not hold a valid model"):
+        cg.load(tmp_path / "a.cgbm")

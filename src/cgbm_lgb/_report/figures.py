@@ -84,10 +84,13 @@ def svg(plot: Callable[..., Axes], *arguments: Any) -> str:
         top += 0.15
     height = _HEIGHT + bottom + top
     figure.set_size_inches(_WIDTH, height)
-    ax.set_position((left / _WIDTH, bottom / height, 0.97 - left / _WIDTH, _HEIGHT / height))
+    right = 0.8 if figure.axes[1:] else 0.97
+    ax.set_position((left / _WIDTH, bottom / height, right - left / _WIDTH, _HEIGHT / height))
+    for colour_bar in figure.axes[1:]:
+        colour_bar.set_position((right + 0.02, bottom / height, 0.03, _HEIGHT / height))
     # With their places given, matplotlib need not measure every tick label to find them.
     ax.xaxis.set_label_coords(0.5, (0.2 - bottom) / _HEIGHT)
-    ax.yaxis.set_label_coords((0.16 - left) / (0.97 * _WIDTH - left), 0.5)
+    ax.yaxis.set_label_coords((0.16 - left) / (right * _WIDTH - left), 0.5)
     ax.set_title("", y=1)
     buffer = io.StringIO()
     _canvas.require("matplotlib.backends.backend_svg").FigureCanvasSVG(figure).print_svg(

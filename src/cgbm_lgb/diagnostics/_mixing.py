@@ -126,7 +126,7 @@ def _columns_of(model: Any) -> tuple[dict[Label, Feature], list[Label]]:
     """The features that may vary, and the other columns that a prediction needs."""
     if not isinstance(model, Tariff):
         features = {f.label: f for f in model.model_.schema.features if f.held is None}
-        return features, model.model_.roles.labels
+        return features, [c for part in model.parts_.values() for c in part.model_.roles.labels]
     roles = [label for label in (model.exposure, *model.offsets) if label is not None]
     return {label: own.feature for label, own in Lookup(model.rating_tables).columns.items()}, roles
 
