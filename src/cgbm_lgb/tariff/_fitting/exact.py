@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -50,16 +51,8 @@ def exact_tariff(quantity: Quantity, reference: Reference) -> Tariff:
     pieces: dict[tuple[Label, ...], list[Piece]] = {(label,): [] for label in features}
     for model, name in quantity.sources:
         if (link := model.family.links[name].name) != "log":
-            raise ValueError(
-                f"Exact tables multiply, so they need a log link. {name!r} has {link}. {_ADVICE}"
-            )
-        for positions, piece in _pieces(model, name):
-            used = {model.schema.labels[position] for position in positions}
-            if len(labels := tuple(label for label in features if label in used)) > 2:
-                raise ValueError(
-                    f"Exact tables need terms of one or two features, but a tree for {name!r} "
-                    f"combines {listing(labels)}. {_ADVICE} Or fit with interactions=."
-                )
+            raise ValueError(f"An exact tariff needs a log link. {name!r} has {link}. {_ADVICE}")
+        for labels, piece in _pieces(model, name, list(features)):
             pieces.setdefault(labels, []).append(piece)
     pieces.pop((), None)
     tables = [_table([features[k] for k in key], own, reference) for key, own in pieces.items()]
@@ -67,7 +60,21 @@ def exact_tariff(quantity: Quantity, reference: Reference) -> Tariff:
     return replace(tariff, base=_base(quantity, tariff, features))
 
 
-def _pieces(model: Model, name: str) -> Iterator[tuple[frozenset[int], Piece]]:
+def _pieces(
+    model: Model, name: str, rated: Sequence[Label]
+) -> Iterator[tuple[tuple[Label, ...], Piece]]:
+    """Each piece, after those of its features that are ``rated`` by and not held."""
+
+    @cache
+    def key(positions: frozenset[int]) -> tuple[Label, ...]:
+        used = {model.schema.labels[position] for position in positions}
+        if len(labels := tuple(label for label in rated if label in used)) > 2:
+            raise ValueError(
+                f"An exact tariff needs trees with one feature each, or a pair, but one for "
+                f"{name!r} has {listing(labels)}. {_ADVICE} Or fit with interactions=."
+            )
+        return labels
+
     trees: dict[frozenset[int], list[Tree]] = defaultdict(list)
     cuts: dict[frozenset[int], list[tuple[int, float]]] = defaultdict(list)
     means: dict[frozenset[int], float] = defaultdict(float)
@@ -75,11 +82,11 @@ def _pieces(model: Model, name: str) -> Iterator[tuple[frozenset[int], Piece]]:
         if isinstance(term, Table):
             edges = {a.feature: a.edges.tolist() for a in term.axes if a.edges is not None}
             mean = np.average(term.values, weights=term.counts)
-            yield frozenset(term.features), Piece(model, term, edges, float(mean))
+            yield key(frozenset(term.features)), Piece(model, term, edges, float(mean))
             continue
         for tree in term.as_trees():
             # Branches of one tree can have different pairs, so each leaf goes by its own path.
-            for positions, (leaves, nodes) in _paths(tree).items():
+            for positions, (leaves, nodes) in _paths(tree, key).items():
                 values = np.zeros_like(tree.leaf_value)
                 values[leaves] = tree.leaf_value[leaves]
                 trees[positions].append(replace(tree, leaf_value=values))
@@ -94,24 +101,26 @@ def _pieces(model: Model, name: str) -> Iterator[tuple[frozenset[int], Piece]]:
             for position in positions
             if (feature := model.schema.features[position]).kind == "numeric"
         }
-        yield positions, Piece(model, Trees(own), edges, means[positions])
+        yield key(positions), Piece(model, Trees(own), edges, means[positions])
 
 
-def _paths(tree: Tree) -> dict[frozenset[int], tuple[list[int], set[int]]]:
+def _paths(
+    tree: Tree, check: Callable[[frozenset[int]], object]
+) -> dict[frozenset[int], tuple[list[int], set[int]]]:
     """For each set of features on the way to some leaves: those leaves, and the splits passed."""
     found: dict[frozenset[int], tuple[list[int], set[int]]] = defaultdict(lambda: ([], set()))
-    features, left, right = (
-        a.tolist() for a in (tree.split_feature, tree.left_child, tree.right_child)
-    )
-    waiting: list[tuple[int, tuple[int, ...]]] = [(0, ())] if features else []
-    while waiting:
-        node, path = waiting.pop()
-        if node >= 0:
-            waiting += [(child[node], (*path, node)) for child in (left, right)]
-        else:
-            leaves, nodes = found[frozenset(features[own] for own in path)]
-            leaves.append(~node)
-            nodes.update(path)
+    above: dict[int, frozenset[int]] = {0: frozenset()}
+    parents = {}
+    # A split always comes after its parent. A leaf has a negative number.
+    for node, feature in enumerate(tree.split_feature.tolist()):
+        check(passed := above[node] | {feature})
+        for child in (int(tree.left_child[node]), int(tree.right_child[node])):
+            above[child], parents[child] = passed, node
+    for leaf in range(len(tree.leaf_value)):
+        (leaves, nodes), node = found[above[~leaf]], ~leaf
+        leaves.append(leaf)
+        while node and (node := parents[node]) not in nodes:
+            nodes.add(node)
     return found
 
 
