@@ -71,3 +71,11 @@ def test_a_mean_is_tabled_only_if_it_is_a_product(quick, X):
     with pytest.raises(ValueError, match="no product of its terms"):
         model.tariff()
     np.testing.assert_allclose(model.tariff("median").predict(X), model.predict_params(X)["median"])
+
+
+def test_held_features_do_not_count_towards_a_pair(quick, X, y):
+    model = quick(features=["DrivAge", "BonusMalus", "Density"], max_depth=4).fit(X, y)
+    with pytest.raises(ValueError, match="one feature each, or a pair"):
+        model.tariff()
+    held = model.hold({"Density": 500})
+    np.testing.assert_allclose(held.tariff().predict(X), held.predict(X), rtol=1e-12)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -52,7 +51,7 @@ def exact_tariff(quantity: Quantity, reference: Reference) -> Tariff:
     for model, name in quantity.sources:
         if (link := model.family.links[name].name) != "log":
             raise ValueError(f"An exact tariff needs a log link. {name!r} has {link}. {_ADVICE}")
-        for labels, piece in _pieces(model, name, list(features)):
+        for labels, piece in _pieces(model, name, features.keys()):
             pieces.setdefault(labels, []).append(piece)
     pieces.pop((), None)
     tables = [_table([features[k] for k in key], own, reference) for key, own in pieces.items()]
@@ -61,19 +60,15 @@ def exact_tariff(quantity: Quantity, reference: Reference) -> Tariff:
 
 
 def _pieces(
-    model: Model, name: str, rated: Sequence[Label]
+    model: Model, name: str, rated: Collection[Label]
 ) -> Iterator[tuple[tuple[Label, ...], Piece]]:
     """Each piece, after those of its features that are ``rated`` by and not held."""
 
-    @cache
-    def key(positions: frozenset[int]) -> tuple[Label, ...]:
+    free = {k for k, label in enumerate(model.schema.labels) if label in rated}
+
+    def key(positions: Collection[int]) -> tuple[Label, ...]:
         used = {model.schema.labels[position] for position in positions}
-        if len(labels := tuple(label for label in rated if label in used)) > 2:
-            raise ValueError(
-                f"An exact tariff needs trees with one feature each, or a pair, but one for "
-                f"{name!r} has {listing(labels)}. {_ADVICE} Or fit with interactions=."
-            )
-        return labels
+        return tuple(label for label in rated if label in used)
 
     trees: dict[frozenset[int], list[Tree]] = defaultdict(list)
     cuts: dict[frozenset[int], list[tuple[int, float]]] = defaultdict(list)
@@ -82,11 +77,17 @@ def _pieces(
         if isinstance(term, Table):
             edges = {a.feature: a.edges.tolist() for a in term.axes if a.edges is not None}
             mean = np.average(term.values, weights=term.counts)
-            yield key(frozenset(term.features)), Piece(model, term, edges, float(mean))
+            yield key(term.features), Piece(model, term, edges, float(mean))
             continue
         for tree in term.as_trees():
             # Branches of one tree can have different pairs, so each leaf goes by its own path.
-            for positions, (leaves, nodes) in _paths(tree, key).items():
+            for positions, (leaves, nodes) in _paths(tree, free).items():
+                if len(positions) > 2:
+                    raise ValueError(
+                        "An exact tariff needs trees with one feature each, or a pair, but one "
+                        f"for {name!r} has {listing(key(positions))}. {_ADVICE} Or fit with "
+                        "interactions=."
+                    )
                 values = np.zeros_like(tree.leaf_value)
                 values[leaves] = tree.leaf_value[leaves]
                 trees[positions].append(replace(tree, leaf_value=values))
@@ -104,16 +105,16 @@ def _pieces(
         yield key(positions), Piece(model, Trees(own), edges, means[positions])
 
 
-def _paths(
-    tree: Tree, check: Callable[[frozenset[int]], object]
-) -> dict[frozenset[int], tuple[list[int], set[int]]]:
-    """For each set of features on the way to some leaves: those leaves, and the splits passed."""
+def _paths(tree: Tree, free: Collection[int]) -> dict[frozenset[int], tuple[list[int], set[int]]]:
+    """For each set of free features on the way to some leaves: those, and the splits passed."""
     found: dict[frozenset[int], tuple[list[int], set[int]]] = defaultdict(lambda: ([], set()))
     above: dict[int, frozenset[int]] = {0: frozenset()}
     parents = {}
     # A split always comes after its parent. A leaf has a negative number.
     for node, feature in enumerate(tree.split_feature.tolist()):
-        check(passed := above[node] | {feature})
+        # A third feature is enough to refuse the tree.
+        counts = feature in free and len(above[node]) < 3
+        passed = above[node] | {feature} if counts else above[node]
         for child in (int(tree.left_child[node]), int(tree.right_child[node])):
             above[child], parents[child] = passed, node
     for leaf in range(len(tree.leaf_value)):
