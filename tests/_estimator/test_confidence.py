@@ -69,6 +69,22 @@ def test_a_mean_of_several_parameters_is_about_as_sure_as_the_average(distributi
     assert error == pytest.approx(stats.sem(y), rel=0.08)
 
 
+def test_a_family_with_a_wild_variance_at_most_doubles_the_band_of_the_average():
+    y = np.random.default_rng(7).gamma(2, 200, 1000)
+    model, X = constant("beta_prime", y)
+    assert model.intercepts_["precision"] < -10
+    lower, upper = model.predict_confidence(X)
+    assert_allclose(np.log(upper / lower), 2 * Z * 2 * stats.sem(y) / y.mean(), rtol=0.05)
+
+
+def test_a_frozen_mean_still_has_the_error_of_its_level(zones):
+    start, X, y, _ = zones
+    model = cg.CGBMRegressor("poisson", exposure="exposure", n_estimators=0)
+    with pytest.warns(UserWarning, match="leaves out the error of init_model"):
+        total = model.fit(X, y, init_model=start).segment_totals(X)
+    assert total["standard_error"].item() == pytest.approx(np.sqrt(y.sum()), rel=0.05)
+
+
 def test_a_chance_stays_between_nothing_and_all_trials():
     y = np.array([4] * 29 + [3])
     X = pd.DataFrame({"x": np.arange(30) % 2, "trials": 4})

@@ -17,13 +17,18 @@ from cgbm_lgb._model.trend import Trend
 from cgbm_lgb._model.uncertainty import SmoothErrors, TermEstimate, TreeErrors, Uncertainty
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.distributions import LOG
+from cgbm_lgb.distributions import IDENTITY, LOG
 
 #: The trees' squared error, in degrees of freedom, is their own number of those while that is
 #: small. Beyond ``_FEW_DEGREES`` the share falls towards ``_LEAST_SHARE``, as in simulations.
 _FEW_DEGREES, _LEAST_SHARE = 30.0, 0.25
 #: The share of that error which is placed where the folds differ. The rest is spread evenly.
 _WHERE_FOLDS_DIFFER = 0.5
+#: The variance of a parameter that has run to the end of its range, as a size does for Poisson
+#: counts. The rows then say nothing about it, and it has no bearing on the other parameters.
+_AT_AN_END = 25.0
+#: From so many amounts on, a family may claim at most this multiple of the variance that they show.
+_ENOUGH_AMOUNTS, _MOST_UNSEEN = 100, 4.0
 #: A model counts as balanced if its predictions are this close to the training total.
 _BALANCED = 1e-6
 
@@ -45,7 +50,9 @@ def estimate(
     if data.unshrunk and data.unshrunk.controls:
         first = initial.family.parameters[0]
         smooth[first] = _with_controls(data, objective, final, smooth.get(first))
-    return Uncertainty(of_levels(final.objective, initial.free), smooth, trees)
+    # A frozen parameter was estimated too, on rows of which these are the best guess.
+    estimated = [j for j in final.terms if j in initial.free or j in data.init_model.terms]
+    return Uncertainty(of_levels(final.objective, estimated), smooth, trees)
 
 
 def _with_controls(
@@ -69,8 +76,11 @@ def _with_controls(
 def _shares(objective: Objective, name: str) -> Array:
     """Each row's weight in a parameter's level."""
     family, rows = objective.family, objective.rows
-    if name == "mean" and family.balances and family.links[name] is LOG and not rows.bounds:
+    link = family.links[name] if name == "mean" and family.balances and not rows.bounds else None
+    if link is LOG:
         weights = rows.weights * np.exp(objective.scores[name])
+    elif link is IDENTITY:
+        weights = rows.weights * rows.units
     else:
         weights = objective.row_derivatives(name)[1].clip(1e-300)
     return weights / workers.allreduce_sum(weights.sum())
@@ -83,19 +93,25 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
     covariance = np.zeros((len(names), len(names)))
     derivatives = {name: objective.row_derivatives(name) for name in free}
     information = {j: workers.allreduce_sum(own.sum()) for j, (_, own) in derivatives.items()}
-    if not (known := [name for name in free if 1e-200 < information[name] < 1e200]):
+    known = [name for name in free if 1e-200 < information[name] < 1e200]
+    for name in free:
+        if objective.family.links[name] is not IDENTITY and information[name] < 1 / _AT_AN_END:
+            covariance[(names.index(name),) * 2] = _AT_AN_END
+            known = [other for other in known if other != name]
+    if not known:
         return covariance
     scales = np.array([information[name] ** -0.5 for name in known])
     gradients = scales[:, None] * np.nan_to_num([derivatives[name][0] for name in known])
     noise = workers.allreduce_sum(np.einsum("ji,ki->jk", gradients, gradients))
     # Families give each parameter's own information. The rest follows from the gradients.
     sizes = np.sqrt(np.diagonal(noise)).clip(1e-150)
-    bread = np.linalg.inv(noise / np.outer(sizes, sizes) + 1e-6 * np.eye(len(known)))
+    correlation = noise / np.outer(sizes, sizes) + 1e-6 * np.eye(len(known))
+    bread = sizes[:, None] * np.linalg.inv(correlation) / sizes
     if rows.groups is not None:
         gradients = np.array([workers.bincount(rows.groups, own) for own in gradients])
         noise = np.einsum("ji,ki->jk", gradients, gradients)
     places = [names.index(name) for name in known]
-    covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread)
+    covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread.T)
     if objective.family.response_shape or not abs(objective.balance_ratio() - 1) < _BALANCED:
         return covariance
     return covariance if rows.bounds else _balanced(objective, covariance)
@@ -115,6 +131,8 @@ def _balanced(objective: Objective, covariance: Array) -> Array:
         np.sum(rows.weights * slope_of(lambda own: own.mean(), predicted, name, variance))
         for name, variance in zip(predicted.parameters, np.diagonal(covariance), strict=True)
     ]
+    if not objective.family.discrete and rows.count >= _ENOUGH_AMOUNTS:
+        expected = min(expected, _MOST_UNSEEN * noise)
     least = max(noise, expected) if np.isfinite(expected) else noise
     return at_least(covariance, workers.allreduce_sum(np.array(slopes)), least)
 
