@@ -50,6 +50,7 @@ class _Values(NamedTuple):
     ordered: bool
     #: On a cluster, a value counts once for each worker that has it.
     n_distinct: int
+    median: float = np.nan
 
 
 def given(rows: Observations, label: Label | None) -> Repeats:
@@ -135,7 +136,7 @@ def _comparable(frame: pd.DataFrame, label: Label, categorical: bool) -> _Values
     values = frames.without_arrow(frames.column(frame, label, "a feature"))
     if not (categorical or holds_levels(values)):
         numbers = frames.numbers(values, f"Column {label!r}")
-        return _Values((label,), numbers, True, workers.allreduce_sum(len(pd.unique(numbers))))
+        return _with_summary(label, numbers, True)
     positions, texts = levels.factorize(values)
     n_distinct = workers.allreduce_sum(len(pd.unique(positions)))
     typed = isinstance(values.dtype, pd.CategoricalDtype)
@@ -144,7 +145,20 @@ def _comparable(frame: pd.DataFrame, label: Label, categorical: bool) -> _Values
         codes = pd.Index(values.cat.categories.map(levels.level_text)).get_indexer_for(texts)
     else:
         codes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False) >> 11
-    return _Values((label,), np.append(codes, np.nan)[positions], ordered, n_distinct)
+    found = _with_summary(label, np.append(codes, np.nan)[positions], ordered)
+    return found._replace(n_distinct=n_distinct)
+
+
+def _with_summary(label: Label, values: Array, ordered: bool) -> _Values:
+    """NumPy sorts a column several times faster than pandas hashes it."""
+    rising = np.sort(values)
+    known = rising[: rising.searchsorted(np.nan)]
+    n_distinct = np.count_nonzero(known[1:] != known[:-1]) + bool(len(known))
+    n_distinct += len(known) < len(values)
+    middle = known[(len(known) - 1) // 2 : len(known) // 2 + 1]
+    return _Values(
+        (label,), values, ordered, workers.allreduce_sum(int(n_distinct)), _median(middle)
+    )
 
 
 def _is_identifier(
@@ -196,7 +210,7 @@ def _find_key(
 ) -> Sequence[Column]:
     if not columns or n_rows <= LEAST_REPEATS:
         return []
-    finest = sorted(columns, key=lambda own: (-own.n_distinct, _median(own.values)))
+    finest = sorted(columns, key=lambda own: (-own.n_distinct, own.median))
     # Halving by a coarse feature, such as the year, would part too many rows of one policy.
     fine = [own for own in finest if own.n_distinct > MOST_ROWS] or finest
     sample = _sample([*columns, *outcomes], fine, np.ones(len(finest[0].values), dtype=bool))

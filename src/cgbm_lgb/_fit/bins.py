@@ -10,10 +10,11 @@ import lightgbm as lgb
 import numpy as np
 
 from cgbm_lgb._data.schema import Schema, translate_codes
+from cgbm_lgb._fit.byte_bins import ByteBins
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.rare_values import ValueCounts
 from cgbm_lgb._utils import workers
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,9 @@ class Bins:
     codes: Mapping[int, IntArray] = field(default_factory=dict)
     #: Of all the rows in which the bins were found, if their table was at hand.
     counts: ValueCounts | None = None
+    #: What the Datasets were made from, if that is not the features themselves.
+    bytes: ByteBins | None = None
+    _blocks: dict[int, list[tuple[IntArray, Bins]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -42,8 +46,10 @@ class Bins:
         counts = like.counts if like else ValueCounts.of(matrix, schema)
         codes = like.codes if like else codes or {}
         for position, own in codes.items():
-            table = np.where(own < 0, np.nan, own)
-            matrix[:, position] = translate_codes(matrix[:, position], table)
+            renumbered = np.where(own < 0, np.nan, own)
+            matrix[:, position] = translate_codes(matrix[:, position], renumbered)
+        coded = ByteBins.of(matrix, schema, like.bytes if like else None) if fit.own_bins else None
+        table = coded.as_features() if coded else matrix
         datasets: dict[str, lgb.Dataset] = {}
         built: dict[str, lgb.Dataset] = {}
         for name, config in fit.parameters.items():
@@ -54,11 +60,14 @@ class Bins:
                 reference = None if like is None else like.datasets[name]
                 if reference is None and workers.member():
                     reference = _dataset(_marginals(matrix, schema, config), schema, config, None)
-                built[key] = _dataset(padded(matrix), schema, config, reference)
+                elif reference is None and coded:
+                    each = replace(config, binning={**config.binning, "min_data_in_bin": 1})
+                    reference = _dataset(coded.specimen(schema), schema, each, None)
+                built[key] = _dataset(padded(table), schema, config, reference)
             if can_split(built[key]):
                 datasets[name] = built[key]
         raw = np.asfortranarray(matrix) if fit.update == "line_search" else None
-        return cls(schema, datasets, raw, codes, counts)
+        return cls(schema, datasets, raw, codes, counts, coded)
 
     def subset(self, rows: IntArray) -> Bins:
         """Some of the rows, given in ascending order, in Datasets of their own."""
@@ -69,7 +78,25 @@ class Bins:
             part.construct()
         datasets = {name: parts[own] for name, own in self.datasets.items()}
         matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
-        return replace(self, datasets=datasets, matrix=matrix)
+        coded = self.bytes.subset(rows) if self.bytes else None
+        return replace(self, datasets=datasets, matrix=matrix, bytes=coded)
+
+    def blocks(self, count: int) -> list[tuple[IntArray, Bins]]:
+        """The rows dealt into equal blocks, each with its positions and with Datasets of its own.
+
+        Each hand of ``count`` neighbouring rows starts at a random block. So every block has its
+        share of each part of the table, and none follows a rhythm in the rows, such as their years.
+        """
+        assert self.bytes is not None
+        if count not in self._blocks:
+            n_rows = self.bytes.values.shape[1]
+            hands = np.arange(0, n_rows, count)
+            first = np.random.default_rng(0).integers(count, size=len(hands))
+            dealt = [hands + (first + number) % count for number in range(count)]
+            dealt = [rows[rows < n_rows] for rows in dealt]
+            without = replace(self, bytes=self.bytes._replace(values=self.bytes.values[:0]))
+            self._blocks[count] = [(rows, without.subset(rows)) for rows in dealt]
+        return self._blocks[count]
 
 
 def can_split(dataset: lgb.Dataset) -> bool:
@@ -78,7 +105,7 @@ def can_split(dataset: lgb.Dataset) -> bool:
 
 
 def _dataset(
-    matrix: Array, schema: Schema, config: ParameterConfig, like: lgb.Dataset | None
+    matrix: Array | Float32Array, schema: Schema, config: ParameterConfig, like: lgb.Dataset | None
 ) -> lgb.Dataset:
     kinds = [schema.features[position].kind for position in config.features]
     binning = config.binning if like is None else like.get_params()

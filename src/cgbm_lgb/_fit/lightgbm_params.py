@@ -119,6 +119,7 @@ _FOR_THE_FIT = {
             isinstance(v, np.random.RandomState | np.random.Generator) or whole(0, 2**64).accepts(v)
         ),
     ),
+    "split_on_blocks": FLAG,
     "verbose verbosity": Rule("True, False or a whole number", lambda v: isinstance(v, Integral)),
 }
 
@@ -185,6 +186,15 @@ BINNING = {names.split()[0] for names in _FOR_BINS}
 WHOLE_FIT = {names.split()[0] for names in _FOR_THE_FIT}
 #: Never passed on to LightGBM. enable_bundle can only repeat our default.
 OURS = WHOLE_FIT | {names.split()[0] for names in _FOR_A_PARAMETER} | {"enable_bundle"}
+
+#: The settings that still mean the same if splits come from a block of the rows. Others count rows
+#: or gains, draw rows, or shape the leaves in ways that only LightGBM knows.
+FOR_BLOCKS = OURS | set(
+    """deterministic extra_seed extra_trees feature_contri feature_fraction feature_fraction_bynode
+    feature_fraction_seed force_col_wise force_row_wise interaction_constraints lambda_l2
+    learning_rate max_cat_threshold max_cat_to_onehot max_delta_step max_depth monotone_constraints
+    num_leaves""".split()  # noqa: SIM905
+)
 
 #: Settings with a value for each feature: the rule for one value, and the value that does nothing.
 PER_FEATURE: dict[str, tuple[Rule, float | None]] = {

@@ -19,13 +19,13 @@ Binning = tuple[IntArray, Array, IntArray, IntArray]
 
 
 @compiled
-def _bin_levels(x: Array, missing: int, bins: IntArray) -> None:
+def bin_levels(x: Array, missing: int, bins: IntArray) -> None:
     for i in range(len(x)):
         bins[i] = int(x[i]) if -1 < x[i] < missing else missing
 
 
 @compiled
-def _bin_numbers(
+def bin_numbers(
     x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray, values: Array
 ) -> None:
     """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity."""
@@ -53,9 +53,9 @@ def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: I
         first_edge, end_edge, first_plane, end_plane = sources[s, 4:]
         x = columns[feature, start : start + n]
         if categorical:
-            _bin_levels(x, missing, bins)
+            bin_levels(x, missing, bins)
         else:
-            _bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
+            bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
         for p in range(first_plane, end_plane):
             table, plane = tables[table_starts[p] :], planes[p]
             for i in range(n):
@@ -63,7 +63,7 @@ def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: I
 
 
 @compiled
-def _find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
+def find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
     for i in range(len(leaf)):
         leaf[i] = 0
     for k in range(len(splits)):
@@ -99,7 +99,7 @@ def add_trees(
             total, (first, end) = out[j, start : start + n], tree_ranges[j]
             for tree in range(first, end):
                 own = splits[tree_starts[tree] : tree_starts[tree + 1]]
-                _find_leaves(planes, own, leaves[(tree - first) % 4, :n])
+                find_leaves(planes, own, leaves[(tree - first) % 4, :n])
                 if (tree - first) % 4 == 3:
                     # Four trees in one pass over the totals, and still added in their order.
                     a, b, c, d = [

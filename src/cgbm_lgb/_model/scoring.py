@@ -46,9 +46,9 @@ class Forest:
 
         leaf_values = []
         for tree, first in zip(trees, self._tree_starts.tolist(), strict=False):
-            parents, values = _replay_order(tree)
+            parents, leaves = replay_order(tree)
             self._splits[first : first + len(parents), 3] = parents
-            leaf_values += values
+            leaf_values += tree.leaf_value[leaves].tolist()
         self._leaf_values = np.array(leaf_values, dtype=float)
 
         sources = []
@@ -156,8 +156,8 @@ def _by_source(trees: Sequence[Tree]) -> Iterator[tuple[list[int], list[_Split]]
             yield key, splits[start : start + _MOST_SHARING]
 
 
-def _replay_order(tree: Tree) -> tuple[list[int], list[float]]:
-    """The leaf that each split divides, and the leaves' values, as the replay numbers leaves.
+def replay_order(tree: Tree) -> tuple[list[int], list[int]]:
+    """As the replay numbers leaves: the one that each split divides, and the tree's own numbers.
 
     At split ``k`` the rows that go left keep their leaf's number, and the others get ``k + 1``.
     """
@@ -170,7 +170,7 @@ def _replay_order(tree: Tree) -> tuple[list[int], list[float]]:
                 parents[child] = leaf
             else:
                 leaves[leaf] = ~child
-    return parents, tree.leaf_value[leaves].tolist()
+    return parents, leaves
 
 
 def leaves_of(tree: Tree, matrices: Sequence[Array]) -> list[IntArray]:

@@ -40,6 +40,9 @@ class ObjectiveSettings(Settings):
         mean = replace(mean, binning={**mean.binning, **shared})
         return replace(config, parameters={**config.parameters, "mean": mean})
 
+    def _allows_blocks(self, schema: Schema) -> bool:
+        return False
+
     def _defaults(self, name: str) -> dict[str, Any]:
         defaults = {"metric": "", **self._native}
         if (seed := self._shared.get("random_state")) is not None:

@@ -5,12 +5,13 @@ of parameter ``j``. The comments that begin with "Step" mark the steps of its al
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.config import FitConfig
-from cgbm_lgb._fit.loop import feature_weights, updates
+from cgbm_lgb._fit.loop import blocks, feature_weights, updates
 from cgbm_lgb._fit.loop.parameter_booster import Derivatives, GrownTrees, ParameterBooster
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Boosted, CycleResult, InitialValues, Split
@@ -46,10 +47,11 @@ class CyclicBooster:
         self._floor = SpreadFloor(self.train, self.intercepts)
         self._efficient_score = updates.EfficientScore(initial.family.parameters[0])
         self._bins = [split.bins for split in splits]
-        self._configs = {
-            j: updates.for_lightgbm(config.parameters[j], config.update, self.train, j)
-            for j in self._bins[0].datasets
-        }
+        self._configs = {}
+        for j in self._bins[0].datasets:
+            own = updates.for_lightgbm(config.parameters[j], config.update, self.train, j)
+            n_blocks = blocks.block_count(own, self._bins[0], self.train, j)
+            self._configs[j] = replace(own, n_blocks=n_blocks)
         self.restart(0, {})
 
     def cycle(self, kappa: Mapping[str, int], done: int = 0) -> Iterator[tuple[int, str]]:
@@ -77,8 +79,9 @@ class CyclicBooster:
 
     def restart(self, k: int, grown: Mapping[str, GrownTrees]) -> None:
         """Start Boosters at the current scores, with seeds that depend on the round."""
-        self.boosters = {
-            j: ParameterBooster(
+        #: On a large table, a ``BlockBooster`` grows the same kind of tree with less work.
+        self.boosters: dict[str, Any] = {
+            j: (blocks.BlockBooster if config.n_blocks > 1 else ParameterBooster)(
                 j,
                 config.reseeded(k),
                 [(b, own.scores[j]) for b, own in zip(self._bins, self.objectives, strict=True)],
@@ -96,7 +99,7 @@ class CyclicBooster:
 
     @property
     def tree_settings(self) -> dict[str, Mapping[str, Any]]:
-        return {j: config.trees for j, config in self._configs.items()}
+        return {j: {**own.trees, "blocks": own.n_blocks} for j, own in self._configs.items()}
 
     def grown(self) -> dict[str, GrownTrees]:
         return {j: booster.grown() for j, booster in self.boosters.items()}
@@ -107,7 +110,9 @@ class CyclicBooster:
         self._add_tree(j)
 
     def result(self, kappa: Mapping[str, int]) -> CycleResult:
-        trees = {j: self.boosters[j].trees(k) if k else [] for j, k in kappa.items()}
+        trees: dict[str, list[Tree]] = {
+            j: self.boosters[j].trees(k) if k else [] for j, k in kappa.items()
+        }
         return CycleResult(self.intercepts, [dict(own.scores) for own in self.objectives], trees)
 
     def _derivatives(self, k: int, j: str) -> Derivatives | None:

@@ -153,6 +153,8 @@ class ParameterBooster:
 
     def _in_schema(self, tree: Tree) -> Tree:
         recoded = tree.recoded(self._features, self._bins.codes)
+        if self._bins.bytes:
+            recoded = self._bins.bytes.in_units(recoded)
         if self._feature_weights is not None:
             # Importance is about the gain itself.
             gain = recoded.split_gain / self._feature_weights[recoded.split_feature]

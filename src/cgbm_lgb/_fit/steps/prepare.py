@@ -19,7 +19,7 @@ from cgbm_lgb._fit.bases import Basis, bases_for, cells_by_basis
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.init_model import InitModel
-from cgbm_lgb._fit.loop import checkpoints
+from cgbm_lgb._fit.loop import blocks, checkpoints
 from cgbm_lgb._fit.results import Split, TrainingData
 from cgbm_lgb._fit.settings import Settings
 from cgbm_lgb._fit.unshrunk import inherited
@@ -114,7 +114,8 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     rows = replace(rows, groups=found.groups)
     layout = Layout.of(inputs._replace(family=family), frame, found.identifiers)
     winsorise.warn_of_enormous_claim(family, frame, rows)
-    layout = layout._replace(config=leaf_limits.by_information(layout.config, family, rows))
+    config = leaf_limits.by_information(layout.config, family, rows)
+    layout = layout._replace(config=blocks.with_own_bins(config, rows))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [

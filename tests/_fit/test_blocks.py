@@ -1,0 +1,217 @@
+"""Splits from a block of the rows and leaves from all. Here a few thousand rows make a block."""
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cgbm_lgb as cg
+from cgbm_lgb._fit import byte_bins
+from cgbm_lgb._fit.loop import blocks, lockstep
+
+FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
+ROWS = 8000
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(blocks, "LEAST_ROWS", 2000)
+    monkeypatch.setattr(blocks, "LEAST_INFORMATION", 300)
+
+
+def table(n=ROWS, seed=0):
+    """Numbers and factors, with missing values on either side of the others, and their mean."""
+    rng = np.random.default_rng(seed)
+    x, level = rng.normal(size=(3, n)), rng.integers(40, size=n)
+    gone = rng.random((3, n)) < 0.1
+    mean = np.where(gone[0], -2, x[0]) + np.where(gone[1], 3, x[1] > 0) + np.sin(2 * x[2])
+    mean += np.where(gone[2], 1, np.cos(level))
+    X = pd.DataFrame({"low": x[0], "high": x[1], "wave": x[2], "age": rng.integers(18, 80, n)})
+    X["make"] = pd.Categorical.from_codes(np.where(gone[2], -1, level), [*map(str, range(40))])
+    X["low"], X["high"] = X["low"].mask(gone[0]), X["high"].mask(gone[1])
+    return X, rng.normal(mean), mean
+
+
+def blocks_of(model):
+    members = model.fit_summary_["members"].values()
+    return {own.get("blocks", 1) for member in members for own in member.values()}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"max_depth": 3, "lambda_l2": 0},
+        {"max_depth": 7, "lambda_l2": 50, "max_delta_step": 0.5, "extra_trees": True},
+        pytest.param({"num_leaves": 400, "lambda_l2": 1}, marks=pytest.mark.slow),
+    ],
+)
+def test_each_leaf_is_the_newton_step_of_all_rows_that_lightgbm_puts_there(
+    small_blocks, monkeypatch, settings
+):
+    n = 40_000 if "num_leaves" in settings else ROWS
+    monkeypatch.setattr(blocks, "LEAST_ROWS", n // 4 - 1)
+    X, y, _ = table(n)
+    only_mean = {"sigma": {"n_estimators": 0}}
+    model = cg.CGBMRegressor(**FIXED, **settings, per_parameter=only_mean).fit(X, y)
+    assert blocks_of(model) == {4}
+
+    (booster,) = model.boosters_["mean"]
+    leaves = booster.predict(model.model_.schema.encode(X), pred_leaf=True).T
+    assert ("num_leaves" in settings) == (leaves.max() > 255)
+    scores, cap = np.full(n, y.mean()), settings.get("max_delta_step", np.inf)
+    for leaf, tree in zip(leaves, trees_of(model), strict=True):
+        steps = np.bincount(leaf, y - scores) / (np.bincount(leaf) + settings["lambda_l2"])
+        assert_allclose(tree.leaf_value, 0.1 * steps.clip(-cap, cap), atol=1e-6)
+        assert_array_equal(tree.leaf_count, np.bincount(leaf))
+        if not settings["lambda_l2"]:
+            explained = np.bincount(leaf) @ (steps - np.mean(y - scores)) ** 2
+            assert tree.split_gain.sum() == pytest.approx(explained, rel=1e-4)
+        scores += tree.leaf_value[leaf]
+    assert_allclose(model.predict(X), scores + np.mean(y - scores), atol=1e-6)
+
+
+def trees_of(model):
+    return model.model_.terms.by_parameter["mean"][-1].as_trees()
+
+
+@pytest.mark.filterwarnings("ignore:Column 'wave' had no missing value")
+def test_the_validation_loss_is_that_of_the_predictions(small_blocks):
+    (X, y, _), (new, y_new, _) = table(), table(2000, seed=1)
+    new.loc[:99, "wave"] = np.nan
+    new.loc[100:199, "age"] = 1000
+    model = cg.CGBMRegressor(**FIXED, balance=False).fit(X, y, X_val=new, y_val=y_new)
+    start = 0.5 * np.mean(((y_new - y.mean()) / y.std()) ** 2) + np.log(
+        y.std() * np.sqrt(2 * np.pi)
+    )
+    assert blocks_of(model) == {4}
+    assert start + model.history_["validation"].sum() == pytest.approx(-model.score(new, y_new))
+
+
+def test_a_monotone_constraint_holds_against_the_data(small_blocks):
+    X, y, _ = table()
+    signs = {"wave": 1, "age": -1, "low": 1}
+    settings = FIXED | {"n_estimators": 30, "max_depth": 5, "learning_rate": 0.5}
+    model = cg.CGBMRegressor(**settings, monotone_constraints=signs).fit(X, y)
+    assert blocks_of(model) == {4}
+    for label, sign in signs.items():
+        grid = np.linspace(X[label].min(), X[label].max(), 40)
+        curves = np.array([model.predict(X[:300].assign(**{label: value})) for value in grid])
+        assert (sign * np.diff(curves, axis=0)).min() >= -1e-12
+        assert np.ptp(curves, axis=0).max() > 0
+
+
+def test_interaction_constraints_hold(small_blocks):
+    X, y, _ = table()
+    model = cg.CGBMRegressor(**FIXED, interaction_constraints=[["low", "wave"], ["high", "make"]])
+    assert blocks_of(model.fit(X, y)) == {4}
+    used = [set(tree.split_feature.tolist()) for tree in trees_of(model)]
+    assert all(own <= {0, 2} or own <= {1, 4} for own in used)
+
+
+@pytest.mark.slow
+def test_threads_do_not_change_the_model(small_blocks):
+    X, y, _ = table()
+    one, two = (cg.CGBMRegressor(**FIXED, n_jobs=n).fit(X, y).predict(X) for n in (1, 2))
+    assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"split_on_blocks": False},
+        {"subsample": 0.5, "subsample_freq": 1},
+        {"reg_alpha": 1},
+        {"path_smooth": 1},
+        {"min_child_samples": 50},
+        {"max_bin": 63},
+        {"update": "line_search"},
+    ],
+)
+def test_other_fits_are_those_of_a_small_table(request, settings):
+    X, y, _ = table()
+    model = cg.CGBMRegressor(**FIXED | {"n_estimators": 2}, **settings)
+    expected = model.fit(X, y).predict(X)
+    request.getfixturevalue("small_blocks")
+    assert_array_equal(model.fit(X, y).predict(X), expected)
+    assert blocks_of(model) == {1}
+
+
+@pytest.mark.parametrize("params", [{"objective": "regression"}, {"distribution": "normal"}])
+def test_train_uses_all_rows(request, params):
+    X, y, _ = table()
+    expected = cg.train(params | {"verbose": -1}, lgb.Dataset(X, y), 2).predict(X)
+    request.getfixturevalue("small_blocks")
+    assert_array_equal(
+        cg.train(params | {"verbose": -1}, lgb.Dataset(X, y), 2).predict(X), expected
+    )
+
+
+def test_blocks_are_sized_by_information(small_blocks):
+    X, rng = table()[0], np.random.default_rng(0)
+    counts = [rng.poisson(rate, ROWS) for rate in (0.05, 0.13, 2)]
+    found = [blocks_of(cg.CGBMRegressor("poisson", **FIXED).fit(X, y)) for y in counts]
+    assert found == [{1}, {3}, {4}]
+    # A few heavy rows leave little information, however many others there are.
+    weights = np.where(np.arange(ROWS) < 100, 500.0, 1.0)
+    assert blocks_of(cg.CGBMRegressor(**FIXED).fit(X, table()[1], weights)) == {1}
+
+
+@pytest.mark.slow
+def test_a_default_fit_resumes_and_finds_the_truth(small_blocks, monkeypatch, tmp_path):
+    (X, y, _), (new, _, truth) = table(12_000), table(seed=1)
+    model = cg.CGBMRegressor(cv=3, checkpoint=tmp_path)
+    expected = model.fit(X, y).predict(new)
+    assert min(blocks_of(model)) >= 3
+    assert np.sqrt(np.mean((expected - truth) ** 2)) < 0.15
+
+    def killed(self, k, rounds):
+        if k == 55:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(lockstep.Callback, "after_round", killed)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(X, y)
+    assert any(tmp_path.iterdir())
+    assert_array_equal(model.fit(X, y).predict(new), expected)
+
+
+@pytest.mark.slow
+def test_a_large_table_loses_little_and_keeps_a_rare_segment():
+    (X, y, _), (new, y_new, _) = table(300_000), table(50_000, seed=1)
+    rare = np.arange(len(X)) % 1000 == 0
+    X["rare"], new["rare"] = np.where(rare, np.nan, 1.0), 1.0
+    settings = FIXED | {"n_estimators": 30, "learning_rate": 0.3, "max_depth": 4}
+    # A free sigma would take up part of the segment's effect, with or without blocks.
+    settings["per_parameter"] = {"sigma": {"n_estimators": 0}}
+    quick, full = (
+        cg.CGBMRegressor(**settings, split_on_blocks=own).fit(X, y + 4 * rare)
+        for own in (True, False)
+    )
+    assert (blocks_of(quick), blocks_of(full)) == ({3}, {1})
+    # The effects are worth 0.7 in log-likelihood, and blocks must lose under a hundredth of that.
+    assert quick.score(new, y_new) > full.score(new, y_new) - 0.0055
+    effect = quick.predict(new.assign(rare=np.nan)) - quick.predict(new)
+    assert effect.mean() == pytest.approx(4, abs=0.5)
+
+
+@given(
+    st.integers(0, 3000),
+    st.integers(0, 125),
+    st.integers(1, 200),
+    st.sampled_from([1e-40, 1, 1e305]),
+)
+def test_edges_fit_in_a_byte_and_part_common_values(n_spread, n_common, repeats, scale):
+    rng = np.random.default_rng(0)
+    common = rng.normal(size=n_common)
+    sample = scale * np.array([*rng.normal(size=n_spread), *np.repeat(common, repeats), np.nan])
+    edges = byte_bins._edges(sample)
+    assert len(edges) <= byte_bins.MOST_BINS
+    assert (np.diff(edges) > 0).all()
+    if scale == 1 and len(sample) > 1:
+        rows = np.bincount(edges.searchsorted(sample[:-1]))
+        assert rows.max() <= max(len(sample) / 20, repeats + len(sample) / 100) + 1
+        assert (0 in edges) == (sample[:-1].min() < 0 < sample[:-1].max())
