@@ -43,7 +43,7 @@ def test_sql_gives_the_premiums(tariff, policies, by_hand, dialect):
     [
         [True, False],
         [1, 0, 7],
-        [1.0, 7.0, 0.1, np.nan],
+        [1.0, 7.0, 0.1, np.nan, -0.0],
         np.float32([0.1, 7]),
         ["1", "007", "7", "", " ", "é"],
     ],
@@ -60,6 +60,26 @@ def test_nan_infinity_and_float32_fall_where_predict_puts_them():
     tariff = cg.Tariff.from_tables(1, {0: bands})
     policies = pa.table({"0": pa.array([np.nan, None, np.inf, -np.inf, 0.1], pa.float32())})
     assert run(tariff, policies, "duckdb")["premium"].tolist() == [5, 5, 3, 2, 3]
+
+
+def test_a_nan_with_a_sign_is_missing_among_bands_and_among_levels():
+    bands = pd.DataFrame({"up_to": [0.1, np.inf, None], "relativity": [2, 3, 5]})
+    tariff = cg.Tariff.from_tables(1, {"x": bands, "doors": {2: 7, "(missing)": 11}})
+    policies = pa.table({"x": [-np.nan, np.nan, 1], "doors": [np.nan, -np.nan, 2]})
+    assert run(tariff, policies, "duckdb")["premium"].tolist() == [55, 55, 21]
+
+
+@engines
+@pytest.mark.parametrize("heading", ["up_to", "from"])
+def test_edges_are_exact_to_the_last_bit(dialect, heading):
+    # SQLite 3.40 misreads the first five as decimals.
+    edges = [2.455e-06, 5.547e-06, 2.386055664938872e-05, 0.00058702871, 0.0308382795195]
+    edges += np.random.default_rng(0).normal(-3, 1, 20).tolist()
+    edges = np.sort([*edges, -1e-35, -2.5, 0, 0.1 + 0.2, 1200, 2.0**53 + 2, 1.7e18, 3.3e40])
+    bands = pd.DataFrame({heading: edges, "relativity": np.arange(len(edges)) + 1})
+    tariff = cg.Tariff.from_tables(1, {"x": bands})
+    policies = pd.DataFrame({"x": [*edges, *np.nextafter(edges, 1e99), *np.nextafter(edges, -9)]})
+    assert run(tariff, policies, dialect)["premium"].tolist() == tariff.predict(policies).tolist()
 
 
 def test_a_missing_column_is_an_error_in_sqlite(tariff, policies):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -14,7 +16,7 @@ from cgbm_lgb._data import levels
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils import messages
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb.tariff._axes import Axis, Bands, Groups
+from cgbm_lgb.tariff._axes import MISSING, Axis, Bands, Groups
 from cgbm_lgb.tariff._lookup import Column
 from cgbm_lgb.tariff._plan import RatingPlan
 
@@ -24,6 +26,8 @@ _ALIAS = "p"
 _TEXT_TYPES = {"tsql": "NVARCHAR(4000)", "oracle": "VARCHAR(4000)"}
 #: These ignore case unless they are told otherwise.
 _EXACT_COLLATIONS = {"tsql": "Latin1_General_BIN2", "mysql": "utf8mb4_bin"}
+#: Some databases hold NaN apart from NULL, and count it as above every number. 0 / 0 has a sign.
+_NAN = ("nan", "-nan")
 
 
 def to_sql(
@@ -79,8 +83,21 @@ class _Builder:
 
     def number(self, value: float) -> Any:
         """With an exponent, since a plain 1.05 is a decimal, and a product of those overflows."""
-        text = repr(float(value))
+        if value < 0:  # sqlglot would drop the exponent of a negative literal.
+            return self.exp.Neg(this=self.number(-value))
+        text = repr(abs(float(value)))
         return self.exp.Literal.number(text if "e" in text else text.removesuffix(".0") + "e0")
+
+    def edge(self, value: float) -> Any:
+        """SQLite can misread a decimal's last bit, which would move a value on the edge."""
+        if self.dialect != "sqlite":
+            return self.number(value)
+        whole, *steps = _in_whole_numbers(value)
+        result = self.exp.Literal.number(whole)
+        for step in steps:
+            operation = self.exp.Mul if abs(value) > 2**53 else self.exp.Div
+            result = operation(this=result, expression=self.exp.Literal.number(step))
+        return result
 
     def column(self, label: Label) -> Any:
         name = self.exp.to_identifier(str(label), quoted=True)
@@ -108,11 +125,13 @@ class _Builder:
         within = exp.LTE if axis.closed == "right" else exp.LT
         for row, edge in enumerate(axis.edges):
             if same[row] != same[row + 1]:
-                test = within(this=self.as_number(axis.column), expression=self.number(edge))
+                test = within(this=self.as_number(axis.column), expression=self.edge(edge))
                 tests.append((row, test))
-        # Some databases hold NaN apart from NULL, and count it as above every number.
-        text = exp.Lower(this=self.as_text(axis.column))
-        return [*tests, (len(axis.edges), exp.NEQ(this=text, expression=exp.Literal.string("nan")))]
+        return [*tests, (len(axis.edges), exp.Not(this=self._is_nan(axis.column)))]
+
+    def _is_nan(self, label: Label) -> Any:
+        texts = [self.exp.Literal.string(text) for text in _NAN]
+        return self.exp.In(this=self.exp.Lower(this=self.as_text(label)), expressions=texts)
 
     def _groups(self, axis: Groups, same: Sequence[bytes]) -> list[tuple[int, Any]]:
         alike: dict[bytes, list[str]] = defaultdict(list)
@@ -138,7 +157,24 @@ class _Builder:
                 tests.append(exp.In(this=value, expressions=[literal(text) for text in texts]))
         if self.columns[label].stand_in in members:
             tests.append(exp.Is(this=self.column(label), expression=exp.Null()))
+            if all(map(levels.NUMBER.fullmatch, spellings.keys() - {MISSING})):
+                tests.append(self._is_nan(label))
         return reduce(lambda a, b: exp.Or(this=a, expression=b), tests)
+
+
+def _in_whole_numbers(value: float) -> list[int]:
+    """A whole number, and those that divide it to give the value. They multiply beyond 2 ** 53.
+
+    Each is exact as a float, and only a division by a power of ten rounds, which it does correctly.
+    """
+    decimal = Decimal(repr(value)).normalize()
+    places = max(-int(decimal.as_tuple().exponent), 0)
+    if abs(whole := int(decimal.scaleb(places))) <= 2**53 and places <= 18:
+        return [whole, 10**places] if places else [whole]
+    fraction, power = math.frexp(value)
+    # A whole number in SQLite has 64 bits.
+    full, rest = divmod(abs(power - 53), 62)
+    return [int(fraction * 2**53), 2**rest, *[2**62] * full]
 
 
 def _spellings(column: Column) -> dict[str, tuple[list[str], list[str]]]:
@@ -169,7 +205,7 @@ def _spellings(column: Column) -> dict[str, tuple[list[str], list[str]]]:
 def _other_types(level: str) -> list[str]:
     """A level as the text of a boolean, an integer, a float or a timestamp."""
     if level in ("True", "False", "1", "0"):
-        return ["true", "1", "1.0"] if level in ("True", "1") else ["false", "0", "0.0"]
+        return ["true", "1", "1.0"] if level in ("True", "1") else ["false", "0", "0.0", "-0.0"]
     if levels.NUMBER.fullmatch(level):
         number = float(level)
         return [repr(number), f"{number:.15g}", levels.untyped(repr(number))]
