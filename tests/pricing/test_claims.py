@@ -323,3 +323,23 @@ def test_a_search_needs_no_y_if_the_claims_are_routed(dated, book):
     dated.set_params(frequency__n_estimators=0).fit(second, claims=book.claims)
     expected = dated.score(first, claims=book.claims)
     assert search.cv_results_["split0_test_score"][0] == pytest.approx(expected)
+
+
+def test_a_feature_is_the_policys_even_if_the_claims_have_one_of_its_name(pair, X, claims):
+    table = claims.rename_axis("Policy").reset_index()
+    model = pair(key="Policy", amount="Amount")
+    expected = model.fit(X.rename_axis("Policy"), claims=table).predict(X)
+    of_the_other_party = table.assign(VehPower=np.log(table["Amount"]), Region="Abroad")
+    model.fit(X.rename_axis("Policy"), claims=of_the_other_party)
+    assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("start", "dtype"), [(10**17, "float64"), (10**17, "Float64"), (10**8, "float32[pyarrow]")]
+)
+def test_a_key_that_a_float_has_rounded_is_refused(constant, start, dtype):
+    policies = pd.DataFrame({"Policy": start + np.arange(40), "Exposure": 1.0, "x": 1.0})
+    rounded = pd.Series([start + 1.0, start + 18.0, np.nan]).astype(dtype)
+    table = pd.DataFrame({"Policy": rounded, "Paid": [1.0, 2.0, 3.0]})
+    with pytest.raises(ValueError, match="'Policy' in claims is a float too large"):
+        constant(key="Policy").fit(policies, claims=table)

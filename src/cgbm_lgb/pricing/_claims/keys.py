@@ -53,6 +53,8 @@ def _codes(own: pd.Series, claimed: pd.Series) -> tuple[IntArray, IntArray]:
     if own.dtype.kind in "iu" and claimed.dtype.kind in "iu":
         codes, distinct = pd.factorize(claimed)
         return distinct.get_indexer(own), codes
+    for values, where in ((own, "X"), (claimed, "claims")):
+        _check_digits(values, where)
     (at, known), (claimed_at, texts) = _texts(own), _texts(claimed)
     if (strange := ~texts.isin(known)).any():
         as_number = frames.holds_numbers(own) or frames.holds_numbers(claimed)
@@ -60,6 +62,18 @@ def _codes(own: pd.Series, claimed: pd.Series) -> tuple[IntArray, IntArray]:
     codes, distinct = pd.factorize(texts)
     by_claim = np.append(codes, -1)[claimed_at]
     return np.append(distinct.get_indexer(known), -1)[at], by_claim
+
+
+def _check_digits(values: pd.Series, where: str) -> None:
+    """A long policy number that was rounded to a float may be that of another policy."""
+    if values.dtype.kind == "f":
+        numbers = frames.without_arrow(values).dropna().to_numpy()
+        frames.refuse_rows(
+            np.abs(numbers) > 2.0 ** (np.finfo(numbers.dtype).nmant + 1),
+            values.dropna(),
+            f"The key {values.name!r} in {where} is a float too large to have kept its last digits",
+            "Read that column as text, or as whole numbers with dtype='Int64'.",
+        )
 
 
 def _texts(values: pd.Series) -> tuple[IntArray, pd.Series]:

@@ -122,7 +122,8 @@ def link(
     claim = None
     if layout.claim_id is not None:
         claim = _claim_numbers(table, layout.claim_id, policy, owner, peril)
-    return Linked(table, amounts, owner, claim, False, reserved, readings)
+    # A price is made from X, so its Region holds, and not that in which the loss happened.
+    return Linked(table.drop(columns=shared), amounts, owner, claim, False, reserved, readings)
 
 
 def peril_positions(table: pd.DataFrame, column: Label, names: Sequence[Any]) -> IntArray:
