@@ -89,3 +89,18 @@ def test_two_way_tables_as_people_write_them(table):
 def test_a_bad_table_is_named(key, table, message):
     with pytest.raises(ValueError, match=f"In the table .*'x'.*{message}"):
         cg.Tariff.from_tables(1, {key: table})
+
+
+@pytest.mark.parametrize("edges", [{"up_to": [24, 40, None]}, {"from": [None, 25, 41]}])
+def test_an_empty_edge_is_not_taken_for_the_missing_value_if_it_may_be_the_open_band(edges):
+    with pytest.raises(ValueError, match="inf for the open band"):
+        cg.Tariff.from_tables(1, {"Age": pd.DataFrame(edges | RATES)})
+
+
+@pytest.mark.parametrize("band", ["18-25", "(17, 25]", (18, 25), pd.Interval(18, 25, "both")])
+def test_numbers_are_not_priced_as_unknown_levels_of_a_table_of_bands_in_words(band):
+    tariff = cg.Tariff.from_tables(1, {"Age": {band: 2, "older": 3}})
+    assert tariff.predict(pd.DataFrame({"Age": [str(band), "older"]})).tolist() == [2, 3]
+    assert tariff.predict(pd.DataFrame({"Age": [np.nan]})).tolist() == [1]
+    with pytest.raises(ValueError, match="holds numbers, but the tariff has levels such as"):
+        tariff.predict(pd.DataFrame({"Age": [20, 30]}))

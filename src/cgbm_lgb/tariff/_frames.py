@@ -143,9 +143,20 @@ def _side(frame: pd.DataFrame, column: Label, suffix: str) -> tuple[Axis, IntArr
     if closed == "left" and ends is None and "to" in own:
         # Whole numbers, as in 18 to 24 and 25 to 29.
         ends = frames.numbers(own["to"], "'to'") + 1
+    if starts is None or ends is None:
+        _check_blank(column, *((starts, -np.inf) if ends is None else (ends, np.inf)))
     if starts is None:
         starts = _neighbours(ends, -1)
     return _bands(column, starts, _neighbours(starts, 1) if ends is None else ends, closed)
+
+
+def _check_blank(column: Label, edges: Any, open_end: float) -> None:
+    """Where bands are given by one end only, an empty one can mean two things."""
+    if np.isnan(edges).any() and open_end not in edges:
+        raise ValueError(
+            f"An edge of {column!r} is empty, which may stand for the open band or for a missing "
+            f"value. Write {open_end} for the open band. An empty edge is then the missing value."
+        )
 
 
 def _neighbours(given: Any, step: int) -> Array:

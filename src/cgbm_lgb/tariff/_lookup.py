@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -18,6 +19,8 @@ from cgbm_lgb.tariff._table import RatingTable
 
 #: This many rows stay in the processor's cache from one table to the next.
 _BLOCK = 16_384
+#: A level such as "18-25" or "(17, 25]".
+_LIKE_A_BAND = re.compile(r"\d ?(-|\u2013|to|,) ?-?\d")
 
 
 class Column:
@@ -47,6 +50,8 @@ class Column:
             codes = self.edges.searchsorted(values)
             codes[missing] = len(self.edges) + 1
         else:
+            if missing.any() and frames.holds_numbers(given) and given[missing].notna().any():
+                self._refuse_bands_as_levels()
             values[missing] = len(self.feature.levels)
             codes = values.astype(np.intp)
             if self.stand_in == MISSING:
@@ -62,6 +67,15 @@ class Column:
                     f"{count_rows(int(count))}. Those get the tariff's row for a missing value."
                 )
         return codes
+
+    def _refuse_bands_as_levels(self) -> None:
+        """No number is the level "18-25", so every driver would get the neutral row."""
+        for level in filter(_LIKE_A_BAND.search, self.feature.levels):
+            raise ValueError(
+                f"Column {self.feature.label!r} holds numbers, but the tariff has levels such as "
+                f"{level!r} for it. Give those levels in X. Or make the table one of bands: a "
+                "frame with 'above' and 'up_to', or with whole numbers 'from' and 'to'."
+            )
 
     def rows(self, axis: Axis) -> IntArray:
         """An axis's row for each code."""
