@@ -224,3 +224,10 @@ def test_a_fitted_tariff_and_thousands_of_levels(fitted, X, tmp_path, recalculat
     (saved,) = recalculated(fitted=book)
     assert_allclose(results(saved), tariff.predict(policies), rtol=1e-12)
     assert_frame_equal(cg.Tariff.from_excel(saved).to_frame(), tariff.to_frame(), check_exact=True)
+
+
+def test_an_edit_to_the_indicated_relativity_is_not_lost_silently(tmp_path):
+    areas = pd.DataFrame({"level": [*"ab"], "indicated": [2, 3], "relativity": [2, 3]})
+    cg.Tariff.from_tables(1, {"Area": areas}).to_excel(path := tmp_path / "a.xlsx")
+    with pytest.warns(UserWarning, match="'Area', cell B6: an edit to Indicated changes no price"):
+        assert read(edited(path, {"Area": {"B6": 4}}), tmp_path).changes.empty

@@ -16,7 +16,8 @@ FORMAT = 1
 
 #: A hidden sheet with the tariff as it was written, against which edits are found.
 ORIGINAL = "As written"
-BAND, LEVEL, GROUP, ZONE, SELECTED, REASON = "Band", "Level", "Group", "Zone", "Selected", "Reason"
+BAND, LEVEL, GROUP, ZONE = "Band", "Level", "Group", "Zone"
+INDICATED, SELECTED, REASON = "Indicated", "Selected", "Reason"
 BASE = "Base rate"
 #: A cell cannot tell the level "" from no entry.
 EMPTY_TEXT = "(empty text)"

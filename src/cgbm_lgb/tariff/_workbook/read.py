@@ -11,7 +11,7 @@ import numpy as np
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._utils import files
-from cgbm_lgb._utils.messages import suggestion
+from cgbm_lgb._utils.messages import suggestion, warn
 from cgbm_lgb.tariff import _changes, _entry
 from cgbm_lgb.tariff._axes import Axis, Bands, band_fault
 from cgbm_lgb.tariff._changes import Plan
@@ -19,7 +19,15 @@ from cgbm_lgb.tariff._plan import Change
 from cgbm_lgb.tariff._table import RatingTable
 from cgbm_lgb.tariff._workbook import edits, layout
 from cgbm_lgb.tariff._workbook.cells import Cells, Place, read_sheets
-from cgbm_lgb.tariff._workbook.layout import REASON, SELECTED, ZONE, Section, Sheets
+from cgbm_lgb.tariff._workbook.layout import (
+    FIRST_ROW,
+    INDICATED,
+    REASON,
+    SELECTED,
+    ZONE,
+    Section,
+    Sheets,
+)
 
 
 class Line(NamedTuple):
@@ -77,6 +85,7 @@ def _read_section(book: Mapping[str, Cells], plan: Plan, names: Section) -> Plan
 def _read_table(
     book: Mapping[str, Cells], old: RatingTable, names: Sheets
 ) -> tuple[RatingTable, list[Change]]:
+    _warn_of_indicated(book[names.rates], old)
     sheet = book[names.zones or names.rates]
     top = sheet.row_of(layout.headings(old.axes[0])[0])
     columns = [sheet.column_of(top, heading) for heading in layout.headings(old.axes[0])]
@@ -104,6 +113,24 @@ def _read_table(
     made_up = written - set(old.zones.flat)
     zones = ["" if zone in made_up else zone for zone in zones]
     return edits.compared(old, RatingTable(axes, np.array(relativities), zones=zones), why)
+
+
+def _warn_of_indicated(sheet: Cells, old: RatingTable) -> None:
+    """It stands next to the selected relativity, and is easily edited in its place."""
+    if old.indicated is None or len(sheet.rows) <= FIRST_ROW:
+        return
+    if INDICATED not in (headings := sheet.rows[FIRST_ROW]):
+        return
+    for place in (
+        (row, headings.index(INDICATED)) for row in range(FIRST_ROW + 1, len(sheet.rows))
+    ):
+        value = sheet[place]
+        if isinstance(value, int | float) and not edits.same(value, old.indicated).any():
+            warn(
+                f"Sheet {sheet.name!r}, cell {sheet.address(place)}: an edit to {INDICATED} "
+                f"changes no price, and is ignored. Edit {SELECTED} instead."
+            )
+            return
 
 
 def _rows(sheet: Cells, top: int, columns: Sequence[int], value: int) -> list[Line]:
