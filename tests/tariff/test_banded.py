@@ -218,7 +218,7 @@ def test_a_flat_model_and_a_single_policy(model, policies):
         ({"parameter": "men"}, "Did you mean 'mean'"),
         ({"X": None, "bands": 5}, "Give those as X="),
         ({"X": None}, r"tariff\(X=policies\)"),
-        ({"fixed": ["Age"]}, "is for a refit"),
+        ({"fixed": ["Age"]}, "needs a tariff as refit="),
     ],
 )
 def test_mistakes(model, policies, arguments, message):

@@ -80,3 +80,14 @@ def test_a_refit_brings_back_no_reversal(quick, X):
     noisy = quick("poisson", n_estimators=60, max_depth=4, learning_rate=0.3).fit(X, y)
     tariff = noisy.tariff(X=X)
     np.testing.assert_allclose(noisy.tariff(X=X, refit=tariff).predict(X), tariff.predict(X), 0.02)
+
+
+def test_fixed_relativities_need_no_tariff_to_start_from(model, tariff, X):
+    found = model.tariff(X=X, reference={"Use": "private"}, fixed={"Use": {"taxi": 1.1}})
+    in_steps = model.tariff(X=X, refit=tariff.override("Use", {"taxi": 1.1}))
+    assert of_use(found)["taxi"] == 1.1
+    np.testing.assert_allclose(found.predict(X), in_steps.predict(X), rtol=1e-12)
+    # The model has no use for the colour, so only this gives it a table.
+    assert "Colour" not in tariff.tables
+    red = model.tariff(X=X, fixed={"Colour": {"red": 1.25}}).tables["Colour"].set_index("level")
+    assert red["relativity"]["red"] == 1.25

@@ -128,6 +128,7 @@ def test_capping_has_the_closed_form():
     flat = cg.Tariff.from_tables(100, {})
     assert_allclose(new.cap(X, flat, 0.1, total=400), [110, 100, 90, 100])
     assert_allclose(new.cap(X, flat, 0.1, total=440), 110)
+    assert_allclose(new.cap(X.assign(now=100), "now", 0.1, total=400), [110, 100, 90, 100])
     assert_allclose(new.cap(X, flat, (None, None)), new.predict(X))
     with pytest.raises(ValueError, match="from 360 to 440, but not 450"):
         new.cap(X, flat, 0.1)

@@ -13,7 +13,7 @@ from cgbm_lgb.tariff._fitting.exact import exact_tariff
 from cgbm_lgb.tariff._fitting.policies import Policies
 from cgbm_lgb.tariff._fitting.quantity import Quantity
 from cgbm_lgb.tariff._fitting.reference import Reference
-from cgbm_lgb.tariff._fitting.refit import refitted
+from cgbm_lgb.tariff._fitting.refit import chosen_values, refitted
 from cgbm_lgb.tariff._fitting.request import Request
 
 
@@ -61,7 +61,8 @@ class MakesTariffs:
             others are fitted again.
         fixed : list or dict
             What else a refit keeps: a list of tables, or a dict from table to a list of rows,
-            named as for ``Tariff.override``.
+            named as for ``Tariff.override``. A table may also have a dict from row to relativity,
+            which needs no ``refit``: the other relativities are fitted around those.
 
         Returns
         -------
@@ -81,14 +82,19 @@ class MakesTariffs:
         [60.0, 100.0, inf, nan]
         """
         LEVEL.check("level", level)
-        if refit is None:
-            _refuse("is for a refit. Give the tariff as refit=", fixed=fixed)
-        else:
+        chosen = list(chosen_values(fixed))
+        if refit is None and not chosen:
+            reason = "needs a tariff as refit=, or relativities, as in {'Region': {'North': 1.1}}"
+            _refuse(reason, fixed=fixed)
+        elif refit is not None:
             reason = "cannot go with refit=, which keeps the tariff's tables. Leave it out"
             _refuse(reason, bands=bands, pairs=pairs, reference=reference)
         if X is None:
             reason = "is for a tariff that is fitted to policies. Give those as X="
             _refuse(reason, bands=bands, pairs=pairs, sample_weight=sample_weight, refit=refit)
+            _refuse(reason, fixed=fixed)
+        if isinstance(parameter, list) and len(parameter) > 1:
+            _refuse("is for one parameter at a time", refit=refit, fixed=fixed)
         estimator = self if X is None else _at_the_date_of(X, self)
 
         def of(name: str | None) -> Tariff:
@@ -99,7 +105,8 @@ class MakesTariffs:
             policies = Policies.of(quantity, X, sample_weight)
             if refit is not None:
                 return refitted(refit, policies, fixed)
-            return banded_tariff(policies, Request.of(policies, bands, pairs), at, level)
+            free = banded_tariff(policies, Request.of(policies, bands, pairs, chosen), at, level)
+            return refitted(free, policies, fixed) if chosen else free
 
         if not (isinstance(parameter, list) and parameter):
             return of(parameter)  # type: ignore[arg-type]

@@ -131,7 +131,7 @@ class Tariff(RatingPlan):
         ----------
         X : table
             The policies.
-        current : Tariff or array
+        current : Tariff, estimator, column or array
             The current premiums, exposure included. A policy with NaN is new, and has no limit.
         limit : float or pair
             The largest change, such as 0.1 for 10% either way, or ``(decrease, increase)``, where
@@ -148,8 +148,11 @@ class Tariff(RatingPlan):
         premiums = self.predict(frame)
         if total is not None:
             checks.POSITIVE.check("total", total)
-        given = current.predict(X) if isinstance(current, RatingPlan) else current
-        (current,) = frames.beside(given, frame, "current")
+        if isinstance(current, str):
+            current = frames.column(frame, current, "the current premium")
+        elif hasattr(current, "predict"):
+            current = current.predict(X)
+        (current,) = frames.beside(current, frame, "current")
         return _capping.capped(premiums, current, limit, total or premiums.sum())
 
     def trace(self, policy: Any) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import is_list_like
 
 from cgbm_lgb._data.frames import Label
@@ -32,6 +33,8 @@ _MOST_RELATIVITIES = 5000
 def refitted(tariff: Tariff, policies: Policies, fixed: Any) -> Tariff:
     """The same tables and rows, with the relativities that are not held fitted to the model."""
     _check(tariff, policies)
+    for key, values in chosen_values(fixed).items():
+        tariff = tariff.override(key, values, reason="fixed")
     tables, held = tariff.rating_tables, _held(tariff.rating_tables, fixed)
     with collected():  # The model has already warned of these rows.
         cells = tariff.cells(policies.frame)
@@ -48,6 +51,12 @@ def refitted(tariff: Tariff, policies: Policies, fixed: Any) -> Tariff:
     result = balanced(replace(tariff, rating_tables=tables), policies)
     change = Change("refit", BASE_RATE, "", tariff.base, result.base)
     return replace(result, change_log=[*tariff.change_log, change])
+
+
+def chosen_values(fixed: Any) -> dict[Any, Any]:
+    """The tables for which ``fixed`` gives relativities, and not only names rows."""
+    tables = fixed.items() if isinstance(fixed, Mapping) else ()
+    return {key: dict(own) for key, own in tables if isinstance(own, Mapping | pd.Series)}
 
 
 def _check(tariff: Any, policies: Policies) -> None:
@@ -82,7 +91,9 @@ def _held(tables: Sequence[RatingTable], fixed: Any) -> list[Mask]:
         if not isinstance(fixed, Mapping):
             held[number][:] = True
             continue
-        for row in fixed[key] if isinstance(fixed[key], list) else [fixed[key]]:
+        rows = chosen_values(fixed).get(key, fixed[key])
+        is_cell = isinstance(rows, tuple) and len(tables[number].axes) > 1
+        for row in rows if is_list_like(rows) and not is_cell else [rows]:
             held[number].flat[_rows.select(tables[number], row)] = True
     for table, own in zip(tables, held, strict=True):
         rates = table.rates()[1]

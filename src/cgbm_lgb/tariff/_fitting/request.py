@@ -32,9 +32,11 @@ class Request:
     groups: Mapping[Label, IntArray]
     #: The two-way tables to make, or the most to find.
     pairs: Sequence[tuple[Label, Label]] | int
+    #: The tables in which ``fixed`` sets a relativity.
+    fixed: Sequence[Any] = ()
 
     @classmethod
-    def of(cls, policies: Policies, bands: Any, pairs: Any) -> Request:
+    def of(cls, policies: Policies, bands: Any, pairs: Any, fixed: Sequence[Any]) -> Request:
         usual, most, edges, groups = BANDS, {}, {}, {}
         if bands is not None and not isinstance(bands, Mapping):
             _NUMBER_OF_BANDS.check("bands, unless it is a dict by feature,", bands)
@@ -48,13 +50,13 @@ class Request:
                 edges[label] = _edges(feature, given)
             else:
                 groups[label] = _groups(feature, given)
-        return cls(usual, most, edges, groups, _pairs(policies, pairs))
+        return cls(usual, most, edges, groups, _pairs(policies, pairs), fixed)
 
     @property
     def named(self) -> set[Label]:
         """The features that the user has asked for, which get a table however little it adds."""
         pairs = () if isinstance(self.pairs, int) else self.pairs
-        return {*self.most_bands, *self.edges, *self.groups}.union(*pairs)
+        return {*self.most_bands, *self.edges, *self.groups, *self.fixed}.union(*pairs)
 
 
 def _feature(policies: Policies, label: Any, argument: str) -> Feature:
