@@ -343,3 +343,14 @@ def test_a_key_that_a_float_has_rounded_is_refused(constant, start, dtype):
     table = pd.DataFrame({"Policy": rounded, "Paid": [1.0, 2.0, 3.0]})
     with pytest.raises(ValueError, match="'Policy' in claims is a float too large"):
         constant(key="Policy").fit(policies, claims=table)
+
+
+def test_blank_text_is_no_policy_number_and_no_claim_number(constant):
+    policies = pd.DataFrame({"Policy": [0, 1], "Exposure": 1.0, "x": 1.0})
+    rows = [("1", "", 10), ("1", "", 20), ("1", 7, 1), ("1", "7", 2), (" ", "a", 400)]
+    table = pd.DataFrame(rows, columns=["Policy", "Claim", "Paid"])
+    with pytest.warns(UserWarning, match=r"without a policy \(1 for 400"):
+        model = constant(key="Policy", claim_id="Claim").fit(policies, claims=table)
+    assert model.reconciliation_.loc["counted", ["claims", "amount"]].tolist() == [3, 33]
+    with pytest.raises(ValueError, match=r"claims has no column 'Policy' \(the key\)"):
+        model.set_params(amount="Paid").fit(policies, claims=table.rename(columns={"Policy": "No"}))

@@ -257,3 +257,12 @@ def test_mistakes_name_their_peril(make, book):
             model.fit(X, claims=table)
     with pytest.raises(TypeError, match="must be a FrequencySeverity"):
         cg.Perils({"Glass": cg.CGBMRegressor()}).fit(X, claims=claims)
+
+
+def test_a_peril_does_not_take_the_others_claims_if_their_column_has_another_name(model, book):
+    X, claims = book
+    own = claims[claims["Peril"] == "Glass"].drop(columns="Peril")
+    assert model["Glass"].score(X, claims=own) == model["Glass"].score(X, claims=claims)
+    assert model.score(X, claims=claims.set_index("Peril")) == model.score(X, claims=claims)
+    with pytest.raises(ValueError, match="'Cause' holds 'Glass' among others"):
+        model["Glass"].score(X, claims=claims.rename(columns={"Peril": "Cause"}))

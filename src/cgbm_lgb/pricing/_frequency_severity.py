@@ -348,9 +348,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         counts = _experience.given_counts(tables[0], y)
         column, name = self.peril or (None, None)
         linked = linking.link(tables, claims, Layout.of(self), roles, counts, column)
-        if column is None or column not in linked.table.columns:
-            return linked
-        return linked[linking.peril_positions(linked.table, column, [name]) == 0]
+        return linked if column is None else linking.of_peril(linked, column, name)
 
     def _read_new(self, X: Any, y: Any, sample_weight: Any, claims: Any) -> Experience:
         rows = Rows(self.model_.frame(X), y, sample_weight, claims).linked(self._link)

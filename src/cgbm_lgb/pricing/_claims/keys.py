@@ -8,7 +8,7 @@ import pandas as pd
 from cgbm_lgb._data import frames, levels
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils.arrays import IntArray
-from cgbm_lgb._utils.messages import listing, warn
+from cgbm_lgb._utils.messages import listing, suggestion, warn
 
 #: The column that links a claim to its policy, or several that do so together.
 Key = Label | Sequence[Label] | None
@@ -29,6 +29,23 @@ def columns(frame: pd.DataFrame, key: Key, role: str) -> list[pd.Series]:
         else frames.column(frame, label, role)
         for label in labels(key)
     ]
+
+
+def of_claims(table: pd.DataFrame, key: Key, role: str) -> list[pd.Series]:
+    """As ``columns``, but an error speaks of the claims and not of X."""
+    for label in labels(key):
+        if label not in table.columns and label not in table.index.names:
+            hint = suggestion(label, table.columns)
+            raise ValueError(f"claims has no column {label!r} ({role}). {hint}")
+    return columns(table, key, role)
+
+
+def numbered(values: pd.Series) -> IntArray:
+    """A number for each distinct value, whatever its type, and -1 for a missing or blank one."""
+    if values.dtype.kind in "iu":  # Spelling these out as text would be slow.
+        return pd.factorize(values)[0]
+    positions, texts = _texts(values)
+    return np.append(pd.factorize(texts)[0], -1)[positions]
 
 
 def match(policies: Sequence[pd.Series], claims: Sequence[pd.Series]) -> tuple[IntArray, IntArray]:
@@ -77,11 +94,13 @@ def _check_digits(values: pd.Series, where: str) -> None:
 
 
 def _texts(values: pd.Series) -> tuple[IntArray, pd.Series]:
-    """Without the levels that a categorical column has but does not use."""
+    """Without the levels that a categorical column does not use. Blank text is missing."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = values.cat.remove_unused_categories()
-    positions, texts = levels.factorize(values)
-    return positions, pd.Series(texts, dtype="string[pyarrow]")
+    positions, found = levels.factorize(values)
+    texts = pd.Series(found, dtype="string[pyarrow]")
+    filled = (texts.str.strip() != "").to_numpy(dtype=bool)
+    return np.append(np.where(filled, filled.cumsum() - 1, -1), -1)[positions], texts[filled]
 
 
 def _respelt(strange: pd.Series, known: pd.Series, name: object, quietly: bool) -> pd.Series:

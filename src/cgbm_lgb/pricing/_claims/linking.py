@@ -101,6 +101,8 @@ def link(
     with frames.located("claims"):
         given = np.nan_to_num(frames.numbers(amounts, "The amount of a claim"))
         mistakes.check_totals_row(table.index, {"the amount": np.abs(given)})
+    if peril is not None and peril in table.index.names and peril not in table.columns:
+        table = table.assign(**{str(peril): table.index.get_level_values(peril)})
     shared = [c for c in table.columns if c in policies.columns and c not in [*roles, *described]]
     key = _likely_key(table, policies, shared, layout) if layout.key is None else layout.key
     # An array's column 2 has nothing to do with another array's.
@@ -128,7 +130,7 @@ def link(
 
 def peril_positions(table: pd.DataFrame, column: Label, names: Sequence[Any]) -> IntArray:
     """Each row's place among some perils, or -1."""
-    values = frames.column(table, column, "the peril, looked for in claims")
+    (values,) = keys.of_claims(table, column, "the peril")
     positions, texts = levels.factorize(values)
     exact = {levels.level_text(name): k for k, name in enumerate(names)}
     alike = levels.by_loose_spelling(exact)
@@ -138,6 +140,20 @@ def peril_positions(table: pd.DataFrame, column: Label, names: Sequence[Any]) ->
         return exact.get(near[0] if len(near) == 1 else text, -1)
 
     return np.array([*map(place, texts), -1])[positions]
+
+
+def of_peril(linked: Linked, column: Label, name: Any) -> Linked:
+    """One peril's rows. A table without that column is taken to have no other peril."""
+    if column in linked.table.columns:
+        return linked[peril_positions(linked.table, column, [name]) == 0]
+    for label in linked.table.columns if isinstance(name, str) else ():
+        with suppress(TypeError):  # Lists, for example, which name no peril.
+            if set(peril_positions(linked.table, label, [name])) == {0, -1}:
+                raise ValueError(
+                    f"claims has no column {column!r} (the peril), but {label!r} holds {name!r} "
+                    f"among others. Rename it, or give only the claims of {name!r}."
+                )
+    return linked
 
 
 def _split(
@@ -168,8 +184,8 @@ def _split(
                 f"columns are {listing(list(table.columns))}."
             )
         amount = others[0]
-    amounts = frames.column(table, amount, "the amount, looked for in claims")
-    return table.drop(columns=amount), amounts
+    (amounts,) = keys.of_claims(table, amount, "the amount")
+    return table.loc[:, table.columns != amount], amounts
 
 
 def _likely_key(
@@ -208,12 +224,12 @@ def _owners(
         return [pd.concat(parts) for parts in zip(*each, strict=True)]
 
     key = stacked(layout.key, "the key")
-    own, claimed = keys.match(key, keys.columns(table, layout.key, "the key, looked for in claims"))
+    own, claimed = keys.match(key, keys.of_claims(table, layout.key, "the key"))
     if layout.date is None:
         what = "X's index" if layout.key is None else f"The key {layout.key!r}"
         what += ", over X and X_val together," if len(tables) > 1 else ""
         return periods.by_key(own, claimed, key[0], what), claimed, {}
-    (date,) = keys.columns(table, layout.date, "the date, looked for in claims")
+    (date,) = keys.of_claims(table, layout.date, "the date")
     when = periods.read(stacked(layout.period, "the period"), date)
     return periods.by_date(own, claimed, when, date), claimed, when.readings
 
@@ -234,8 +250,8 @@ def _claim_numbers(
     table: pd.DataFrame, claim_id: Key, policy: IntArray, owner: IntArray, peril: Label | None
 ) -> IntArray:
     """Rows are one claim if they share their policy, their number and their peril."""
-    ids = keys.columns(table, claim_id, "the claim's number, looked for in claims")
-    codes = [pd.factorize(frames.without_arrow(own))[0] for own in ids]
+    ids = keys.of_claims(table, claim_id, "the claim's number")
+    codes = [keys.numbered(own) for own in ids]
     # A row without a number stands alone.
     alone = np.where(np.min(codes, axis=0) < 0, np.arange(len(table)), -1)
     parts = [policy, alone, *codes]

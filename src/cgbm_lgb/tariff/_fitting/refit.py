@@ -91,7 +91,7 @@ def _held(tables: Sequence[RatingTable], fixed: Any) -> list[Mask]:
         if not isinstance(fixed, Mapping):
             held[number][:] = True
             continue
-        rows = chosen_values(fixed).get(key, fixed[key])
+        rows: Any = chosen_values(fixed).get(key, fixed[key])
         is_cell = isinstance(rows, tuple) and len(tables[number].axes) > 1
         for row in rows if is_list_like(rows) and not is_cell else [rows]:
             held[number].flat[_rows.select(tables[number], row)] = True
