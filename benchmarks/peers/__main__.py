@@ -5,6 +5,7 @@ import sys
 from functools import partial
 
 from . import accuracy, growth, page, results, speed, width
+from .environments import PEERS
 from .problems import DEVELOPMENT
 from .real import real_problems
 from .timing import timed
@@ -41,7 +42,16 @@ def main():
     parser.add_argument(
         "--trial", action="store_true", help="time a twentieth of the rows, and write nothing"
     )
+    parser.add_argument(
+        "--without",
+        nargs="+",
+        choices=[peer.name for peer in PEERS],
+        default=[],
+        metavar="PEER",
+        help="peers to leave out of the part 'fit'",
+    )
     arguments = parser.parse_args()
+    timings = SPEED | {"fit": partial(speed.fit, without=arguments.without)}
 
     for part in (part for chosen in arguments.only for part in GROUPS.get(chosen, [chosen])):
         if part == "cache":
@@ -49,7 +59,7 @@ def main():
             continue
         if part in SPEED:
             took, text = timed(
-                partial(SPEED[part], arguments.folder, 0.05 if arguments.trial else 1)
+                partial(timings[part], arguments.folder, 0.05 if arguments.trial else 1)
             )
             text += f"\n\nThreads: {THREADS}."
         else:

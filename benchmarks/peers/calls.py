@@ -102,6 +102,13 @@ MODEL = estimator_calls("model") | {
     "lightgbm_recipe": Call(lambda s: s.model.lightgbm_recipe(), takes="nothing"),
     "to_lightgbm": Call(lambda s: s.model.to_lightgbm(), takes="nothing"),
     "tariff": Call(lambda model: model.tariff(), takes="nothing", given=additive),
+    "relativities": Call(
+        lambda model: model.relativities(
+            next(iter(model.fit_summary_["degrees_of_freedom"]["mean"]))
+        ),
+        takes="nothing",
+        given=lambda s: s.fresh(smooth=True).fit(s.X, s.y),
+    ),
 }
 PAIR = estimator_calls("pair") | {
     "fit": Call(
@@ -145,6 +152,11 @@ DIAGNOSTICS = {name: Call(on_claims(getattr(checks, name))) for name in checks._
     "compare_models": Call(
         lambda s: checks.compare_models({"a": s.model, "b": s.tariff}, s.X, s.y)
     ),
+    "common_shock": Call(
+        lambda s: checks.common_shock(s.model, s.X, s.y, year=s.age)  # Any periods will do.
+    ),
+    "drift": Call(lambda s: checks.drift(s.model, s.X, s.y, s.X, s.y), times=2),
+    "fairness": Call(lambda s: checks.fairness(s.model, s.X, s.y, protected=s.age)),
     "double_lift": Call(lambda s: checks.double_lift(s.model, s.X, s.y, s.tariff)),
     "premium_change": Call(lambda s: checks.premium_change(s.model, s.X, s.tariff)),
     "loss_changes": Call(
@@ -155,10 +167,16 @@ DIAGNOSTICS = {name: Call(on_claims(getattr(checks, name))) for name in checks._
 }
 
 
+#: What each plot draws.
+DRAWN = DIAGNOSTICS | {
+    name: MODEL[name] for name in ("partial_dependence", "relativities", "tariff")
+}
+
+
 def plot(name):
-    check = DIAGNOSTICS[name]
+    check = DRAWN[name]
     return Call(
-        lambda found: getattr(cg.plots, name)(found, Figure().subplots()),
+        lambda found: getattr(cg.plots, name)(found, ax=Figure().subplots()),
         takes="nothing",  # Its table is a summary, whatever the rows.
         given=lambda s: check.job(check.given(s)),
     )

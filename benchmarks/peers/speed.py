@@ -21,6 +21,7 @@ from .page import duration, table
 from .problems import DEVELOPMENT
 from .real import fremtpl2_counts
 from .rows import Rows
+from .simulation import Simulation, effect, factor, numbered
 from .timing import seconds, timed
 from .worker import THREADS, worker
 
@@ -38,27 +39,56 @@ def counts(folder, scale):
     return replace(case, train=case.train[::step], y=case.y[::step])
 
 
-def fit(folder, scale):
+def with_factors(rng, n):
+    """The paper's normal, with factors of 5, 20 and 100 levels that move its parameters."""
+    columns, mean, sigma = DEVELOPMENT["paper_normal"].recipe(rng, n)
+    cover, region, make = (factor(rng, n, levels, skew=0.6) for levels in (5, 20, 100))
+    mean = mean + effect(region, 0.5, key=1) + effect(make, 0.5, key=2)
+    factors = {"cover": cover, "region": region, "make": make}
+    return columns | factors, mean, sigma * np.exp(effect(cover, 0.2, key=3))
+
+
+def with_50_features(rng, n):
+    """The paper's normal, among 41 further features of noise."""
+    columns, mean, sigma = DEVELOPMENT["paper_normal"].recipe(rng, n)
+    return numbered([*columns.values(), *rng.standard_normal((41, n))]), mean, sigma
+
+
+def fit(folder, scale, without=()):
     """At equal rounds and depth, against every distributional peer that is quick enough."""
-    cases = [simulation(name, ROWS * scale) for name in ("paper_normal", "small_severity")]
-    peers = [peer for peer in PEERS if peer != LIGHTGBM and peer.most_rows >= ROWS]
+    size = round(ROWS * scale)
+    normal = simulation("paper_normal", size)
+    peers = [own for own in PEERS if own != LIGHTGBM and own.most_rows >= ROWS]
     with ExitStack() as stack:
-        workers = {peer: stack.enter_context(worker(peer.python())) for peer in peers}
-        ratios, rows = zip(
-            *(race(c, workers) for c in [*cases, counts(folder, scale)]), strict=True
-        )
-    return table(rows) + f"\n\nThe geometric mean is **{gmean(ratios):.2f}** times as fast."
+        workers = {
+            peer: stack.enter_context(worker(peer.python()))
+            for peer in peers
+            if peer.name not in without
+        }
+        races = [
+            race("normal", normal, workers),
+            race("gamma", simulation("small_severity", size), workers),
+            race("negative binomial", counts(folder, scale), workers),
+            race("normal, with factors", Simulation("normal", size, with_factors)(0), workers),
+            race("normal, depth 6", normal, workers, depth=6),
+            race("normal, 50 features", Simulation("normal", size, with_50_features)(0), workers),
+        ]
+    ratios, rows = zip(*races, strict=True)
+    mean = f"Over the first three, the geometric mean is **{gmean(ratios[:3]):.2f}** times as fast."
+    return f"{table(rows)}\n\n{mean}"
 
 
-def race(case, workers):
+def race(label, case, workers, depth=ours.DEPTH):
     train, test = remote.Prepared.of(case, "train"), Rows.of(case, "test")
 
     def our_turn():
-        took, model = timed(lambda: ours.fit(case, **ours.FIXED))
+        took, model = timed(lambda: ours.fit(case, **ours.FIXED | {"max_depth": depth}))
         return took, model.predict_params(case.test)
 
     turns = {"cgbm-lgb": our_turn} | {
-        peer.name: partial(call, remote.time_fit, peer.fit, train, test, EQUAL)
+        peer.name: partial(
+            call, remote.time_fit, peer.fit, train, test, replace(EQUAL, depth=depth)
+        )
         for peer, call in workers.items()
         if peer.takes(case)
     }
@@ -72,7 +102,7 @@ def race(case, workers):
         times[name] = min(times[name], turns[name]()[0])
 
     ratio = times[fastest] / times["cgbm-lgb"]
-    row = {"family": case.family.replace("_", " "), "times as fast": f"{ratio:.2f}"}
+    row = {"problem": label, "times as fast": f"{ratio:.2f}"}
     row["our loss less the fastest peer's"] = "{:+.2g} ± {:.2g}".format(
         *paired(losses["cgbm-lgb"], losses[fastest])
     )
