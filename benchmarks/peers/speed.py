@@ -39,13 +39,17 @@ def counts(folder, scale):
     return replace(case, train=case.train[::step], y=case.y[::step])
 
 
-def with_factors(rng, n):
-    """The paper's normal, with factors of 5, 20 and 100 levels that move its parameters."""
+def with_factors(rng, n, most=22):
+    """The paper's normal, with three factors that move its parameters."""
     columns, mean, sigma = DEVELOPMENT["paper_normal"].recipe(rng, n)
-    cover, region, make = (factor(rng, n, levels, skew=0.6) for levels in (5, 20, 100))
+    cover, region, make = (factor(rng, n, levels, skew=0.6) for levels in (5, 11, most))
     mean = mean + effect(region, 0.5, key=1) + effect(make, 0.5, key=2)
     factors = {"cover": cover, "region": region, "make": make}
     return columns | factors, mean, sigma * np.exp(effect(cover, 0.2, key=3))
+
+
+def with_100_levels(rng, n):
+    return with_factors(rng, n, most=100)
 
 
 def with_50_features(rng, n):
@@ -70,6 +74,7 @@ def fit(folder, scale, without=()):
             race("gamma", simulation("small_severity", size), workers),
             race("negative binomial", counts(folder, scale), workers),
             race("normal, with factors", Simulation("normal", size, with_factors)(0), workers),
+            race("normal, 100 levels", Simulation("normal", size, with_100_levels)(0), workers),
             race("normal, depth 6", normal, workers, depth=6),
             race("normal, 50 features", Simulation("normal", size, with_50_features)(0), workers),
         ]

@@ -20,6 +20,7 @@ ROWS = 8000
 def small_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "LEAST_ROWS", 2000)
     monkeypatch.setattr(blocks, "LEAST_INFORMATION", 300)
+    monkeypatch.setattr(blocks, "ROWS_PER_LEVEL", 40)
 
 
 def table(n=ROWS, seed=0):
@@ -103,6 +104,18 @@ def test_a_monotone_constraint_holds_against_the_data(small_blocks):
         assert np.ptp(curves, axis=0).max() > 0
 
 
+def test_a_factor_of_noise_gets_fewer_splits_once_all_rows_contradict_it(small_blocks, monkeypatch):
+    X, rng = table()[0][["wave", "make"]], np.random.default_rng(0)
+    y, settings = rng.normal(0.3 * X["wave"]), FIXED | {"n_estimators": 20}
+
+    def splits():
+        return cg.CGBMRegressor(**settings).fit(X, y).importance("split").loc["make", "mean"]
+
+    weighted = splits()
+    monkeypatch.setattr(blocks, "_REVISION", 0)
+    assert weighted < splits() / 2
+
+
 def test_interaction_constraints_hold(small_blocks):
     X, y, _ = table()
     model = cg.CGBMRegressor(**FIXED, interaction_constraints=[["low", "wave"], ["high", "make"]])
@@ -154,6 +167,8 @@ def test_blocks_are_sized_by_information(small_blocks):
     counts = [rng.poisson(rate, ROWS) for rate in (0.05, 0.13, 2)]
     found = [blocks_of(cg.CGBMRegressor("poisson", **FIXED).fit(X, y)) for y in counts]
     assert found == [{1}, {3}, {4}]
+    many_levels = X.assign(make=pd.Categorical(np.arange(ROWS) % 80))
+    assert blocks_of(cg.CGBMRegressor("poisson", **FIXED).fit(many_levels, counts[2])) == {1}
     # A few heavy rows leave little information, however many others there are.
     weights = np.where(np.arange(ROWS) < 100, 500.0, 1.0)
     assert blocks_of(cg.CGBMRegressor(**FIXED).fit(X, table()[1], weights)) == {1}
@@ -180,7 +195,8 @@ def test_a_default_fit_resumes_and_finds_the_truth(small_blocks, monkeypatch, tm
 
 
 @pytest.mark.slow
-def test_a_large_table_loses_little_and_keeps_a_rare_segment():
+def test_a_large_table_loses_little_and_keeps_a_rare_segment(monkeypatch):
+    monkeypatch.setattr(blocks, "ROWS_PER_LEVEL", 2500)
     (X, y, _), (new, y_new, _) = table(300_000), table(50_000, seed=1)
     rare = np.arange(len(X)) % 1000 == 0
     X["rare"], new["rare"] = np.where(rare, np.nan, 1.0), 1.0

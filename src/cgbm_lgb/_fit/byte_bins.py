@@ -21,6 +21,8 @@ from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 MOST_BINS, MISSING_BYTE = 253, 255
 #: The edges come from this many rows, as LightGBM's do. It ranks the levels in the smaller sample.
 _ROWS_FOR_EDGES, _ROWS_FOR_LIGHTGBM = 200_000, 20_000
+#: The first and the last bin span the widest values, so they are cut again at these shares.
+_TAILS = 0.5 ** np.arange(1, 6)
 #: LightGBM's threshold for a split that parts the missing values from all others.
 _HIGHEST = 1e300
 
@@ -108,10 +110,12 @@ def _edges(sample: Array) -> Array:
 
 def _ends_of_bins(counts: IntArray, required: list[int]) -> IntArray:
     """The last value of all bins but one. A value that fills over two bins has one to itself."""
+    # At most 120 values are that common, so some bins are always spare.
     common = counts >= 2.1 * counts.sum() / MOST_BINS
     own = np.flatnonzero(common)
     around = np.unique([*own - 1, *own, *required])
     running = np.cumsum(np.where(common, 0, counts))
-    spare = max(MOST_BINS - len(around), 1)
-    ends = np.union1d(around, np.searchsorted(running, np.arange(1, spare) * running[-1] / spare))
+    spare = MOST_BINS - len(around) - 2 * len(_TAILS)
+    shares = np.concatenate([_TAILS, np.arange(1, spare), spare - _TAILS]) / spare
+    ends = np.union1d(around, np.searchsorted(running, shares * running[-1]))
     return ends[(ends >= 0) & (ends < len(counts) - 1)]

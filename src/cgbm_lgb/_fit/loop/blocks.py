@@ -14,6 +14,7 @@ from math import ceil
 import numpy as np
 
 from cgbm_lgb._data.observations import Observations
+from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.byte_bins import ByteBins
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
@@ -28,8 +29,12 @@ from cgbm_lgb.distributions._links import IDENTITY
 #: A block has at least this many rows, and this many units of information about the parameter.
 #: In smaller ones, splits on noise take the place of real ones.
 LEAST_ROWS, LEAST_INFORMATION = 100_000, 40_000
+#: It also has this many rows for each level of a factor, or the levels would be grouped by chance.
+ROWS_PER_LEVEL = 4000
 #: Fewer blocks save too little, and with more the leaves take most of the time anyway.
 FEWEST, MOST = 3, 16
+#: How far the weight of a factor moves: after a tree that has split on it, and after any other.
+_REVISION, _RECOVERY = 0.4, 0.02
 #: The settings that count rows, with LightGBM's defaults.
 _COUNTED_IN_ROWS = {
     "min_data_in_leaf": 20,
@@ -40,11 +45,23 @@ _COUNTED_IN_ROWS = {
 }
 
 
-def with_own_bins(config: FitConfig, rows: Observations) -> FitConfig:
+def with_own_bins(config: FitConfig, schema: Schema, rows: Observations) -> FitConfig:
     """Ask for the bins that blocks need, unless the table has too few rows or too few claims."""
-    allowed = any(own.allows_blocks and own.max_rounds for own in config.parameters.values())
-    most = min(len(rows) / LEAST_ROWS, np.count_nonzero(rows.y) / LEAST_INFORMATION)
-    return replace(config, own_bins=bool(allowed and most >= FEWEST))
+    has_rows = any(
+        own.allows_blocks and own.max_rounds and len(rows) >= FEWEST * _least_rows(own, schema)
+        for own in config.parameters.values()
+    )
+    has_claims = np.count_nonzero(rows.y) >= FEWEST * LEAST_INFORMATION
+    return replace(config, own_bins=bool(has_rows and has_claims))
+
+
+def _least_rows(config: ParameterConfig, schema: Schema) -> int:
+    factors = _factors(config, schema)
+    return max([LEAST_ROWS, *(ROWS_PER_LEVEL * len(schema.features[k].levels) for k in factors)])
+
+
+def _factors(config: ParameterConfig, schema: Schema) -> list[int]:
+    return [k for k in config.features if schema.features[k].kind == "categorical"]
 
 
 def block_count(config: ParameterConfig, bins: Bins, objective: Objective, name: str) -> int:
@@ -55,7 +72,7 @@ def block_count(config: ParameterConfig, bins: Bins, objective: Objective, name:
     # A row's information is the inverse variance of its Newton step. For a location, which has a
     # unit, it is 1 unless the weights are uneven.
     size = gradient_size(hessian if objective.family.links[name] is IDENTITY else gradient)
-    rows_needed = max(LEAST_ROWS, LEAST_INFORMATION * size**2)
+    rows_needed = max(_least_rows(config, bins.schema), LEAST_INFORMATION * size**2)
     count = min(int(len(gradient) / rows_needed), MOST)
     return count if count >= FEWEST else 1
 
@@ -75,6 +92,8 @@ class BlockBooster:
         self._bytes = [bins.bytes for bins, _ in splits if bins.bytes is not None]
         self._scores = [scores.copy() for _, scores in splits]
         self._grew, self._trees = list(earlier[0]), list(earlier[1])
+        schema = splits[0][0].schema
+        self._factors, self._trust = _factors(config, schema), np.ones(len(schema.features))
         self._blocks = []
         for number, (rows, bins) in enumerate(splits[0][0].blocks(config.n_blocks)):
             own, start = (
@@ -89,9 +108,12 @@ class BlockBooster:
         assert derivatives is not None
         gradient, hessian = derivatives
         rows, booster = self._blocks[len(self._grew) % len(self._blocks)]
+        if self._factors:
+            booster.reweight(self._trust)
         self._grew.append(booster.grow((gradient.take(rows), hessian.take(rows))))
         if self._grew[-1]:
-            self._add_with_leaves_from_all_rows(booster.newest_tree(), derivatives)
+            self._add_with_leaves_from_all_rows(tree := booster.newest_tree(), derivatives)
+            self._revise_trust(tree, self._trees[-1])
         return self._grew[-1]
 
     def scores(self) -> list[Array]:
@@ -102,6 +124,22 @@ class BlockBooster:
 
     def grown(self) -> GrownTrees:
         return [*self._grew], [*self._trees]
+
+    def _revise_trust(self, on_block: Tree, on_all: Tree) -> None:
+        """Weight each factor's gain by the share of it that all rows have lately borne out.
+
+        Levels can be grouped in so many ways that, in a block, their noise beats real effects.
+        """
+        claimed, real = (
+            np.bincount(own.split_feature, own.split_gain, len(self._trust))
+            for own in (on_block, on_all)
+        )
+        for k in self._factors:
+            if claimed[k] > 0:
+                share = min(real[k] / (len(self._blocks) * claimed[k]), 1)
+                self._trust[k] += _REVISION * (share - self._trust[k])
+            else:
+                self._trust[k] += _RECOVERY * (1 - self._trust[k])
 
     def _add_with_leaves_from_all_rows(self, tree: Tree, derivatives: Derivatives) -> None:
         from cgbm_lgb._fit import leaf_kernels

@@ -74,10 +74,9 @@ class ParameterBooster:
         train, *validation = (b.datasets[name].set_init_score(padded(at)) for b, at in splits)
         self._sizes = [len(at) for _, at in splits]
         settings = {"objective": "none", "metric": "none", **config.trees, "verbosity": -1}
-        self._feature_weights = feature_weights
+        self._first_weights = self._feature_weights = feature_weights
         if feature_weights is not None:
-            given = settings.get("feature_contri", 1.0)
-            settings["feature_contri"] = (feature_weights[self._features] * given).tolist()
+            settings |= self._weight_setting(feature_weights)
         self._turns: list[list[float]] = []
         if member := workers.member():
             settings |= {"tree_learner": "data", "num_machines": member.n_workers}
@@ -104,6 +103,12 @@ class ParameterBooster:
         objective: Any = derivatives and (lambda *_: map(padded, derivatives))
         self._grew.append(not self.lightgbm.update(fobj=objective))
         return self._grew[-1]
+
+    def reweight(self, factors: Array) -> None:
+        """From now on, the feature weights are those of the start times these."""
+        weights = factors * (1 if self._first_weights is None else self._first_weights)
+        self.lightgbm.reset_parameter(self._weight_setting(weights))
+        self._feature_weights = weights
 
     def rewind(self, rounds: int) -> None:
         """Take back the later rounds. A rollback for one without a tree would remove another's."""
@@ -150,6 +155,10 @@ class ParameterBooster:
         """The first rounds, or all of them, for another booster to go on from."""
         grew = self._grew[:rounds]
         return grew, self.trees(len(grew))
+
+    def _weight_setting(self, weights: Array) -> dict[str, list[float]]:
+        given = self._config.trees.get("feature_contri", 1.0)
+        return {"feature_contri": (weights[self._features] * given).tolist()}
 
     def _in_schema(self, tree: Tree) -> Tree:
         recoded = tree.recoded(self._features, self._bins.codes)

@@ -115,7 +115,7 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     layout = Layout.of(inputs._replace(family=family), frame, found.identifiers)
     winsorise.warn_of_enormous_claim(family, frame, rows)
     config = leaf_limits.by_information(layout.config, family, rows)
-    layout = layout._replace(config=blocks.with_own_bins(config, rows))
+    layout = layout._replace(config=blocks.with_own_bins(config, layout.schema, rows))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [
