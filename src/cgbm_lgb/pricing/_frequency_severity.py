@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._model.selected_trend import NO_TREND
-from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import warn
 from cgbm_lgb.distributions import get_family
@@ -29,6 +27,7 @@ from cgbm_lgb.pricing import (
     _part_data,
     _reading,
 )
+from cgbm_lgb.pricing._arguments import check_arguments
 from cgbm_lgb.pricing._claims import counting, linking
 from cgbm_lgb.pricing._claims.keys import Key
 from cgbm_lgb.pricing._claims.linking import Layout, Linked
@@ -38,7 +37,6 @@ from cgbm_lgb.pricing._reading import Rows
 from cgbm_lgb.pricing._terms import Term, read_term
 from cgbm_lgb.pricing._total_claims import TotalClaims
 from cgbm_lgb.pricing._totals import Compound
-from cgbm_lgb.pricing._totals.policies import check_families
 
 _SETTINGS = ("balance", "cap", "peril", *Layout._fields)
 
@@ -375,28 +373,3 @@ def _warn_of_losses(seen: Experience, y: Any, claims: Any) -> None:
     _experience.warn_of_nil_totals(seen)
     if y is None and not isinstance(claims, Linked):
         counting.warn_of_losses(seen.reconciliation)
-
-
-def check_arguments(model: FrequencySeverity) -> None:
-    for name in ("frequency", "severity"):
-        if not isinstance(part := getattr(model, name), CGBMRegressor):
-            raise TypeError(f"{name} must be a CGBMRegressor, not {part!r}.")
-    check_families(*(get_family(part.distribution) for part in (model.frequency, model.severity)))
-    checks.FLAG.check("balance", model.balance)
-    Layout.of(model).check()
-    if model.peril is not None and not (
-        isinstance(model.peril, list | tuple) and len(model.peril) == 2
-    ):
-        raise TypeError(
-            f"peril must be a column and a value, such as ('Peril', 'Theft'), not {model.peril!r}. "
-            "For a model of each peril, use cgbm_lgb.Perils."
-        )
-    if model.cap is None:
-        return
-    if not (isinstance(model.cap, Real) and model.cap > 0):
-        raise ValueError(f"cap must be an amount above 0, not {model.cap!r}.")
-    if model.severity.truncation is not None or model.severity.censoring is not None:
-        raise ValueError(
-            "cap cannot go with truncation or censoring, which hide the total that its load "
-            "restores. To keep large claims from ruling the fit, lower the censoring."
-        )

@@ -19,6 +19,7 @@ from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.pricing import (
     _by_peril,
+    _perils_arguments,
     _perils_explaining,
     _perils_fitting,
     _perils_observed,
@@ -123,13 +124,7 @@ class Perils(TotalClaims[PerilsModel]):
         """
         super().set_params(**{key: value for key, value in params.items() if "__" not in key})
         for key in filter(lambda key: "__" in key, params):
-            names = {str(name): name for name in self.perils}
-            text, _, setting = key.partition("__")
-            if text not in names:
-                raise ValueError(f"There is no peril {text!r}. {suggestion(text, names)}")
-            # Other perils may have the same estimator.
-            changed = clone(self.perils[names[text]]).set_params(**{setting: params[key]})
-            self.perils = {**self.perils, names[text]: changed}
+            self.perils = _perils_arguments.with_setting(self.perils, key, params[key])
         return self
 
     def fit(
@@ -166,13 +161,13 @@ class Perils(TotalClaims[PerilsModel]):
         -------
         self
         """
-        _perils_fitting.check(self.perils, self.peril, Layout.of(self))
+        _perils_arguments.check(self.perils, self.peril, Layout.of(self))
         held_out = Rows(X_val, y_val, sample_weight_val, claims_val)
         rows, val = _reading.for_fit(
             Rows(X, y, sample_weight, claims), held_out, self._linker(self.perils)
         )
-        perils = _perils_fitting.completed(self.perils, self.peril, Layout.of(self), rows)
-        start = self._read_init_model(init_model, _perils_fitting.own_families(perils))
+        perils = _perils_arguments.completed(self.perils, self.peril, Layout.of(self), rows)
+        start = self._read_init_model(init_model, _perils_arguments.own_families(perils))
         if start is not None and not isinstance(start, Perils | Mapping):
             raise TypeError("init_model must be a fitted Perils, its file, or a dict by peril.")
         if isinstance(start, Perils):
@@ -261,11 +256,7 @@ class Perils(TotalClaims[PerilsModel]):
         """
         each, frame = self._new_rows(X, y, sample_weight, claims), self.model_.frame(X)
         weight = _reading.read_weight(self.model_.roles, frame, sample_weight, False).to_numpy()
-        exposed = {k: _perils_fitting.exposure(own, frame) > 0 for k, own in self.perils_.items()}
-        covered = {k: own for k, own in self.perils_.items() if weight @ exposed[k] > 0}
-        scores = for_each(covered or self.perils_, lambda k, own: own.score(**each[k]._asdict()))
-        total = sum(score * (weight @ exposed[k]) for k, score in scores.items())
-        return float(total / (weight @ np.any([*exposed.values()], axis=0)))
+        return _perils_fitting.score(self.perils_, each, frame, weight)
 
     def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
         each = self._new_rows(X, y, None, claims, quietly=True)
@@ -296,18 +287,9 @@ class Perils(TotalClaims[PerilsModel]):
         Perils
             A copy.
         """
-        perils, rates = self.perils_, {"frequency": frequency, "severity": severity}
-        for part, given in rates.items():
-            with_trend = [k for k in perils if self.parts_[f"{k}__{part}__"].model_.trend]
-            if not isinstance(given, Mapping):
-                given = dict.fromkeys(with_trend or perils, given)
-            rates[part] = _by_peril.argument(given, list(perils), part)
-
-        def selected(name: Label, own: FrequencySeverity) -> FrequencySeverity:
-            chosen = {part: each[name] for part, each in rates.items()}
-            return own.select_trend(**chosen, since=since, standard_error=standard_error)
-
-        return self.with_model(replace(self.model_, perils=for_each(perils, selected)))
+        rates = {"frequency": frequency, "severity": severity}
+        perils = _perils_fitting.with_selected_trends(self.perils_, rates, since, standard_error)
+        return self.with_model(replace(self.model_, perils=perils))
 
     def responses(self, X: Any, y: Any, claims: Any) -> dict[Label, Any]:
         """Each peril's two-column y.
@@ -350,7 +332,7 @@ class Perils(TotalClaims[PerilsModel]):
         each = within or map(FrequencySeverity.from_file, content.estimators)
         perils = dict(zip(dict.fromkeys(names), each, strict=True))
         estimator = cls({name: clone(own) for name, own in perils.items()}, **arguments)
-        _perils_fitting.check(estimator.perils, estimator.peril, Layout.of(estimator))
+        _perils_arguments.check(estimator.perils, estimator.peril, Layout.of(estimator))
         return estimator.with_model(PerilsModel(perils, arguments, range(len(names))[widest]))
 
     def to_file(self) -> ModelFile:
@@ -399,7 +381,7 @@ class Perils(TotalClaims[PerilsModel]):
 
     def _linker(self, perils: Mapping[Label, FrequencySeverity]) -> _reading.Link:
         def link(tables: Sequence[pd.DataFrame], claims: Any, _: Any) -> Linked:
-            roles = _perils_fitting.role_labels(perils, tables[0], ["severity"])
+            roles = _perils_arguments.role_labels(perils, tables[0], ["severity"])
             return linking.link(tables, claims, Layout.of(self), roles, None, self.peril)
 
         return link

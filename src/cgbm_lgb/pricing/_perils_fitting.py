@@ -1,6 +1,6 @@
-"""Checking the models of several perils, completing their arguments, and fitting them."""
+"""Fitting, recalibrating and scoring the models of several perils."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,56 +8,18 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from cgbm_lgb._data import frames, levels
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._fit.unshrunk.arguments import Columns
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import listing, warn
-from cgbm_lgb.distributions import Family, get_family
+from cgbm_lgb._utils.messages import warn
+from cgbm_lgb.distributions import get_family
 from cgbm_lgb.pricing import _by_peril, _part_data, _reading, _thin
 from cgbm_lgb.pricing._claims import counting
-from cgbm_lgb.pricing._claims.linking import Layout
-from cgbm_lgb.pricing._frequency_severity import FrequencySeverity, check_arguments
+from cgbm_lgb.pricing._frequency_severity import FrequencySeverity
+from cgbm_lgb.pricing._perils_arguments import PARTS, Models
 from cgbm_lgb.pricing._perils_model import for_each
 from cgbm_lgb.pricing._reading import Rows
-
-Models = Mapping[Label, FrequencySeverity]
-_PARTS = ("frequency", "severity")
-
-
-def check(perils: Any, peril: Any, layout: Layout) -> None:
-    if not (isinstance(perils, Mapping) and perils):
-        raise TypeError(f"perils must be a dict from name to FrequencySeverity, not {perils!r}.")
-    if not isinstance(peril, Label | np.integer | None):
-        raise TypeError(f"peril must name a column of claims, not {peril!r}.")
-    layout.check()
-    for name, own in perils.items():
-        if not isinstance(name, Label | np.integer) or "__" in str(name) or name == counting.TOTAL:
-            raise ValueError(
-                f"A peril's name must be a whole number, or text without '__' that is not "
-                f"'total', but one is {name!r}. Rename it here and in the claims."
-            )
-        if not isinstance(own, FrequencySeverity):
-            raise TypeError(f"The peril {name!r} must be a FrequencySeverity, not {own!r}.")
-        for setting, shared in layout._asdict().items():
-            given = getattr(own, setting)
-            if (
-                given is not None
-                and np.ravel(given).tolist() != np.ravel(np.array(shared)).tolist()
-            ):
-                raise ValueError(
-                    f"The peril {name!r} has {setting}={given!r}. All perils share one table of "
-                    f"claims, so give it as Perils(..., {setting}=)."
-                )
-    if len({levels.level_text(name) for name in perils}) < len(perils):
-        raise ValueError(f"Two of the perils {listing(list(perils))} have the same name.")
-    for_each(perils, lambda _, own: check_arguments(own))
-    if len(weights := {own.frequency.weight for own in perils.values()}) > 1:
-        raise ValueError(
-            f"The perils have the weights {listing(list(weights))}. A weight belongs to the "
-            "policy, so give all the same. For a cover that only some have, use an exposure of 0."
-        )
 
 
 def _check_claims(each: Mapping[Label, Rows]) -> None:
@@ -71,27 +33,6 @@ def _check_claims(each: Mapping[Label, Rows]) -> None:
                 else "Remove it from the model."
             )
             raise ValueError(f"The peril {name!r} has no claim to learn from. {hint}")
-
-
-def completed(
-    perils: Models, peril: Label | None, layout: Layout, rows: Rows
-) -> dict[Label, FrequencySeverity]:
-    """Clones that can read all claims, and take no other peril's column as a feature."""
-    taken = {*role_labels(perils, rows.X, _PARTS), *_by_peril.response_labels(rows.y)}
-    taken.update(
-        c for own in perils.values() for p in _PARTS for c in _part_data.unshrunk(getattr(own, p))
-    )
-    taken.update(layout.labels if rows.claims is None else rows.claims.reserved)
-    free = [label for label in frames.labels_of(rows.X) if label not in taken]
-    result = {}
-    for given, estimator in perils.items():
-        name = given.item() if isinstance(given, np.generic) else given
-        only = None if peril is None else (peril, name)
-        result[name] = own = clone(estimator).set_params(**layout._asdict(), peril=only)
-        for part in (own.frequency, own.severity):
-            if part.features is None:
-                part.features = free
-    return result
 
 
 def fit(
@@ -142,6 +83,33 @@ def recalibrated(perils: Models, each: Mapping[Label, Rows]) -> dict[Label, Freq
     return for_each(perils, moved)
 
 
+def with_selected_trends(
+    perils: Models, rates: Mapping[str, Any], since: Any, standard_error: float | None
+) -> dict[Label, FrequencySeverity]:
+    """For each part, ``rates`` has a dict by peril, or one rate for those that have a trend."""
+    by_peril = {}
+    for part, given in rates.items():
+        with_trend = [k for k, own in perils.items() if getattr(own.model_, part).model_.trend]
+        if not isinstance(given, Mapping):
+            given = dict.fromkeys(with_trend or perils, given)
+        by_peril[part] = _by_peril.argument(given, list(perils), part)
+
+    def selected(name: Label, own: FrequencySeverity) -> FrequencySeverity:
+        chosen = {part: each[name] for part, each in by_peril.items()}
+        return own.select_trend(**chosen, since=since, standard_error=standard_error)
+
+    return for_each(perils, selected)
+
+
+def score(perils: Models, each: Mapping[Label, Rows], frame: pd.DataFrame, weight: Array) -> float:
+    """Each peril's own score is per policy that it covers, and the sum is per policy with any."""
+    exposed = {name: _exposure(own, frame) > 0 for name, own in perils.items()}
+    covered = {name: own for name, own in perils.items() if weight @ exposed[name] > 0}
+    scores = for_each(covered or perils, lambda k, own: own.score(**each[k]._asdict()))
+    total = sum(own * (weight @ exposed[name]) for name, own in scores.items())
+    return float(total / (weight @ np.any([*exposed.values()], axis=0)))
+
+
 def _is_thin(model: FrequencySeverity, rows: Rows) -> bool:
     """Whether it has a trend or controls, and too few claims for them."""
     parts = model.frequency, model.severity
@@ -155,7 +123,7 @@ def _fitted_with_others(
 ) -> FrequencySeverity:
     """Fit without the controls and the trend that other perils have too, and add their trend."""
     plain, borrowed = clone(model), {}
-    for name in _PARTS:
+    for name in PARTS:
         part, others = getattr(plain, name), [getattr(own.model_, name) for own in lenders]
         asked = Columns.of(vars(part))
         trends = [own.model_ for own in others if own.model_.trend and own.trend == asked.trend]
@@ -188,21 +156,10 @@ def _fitted_with_others(
     return result.recalibrated(*rows) if any(own for own, _ in borrowed.values()) else result
 
 
-def role_labels(perils: Models, frame: pd.DataFrame, parts: Sequence[str]) -> list[Label]:
-    def labels(_: Label, own: FrequencySeverity) -> list[Label]:
-        return [c for part in parts for c in _part_data.roles_of(getattr(own, part), frame).labels]
-
-    return [label for own in for_each(perils, labels).values() for label in own]
-
-
-def exposure(model: FrequencySeverity, frame: pd.DataFrame) -> Array:
+def _exposure(model: FrequencySeverity, frame: pd.DataFrame) -> Array:
     found = model.model_.roles.read_exposure(frame)
     return np.ones(len(frame)) if found is None else found
 
 
 def widest(fitted: Models, frame: pd.DataFrame) -> int:
-    return int(np.argmax([exposure(own, frame).sum() for own in fitted.values()]))
-
-
-def own_families(perils: Models) -> list[Family]:
-    return [get_family(getattr(own, p).distribution) for own in perils.values() for p in _PARTS]
+    return int(np.argmax([_exposure(own, frame).sum() for own in fitted.values()]))
