@@ -46,6 +46,8 @@ def changes(plan: RatingPlan) -> pd.DataFrame:
 def size(table: RatingTable) -> str:
     cells = " x ".join(f"{length:,}" for length in table.shape)
     zones = set() if table.zones is None else set(table.zones.flat) - {""}
+    if len(zones) == 1:
+        return f"{cells} rows with one zone"
     return f"{cells} rows" + (f" in {len(zones):,} zones" if zones else "")
 
 
