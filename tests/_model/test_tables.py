@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cgbm_lgb as cg
+from cgbm_lgb._model.tables import Axis
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column .* in training")
 
@@ -117,3 +118,24 @@ def test_train_and_cv_take_smooth_terms_on_request():
     found = cg.cv(params, lgb.Dataset(X, y), 3, folds=folds, return_cvbooster=True)
     (fold,) = found["cvbooster"].boosters
     assert -fold.score(X[1000:], y[1000:]) == pytest.approx(found["valid nll-mean"][-1], abs=2e-3)
+
+
+@pytest.mark.parametrize("edges", [[0.5], [-1.0, 0.0, 0.0, 2.5], np.linspace(-3, 3, 300)])
+def test_a_long_column_finds_the_cells_of_a_short_one(edges):
+    axis = Axis(0, len(edges) + 2, np.array(edges))
+    noise = np.random.default_rng(0).normal(size=100_000)
+    column = np.array([*edges, np.nan, -np.inf, np.inf, *noise])
+    expected = np.where(np.isnan(column), len(edges) + 1, np.digitize(column, edges, right=True))
+    assert_array_equal(axis.cells_in(column), expected)
+    assert_array_equal(axis.cells_in(column[:1000]), expected[:1000])
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma", "laplace", "lognormal", "bivariate_normal"])
+def test_the_prediction_needs_only_some_parameters_and_is_still_the_mean(family):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    both = rng.gamma(np.exp(1 + X), np.exp(X[:, ::-1]))
+    y = both if family == "bivariate_normal" else both[:, 0]
+    model = cg.CGBMRegressor(family, n_estimators=3, early_stopping_rounds=None, balance=False)
+    model.fit(X, y)
+    assert_array_equal(model.predict(X), model.predict_dist(X).mean())

@@ -36,7 +36,8 @@ class SingleFamily(Estimator[Model]):
             Exposure is included. Where a tail is too heavy to have a mean, it is ``inf`` or NaN,
             with a warning.
         """
-        means = self.predict_dist(X, n_trees=n_trees).mean()
+        model = self.model_
+        means = model.means(model.frame(X), n_trees)
         if not (finite := np.isfinite(means)).all():
             missing = int((~finite).reshape(len(means), -1).any(axis=1).sum())
             warn(no_mean(self.family_.name, missing, len(means)))

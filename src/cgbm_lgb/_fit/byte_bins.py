@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._model.scoring import padded_edges
 from cgbm_lgb._model.trees import ZERO, Tree
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 
@@ -35,7 +36,7 @@ class ByteBins(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array, schema: Schema, like: ByteBins | None = None) -> ByteBins:
-        from cgbm_lgb._fit import leaf_kernels
+        from cgbm_lgb._model import kernels
 
         if like is None:
             chosen = _sample(len(matrix), _ROWS_FOR_EDGES)
@@ -45,12 +46,9 @@ class ByteBins(NamedTuple):
             edges = like.edges
         values = np.empty(matrix.shape[::-1], np.uint8)
         for position, (column, out) in enumerate(zip(matrix.T, values, strict=True)):
-            inner = edges[position][:-1] if position in edges else np.empty(0)
-            padding = 2 ** len(inner).bit_length() - 1 - len(inner)
-            padded = np.append(inner, np.full(padding, np.inf))
-            leaf_kernels.to_bytes(
-                np.ascontiguousarray(column), position not in edges, padded, MISSING_BYTE, out
-            )
+            own = padded_edges(edges[position][:-1] if position in edges else np.empty(0))
+            by_level = position not in edges
+            kernels.bin_column(np.ascontiguousarray(column), by_level, own, MISSING_BYTE, out)
         return cls(edges, values)
 
     def subset(self, rows: IntArray) -> ByteBins:

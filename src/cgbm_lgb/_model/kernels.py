@@ -19,13 +19,13 @@ Binning = tuple[IntArray, Array, IntArray, IntArray]
 
 
 @compiled
-def bin_levels(x: Array, missing: int, bins: IntArray) -> None:
+def _bin_levels(x: Array, missing: int, bins: IntArray) -> None:
     for i in range(len(x)):
         bins[i] = int(x[i]) if -1 < x[i] < missing else missing
 
 
 @compiled
-def bin_numbers(
+def _bin_numbers(
     x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray, values: Array
 ) -> None:
     """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity."""
@@ -45,6 +45,19 @@ def bin_numbers(
 
 
 @compiled
+def bin_column(column: Array, categorical: bool, edges: Array, missing: int, out: IntArray) -> None:
+    bins, scratch = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+    for start in range(0, len(column), _BLOCK):
+        x, own = column[start : start + _BLOCK], out[start : start + _BLOCK]
+        if categorical:
+            _bin_levels(x, missing, bins)
+        else:
+            _bin_numbers(x, edges, False, missing, bins, scratch)
+        for i in range(len(x)):
+            own[i] = bins[i]
+
+
+@compiled
 def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: IntArray) -> None:
     sources, edges, table_starts, tables = binning
     bins, values = np.empty(n, np.uint32), np.empty(n)
@@ -53,9 +66,9 @@ def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: I
         first_edge, end_edge, first_plane, end_plane = sources[s, 4:]
         x = columns[feature, start : start + n]
         if categorical:
-            bin_levels(x, missing, bins)
+            _bin_levels(x, missing, bins)
         else:
-            bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
+            _bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
         for p in range(first_plane, end_plane):
             table, plane = tables[table_starts[p] :], planes[p]
             for i in range(n):

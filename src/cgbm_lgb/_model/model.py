@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan
@@ -81,10 +81,15 @@ class Model:
         offsets: Mapping[str, Array],
         names: Sequence[str],
         n_trees: TreeCounts = None,
+        unused: Collection[str] = (),
     ) -> Array:
-        """Some parameters on their link scales, with shape (parameters, rows)."""
+        """Some parameters on their link scales, with shape (parameters, rows).
+
+        The terms of the ``unused`` ones are left out, to save their time.
+        """
         counts = self._tree_counts(n_trees)
-        values = self.terms.predict(matrix, self.n_jobs, {name: counts[name] for name in names})
+        scored = {name: counts[name] for name in names if name not in unused}
+        values = self.terms.predict(matrix, self.n_jobs, scored)
         if len(names) < len(counts):
             values = values[[self.family.parameters.index(name) for name in names]]
         for name, eta in zip(names, values, strict=True):
@@ -92,7 +97,11 @@ class Model:
         return values
 
     def parameters(
-        self, frame: pd.DataFrame, n_trees: TreeCounts = None, matrix: Array | None = None
+        self,
+        frame: pd.DataFrame,
+        n_trees: TreeCounts = None,
+        matrix: Array | None = None,
+        unused: Collection[str] = (),
     ) -> Array:
         """The parameters per unit of exposure, with shape (parameters, rows).
 
@@ -100,7 +109,7 @@ class Model:
         """
         offsets = self.roles.read_offsets(frame)
         matrix = self.schema.view(frame) if matrix is None else matrix
-        values = self.link_scale(matrix, offsets, self.family.parameters, n_trees)
+        values = self.link_scale(matrix, offsets, self.family.parameters, n_trees, unused)
         for link, eta in zip(self.family.links.values(), values, strict=True):
             link.inverse(eta, out=eta)
         return values
@@ -111,11 +120,20 @@ class Model:
         exposure: Array | None,
         n_trees: TreeCounts = None,
         matrix: Array | None = None,
+        unused: Collection[str] = (),
     ) -> PredictedDistribution:
-        values = self.parameters(frame, n_trees, matrix)
+        values = self.parameters(frame, n_trees, matrix, unused)
         values.flags.writeable = False  # So the distribution needs no copy.
         named = dict(zip(self.family.parameters, values, strict=True))
         return self.family.distribution(exposure=exposure, **named)
+
+    def means(self, frame: pd.DataFrame, n_trees: TreeCounts = None) -> Array:
+        """Each row's expected response. Where that is a parameter, the others are not scored."""
+        family = self.family
+        alone = family.balances and "mean" in family.parameters and not family.response_shape
+        unused = set(family.parameters) - {"mean"} if alone else ()
+        exposure = self.roles.read_exposure(frame)
+        return self.distribution(frame, exposure, n_trees, unused=unused).mean()
 
     def hold(self, values: Mapping[Label, Any]) -> Model:
         """This model with some features, or offset columns, at the same value for all rows."""

@@ -85,7 +85,7 @@ class Forest:
             for start in range(0, len(used), 255):
                 passed = np.searchsorted(used[start : start + 255], np.arange(len(edges) + 1))
                 tables.append(np.append(passed, 255 * right).astype(np.uint8))
-        return [*edges.tolist(), *[np.inf] * (2 ** len(edges).bit_length() - 1 - len(edges))]
+        return list(padded_edges(edges).tolist())
 
     def _plan_levels(self, splits: list[_Split], tables: list[IntArray]) -> None:
         """Add the tables from level to plane for one categorical feature."""
@@ -136,6 +136,11 @@ class Forest:
             bounds = [n_rows * part // parts for part in range(parts + 1)]
             with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
                 list(pool.map(run_rows, pairwise(bounds)))
+
+
+def padded_edges(edges: Array) -> Array:
+    """For the binary search in ``kernels``, which takes ``2^k - 1`` of them."""
+    return np.append(edges, np.full(2 ** len(edges).bit_length() - 1 - len(edges), np.inf))
 
 
 def _by_source(trees: Sequence[Tree]) -> Iterator[tuple[list[int], list[_Split]]]:

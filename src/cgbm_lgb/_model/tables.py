@@ -10,9 +10,13 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._data.schema import Feature
+from cgbm_lgb._model.scoring import padded_edges
 from cgbm_lgb._model.terms import Term
 from cgbm_lgb._model.trees import DEFAULT_LEFT, NAN_IS_MISSING, Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
+
+#: From this many rows on, the compiled search for their cells is worth starting numba.
+_LONG = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,13 @@ class Axis:
         return self.cells_in(matrix[:, self.feature])
 
     def cells_in(self, column: Array) -> IntArray:
+        if self.edges is not None and len(column) >= _LONG:
+            from cgbm_lgb._model import kernels
+
+            cells = np.empty(len(column), np.intp)
+            column, edges = np.require(column, float, ["C", "W"]), padded_edges(self.edges)
+            kernels.bin_column(column, False, edges, self.n_cells - 1, cells)
+            return cells
         found = column if self.edges is None else self.edges.searchsorted(column)
         return np.where(np.isnan(column), self.n_cells - 1, found).astype(np.intp, copy=False)
 

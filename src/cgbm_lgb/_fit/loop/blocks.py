@@ -142,7 +142,7 @@ class BlockBooster:
                 self._trust[k] += _RECOVERY * (1 - self._trust[k])
 
     def _add_with_leaves_from_all_rows(self, tree: Tree, derivatives: Derivatives) -> None:
-        from cgbm_lgb._fit import leaf_kernels
+        from cgbm_lgb._fit.loop import leaf_kernels
 
         parents, order = replay_order(tree)
         plan = _plan(tree, parents, self._bytes[0])

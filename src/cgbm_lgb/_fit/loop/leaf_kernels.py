@@ -1,29 +1,16 @@
-"""Compiled loops over all rows of a large table, for ``byte_bins`` and ``loop.blocks``.
+"""Compiled loops over all rows of a large table, for ``blocks``.
 
 Importing this module imports numba, so that is put off until such a table is fitted.
 """
 
 import numpy as np
 
-from cgbm_lgb._model.kernels import bin_levels, bin_numbers, find_leaves
+from cgbm_lgb._model.kernels import find_leaves
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 from cgbm_lgb._utils.jit import compiled
 
 #: Rows that are worked on together. Their bytes stay in the processor's nearest caches.
 _RUN = 4096
-
-
-@compiled
-def to_bytes(column: Array, categorical: bool, edges: Array, missing: int, out: IntArray) -> None:
-    bins, scratch = np.empty(_RUN, np.uint32), np.empty(_RUN)
-    for start in range(0, len(column), _RUN):
-        x, own = column[start : start + _RUN], out[start : start + _RUN]
-        if categorical:
-            bin_levels(x, missing, bins)
-        else:
-            bin_numbers(x, edges, False, missing, bins, scratch)
-        for i in range(len(x)):
-            own[i] = bins[i]
 
 
 @compiled
