@@ -295,7 +295,7 @@ def test_settings_that_cannot_have_a_trend_are_refused(counts, book, settings, m
 def test_rows_that_cannot_show_a_trend_are_refused(counts, book):
     X, y = book
     for frame, response, message in [
-        (X.assign(year=2024), y, "at least two dates"),
+        (X.assign(year=2024), y, "at least two dates.*fit without trend="),
         (X, y.where(X["year"] == 2024, 0), "none before the last"),
         (X.assign(copy=X["year"].astype(str)), y, "above all 'copy', explain 100%"),
     ]:

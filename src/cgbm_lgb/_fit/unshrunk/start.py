@@ -79,7 +79,10 @@ def _line(data: TrainingData, position: int) -> Iterator[tuple[Basis, IntArray]]
     times, label = data.train.columns[position], data.schema.labels[position]
     first, last = -workers.largest(-times), workers.largest(times)
     if first == last:
-        raise ValueError(f"A trend needs at least two dates, but {label!r} has only one.")
+        raise ValueError(
+            f"A trend needs at least two dates, but {label!r} has only one. Add the rows of "
+            "another period, or fit without trend=. An assumed rate can then be given as an offset."
+        )
     claimed = times[data.train.rows.y > 0]
     if not (workers.anywhere((claimed > first).any()) and workers.anywhere((claimed < last).any())):
         raise ValueError(
