@@ -19,7 +19,7 @@ from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
-from cgbm_lgb.diagnostics._findings import rating_factors
+from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.pricing._means_only import MeansOnly
 from cgbm_lgb.tariff import Tariff
 

@@ -18,6 +18,7 @@ from cgbm_lgb.diagnostics._evaluation import (
     Evaluation,
     evaluate,
     is_ours,
+    keys_of,
     lead_of,
     takes_counts,
     unwrap,
@@ -32,6 +33,7 @@ from cgbm_lgb.diagnostics._evaluation.premiums import (
 )
 from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
+from cgbm_lgb.pricing._by_peril import response_labels
 from cgbm_lgb.pricing._means_only import MeansOnly, NotApplicable
 from cgbm_lgb.pricing._observed import COUNTS_ALONE
 from cgbm_lgb.pricing._totals import PolicyTotals
@@ -59,7 +61,8 @@ class Source(NamedTuple):
             if not takes_counts(model):
                 raise TypeError(
                     "claims= is for a FrequencySeverity or Perils, which can find each claim's "
-                    "policy. Otherwise give each row's response as y."
+                    "policy. For a Tariff or other prices, let such a model add up each row's "
+                    "claims, and give y=model.claim_totals(X, None, claims)."
                 )
             estimator, inner = unwrap(model, self.X)
             return self._replace(y=estimator.claim_totals(inner, self.y, self.claims), claims=None)
@@ -89,6 +92,9 @@ class Backtest(Evaluation):
     """An evaluation that caches what it computes, so that a report computes it only once."""
 
     source: Source = field(default_factory=Source)
+    #: The columns of X that y names, and those by which the model knows a policy.
+    response_columns: tuple[Any, ...] = ()
+    key_columns: tuple[Any, ...] = ()
     _segments: dict[Hashable, Segments] = field(default_factory=dict, init=False)
     _sf_cache: dict[float, Array] = field(default_factory=dict, init=False)
 
@@ -98,13 +104,16 @@ class Backtest(Evaluation):
         if isinstance(model, Backtest):
             return model
         lead = lead_of(model, *others)
+        # In a list, a whole number is a response and not a column.
+        named = () if isinstance(source.y, list | tuple) else tuple(response_labels(source.y))
         source = source.with_y(lead)
         X, y, weight, exposure, _ = source
         if is_ours(lead):
             refuse_exposure(exposure)
-            data = cls(**vars(evaluate(lead, X, y, weight)), source=source)
+            found = evaluate(lead, X, y, weight)
         else:
-            data = cls(**vars(evaluate_premiums(lead, X, y, weight, exposure)), source=source)
+            found = evaluate_premiums(lead, X, y, weight, exposure)
+        data = cls(**vars(found), source=source, response_columns=named, key_columns=keys_of(lead))
         return data if lead is model else data.beside(model, "model")
 
     def __getitem__(self, chosen: IntArray) -> Backtest:

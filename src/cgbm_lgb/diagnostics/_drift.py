@@ -13,7 +13,7 @@ from cgbm_lgb.diagnostics._apart import Apart, Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._drift_steps import only_part, steps_between
 from cgbm_lgb.diagnostics._drift_tests import Check, by_factor, checks_of, grids_of
-from cgbm_lgb.diagnostics._findings import rating_factors
+from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._segments import Segments
 
 _COLUMNS = ["peril", "part", "factor", "change", "relative_change", "segment", "ratio", "p_value"]

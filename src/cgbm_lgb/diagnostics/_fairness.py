@@ -12,7 +12,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array, Mask
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
-from cgbm_lgb.diagnostics._findings import rating_factors
+from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._proxies import proxies
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.pricing._means_only import NotApplicable

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._data import frames
 from cgbm_lgb._utils.arrays import Mask
 from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, Source
+from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._scan import Flag, Scan, search
-from cgbm_lgb.diagnostics._segments import Segments, text
+from cgbm_lgb.diagnostics._segments import text
 from cgbm_lgb.diagnostics._shape import tail_share
 
 #: How the significance level is divided among the kinds of finding.
@@ -100,37 +100,6 @@ def findings(
             for kind, flag, words in found
         ]
     return pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype({"ratio": float, "z": float})
-
-
-def rating_factors(data: Backtest) -> list[Any]:
-    """The features, and the other columns of X in which a rating factor may have been missed."""
-    labels = data.given.columns.drop_duplicates(keep=False)
-    y, claims = data.split(data.y, "y"), data.split(data.y > 0, "y")
-
-    def is_factor(label: Any) -> bool:
-        try:
-            values, segments = data.given[label], data.by(label)
-        except TypeError:  # Lists and the like, which cannot be told apart.
-            return False
-        may_identify = not segments.ordered or values.dtype.kind in "iu"
-        if may_identify and len(segments) > max(0.9 * len(data.y), 20):
-            return False
-        if not frames.holds_numbers(values):
-            return True
-        # With many claims, their number and their total rank differently, but are 0 together.
-        positive = data.split(frames.numbers(values, repr(label))[data.kept] > 0, "")
-        return not (abs(_correlation(segments, y)) > 0.9 or _correlation(positive, claims) > 0.9)
-
-    return [*data.features, *(c for c in labels if c not in data.features and is_factor(c))]
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _correlation(*columns: Segments) -> float:
-    """Spearman's, which is near 1 between the response and any other measure of the claims."""
-    counts = (column.sum(None) for column in columns)
-    ranks = [(n.cumsum() - n / 2)[c.codes] for n, c in zip(counts, columns, strict=True)]
-    first, second = (rank - rank.mean() for rank in ranks)
-    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
 
 
 def _means(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:

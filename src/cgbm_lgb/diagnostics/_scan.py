@@ -104,6 +104,7 @@ def search(
         if (residuals @ cause.rows) ** 2 < chi_square * noise:
             remove_effect(cause.rows)
     left = scores
+    flagged: list[tuple[int, int]] = []
     for found in range(_MAX_FLAGS):
         if found or causes:
             left = [scan.sum(residuals) / error for scan, error in zip(scans, errors, strict=True)]
@@ -113,6 +114,9 @@ def search(
             (np.minimum(z * z, now * now) * (z * now > 0) - least).round(6)
             for z, now, least in zip(scores, left, needed, strict=True)
         ]
+        # Taking out later segments can unbalance an earlier one again.
+        for scan, segment_index in flagged:
+            margins[scan][segment_index] = 0
         best = int(np.argmax([margin.max() for margin in margins]))
         if margins[best].max() <= 0:
             return
@@ -124,6 +128,7 @@ def search(
         rows = scans[best].rows(i)
         segment = cells.condition(*scans[best].ranges[i]) if best else "all"
         totals = float(comparison.actual @ rows), float(comparison.expected @ rows)
+        flagged.append((best, i))
         yield Flag(cells.name, segment, rows, *totals, scores[best][i])
         remove_effect(rows)
 

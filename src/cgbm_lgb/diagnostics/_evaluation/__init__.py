@@ -4,6 +4,7 @@ from cgbm_lgb._estimator.pipelines import final, unwrap
 from cgbm_lgb.diagnostics._evaluation.reading import (
     evaluate,
     is_ours,
+    keys_of,
     lead_of,
     parts,
     quote,
@@ -16,6 +17,7 @@ __all__ = [
     "evaluate",
     "final",
     "is_ours",
+    "keys_of",
     "lead_of",
     "parts",
     "quote",

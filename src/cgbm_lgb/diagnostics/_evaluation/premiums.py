@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from cgbm_lgb._estimator.pipelines import layers
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._evaluation.scores import Evaluation
 from cgbm_lgb.distributions import Family, Gamma, Normal, Poisson, Tweedie
+from cgbm_lgb.pricing._by_peril import responses
 from cgbm_lgb.pricing._means_only import MeansOnly
 from cgbm_lgb.tariff import Tariff
 
@@ -107,8 +109,12 @@ def evaluate_premiums(premiums: Any, X: Any, y: Any, weight: Any, exposure: Any)
     """Check the rows where no model says how. Of a count and a total, y is the total."""
     given, quoted = quote_premiums(premiums, X, y, exposure)
     totals, units = quoted.mean(), quoted.exposure
-    if np.shape(y)[1:] == (2,):
+    if isinstance(y, Mapping):
+        y = _total_of_perils(given, y, list(y))
+    elif np.shape(y)[1:] == (2,):
         y = frames.beside(y, given, "y", 2)[1]
+    elif np.ndim(y) == 2 and np.shape(y)[1] % 2 == 0:
+        y = _total_of_perils(given, y, range(np.shape(y)[1] // 2))
     own = pd.DataFrame({"exposure": units}, given.index)
     own.attrs = given.attrs
     rows = read_observations(Normal(), EXPOSURE_ONLY, own, y, weight)
@@ -117,6 +123,17 @@ def evaluate_premiums(premiums: Any, X: Any, y: Any, weight: Any, exposure: Any)
     dist = MeansOnly(family, totals[kept], units[kept], quoted.source)
     frame, factors = factors_of(premiums, X, given)
     return Evaluation(given, kept, rows[kept], dist, frame[kept], factors)
+
+
+def _total_of_perils(given: pd.DataFrame, y: Any, perils: Sequence[Any]) -> Array:
+    """From each peril's number of claims and their total, as a ``Perils`` takes them."""
+    if not perils:
+        raise ValueError("y names no peril. Give each one's number of claims and their total.")
+    totals = [
+        finite(frames.beside(own, given, f"y of {name!r}", 2)[1], f"The total of {name!r}")
+        for name, own in responses(given, y, perils).items()
+    ]
+    return np.sum(totals, axis=0)
 
 
 def _kind_of(y: Array, premiums: Array) -> Family:

@@ -24,6 +24,8 @@ from cgbm_lgb.diagnostics._evaluation.premiums import (
 )
 from cgbm_lgb.diagnostics._evaluation.scores import Evaluation
 from cgbm_lgb.distributions import PredictedDistribution
+from cgbm_lgb.pricing._claims import keys
+from cgbm_lgb.pricing._discrimination_free import DiscriminationFree
 from cgbm_lgb.pricing._means_only import MeansOnly
 
 _AS_OBSERVED = (
@@ -120,6 +122,14 @@ def lead_of(*models: Any) -> Any:
 def takes_counts(model: Any) -> bool:
     """Whether y may have the number of claims before their total."""
     return isinstance(own := layers(model)[-1], Estimator) and own.takes_claim_counts
+
+
+def keys_of(model: Any) -> tuple[Any, ...]:
+    """The columns by which a model links claims to policies, or keeps a policy's rows together."""
+    if not isinstance(own := layers(model)[-1], Estimator):
+        return ()
+    own = own.model_.estimator if isinstance(own, DiscriminationFree) else own
+    return *keys.labels(getattr(own, "key", None)), *keys.labels(own.model_.roles.groups)
 
 
 def parts(estimator: Any) -> dict[str, CGBMRegressor]:
