@@ -80,6 +80,7 @@ def test_every_row_and_amount_is_accounted_for(model, periods, payments, tmp_pat
         "outside the policy's periods": [1, 1, 900, 0, 900],
         "before or after all periods": [1, 1, 2000, 0, 2000],
         "in the validation rows": [0, 0, 0, 0, 0],
+        "without cover": [0, 0, 0, 0, 0],
         "total": [14, 10, 5350.3, -90.3, payments["Paid"].sum()],
     }
     assert model.reconciliation_.index.tolist() == list(expected)
@@ -106,7 +107,7 @@ def test_without_claim_numbers_each_payment_is_a_claim_and_recoveries_are_shared
     assert_allclose(
         model.claim_totals(periods, None, payments), [[1, 100], [3, 600], *EXPECTED[2:]]
     )
-    assert_allclose(model.reconciliation_["amount"], [1400, 0, -40, 1000, 900, 2000, 0, 5260])
+    assert_allclose(model.reconciliation_["amount"], [1400, 0, -40, 1000, 900, 2000, 0, 0, 5260])
 
 
 def test_nil_claims_count_where_the_severity_has_a_mass_at_zero(constant, periods, payments):
@@ -354,3 +355,17 @@ def test_blank_text_is_no_policy_number_and_no_claim_number(constant):
     assert model.reconciliation_.loc["counted", ["claims", "amount"]].tolist() == [3, 33]
     with pytest.raises(ValueError, match=r"claims has no column 'Policy' \(the key\)"):
         model.set_params(amount="Paid").fit(policies, claims=table.rename(columns={"Policy": "No"}))
+
+
+def test_reconcile_gives_each_claim_s_line_and_each_policy_s_totals(model, periods, payments):
+    lines = model.reconcile(periods, claims=payments[::-1], by="claim")
+    assert lines.index.equals(payments.index[::-1])
+    unplaced = ["outside the policy's periods", "without a policy", "before or after all periods"]
+    assert lines[::-1].tolist() == [*["counted"] * 6, *["nil"] * 4, "negative", *unplaced]
+    y = model.reconcile(periods.set_axis([*"vwxyz"]), claims=payments, by="policy")
+    assert_allclose(y.loc[[*"vwxyz"], ["claims", "amount"]], EXPECTED)
+    assert "by :" in model.reconcile.__doc__
+    with pytest.raises(ValueError, match="Did you mean 'claim'"):
+        model.reconcile(periods, claims=payments, by="claims")
+    with pytest.raises(ValueError, match="needs a table of claims"):
+        model.reconcile(periods, y, by="claim")

@@ -266,3 +266,29 @@ def test_a_peril_does_not_take_the_others_claims_if_their_column_has_another_nam
     assert model.score(X, claims=claims.set_index("Peril")) == model.score(X, claims=claims)
     with pytest.raises(ValueError, match="'Cause' holds 'Glass' among others"):
         model["Glass"].score(X, claims=claims.rename(columns={"Peril": "Cause"}))
+
+
+def test_claims_without_the_cover_are_left_out_of_that_peril_alone(make, book, totals, tmp_path):
+    (X, _), claims = totals, book[1].sample(frac=1, random_state=0)
+    lacking = X["PolicyID"].isin(X["PolicyID"].unique()[::10])
+    X = X.assign(Cover=X["Exposure"].mask(lacking, 0))
+    model = make().set_params(Glass__frequency__exposure="Cover")
+    with pytest.warns(UserWarning, match="left out: without cover"):
+        model.fit(X, claims=claims)
+    paid = X["Damage sum"] + X["Glass sum"].mask(lacking, 0)
+    assert model.predict(X).sum() == pytest.approx(paid.sum())
+    model.save(tmp_path / "model")
+    line = cg.load(tmp_path / "model").reconciliation_.loc["Glass", "without cover"]
+    assert_allclose(line[["claims", "amount"]], X.loc[lacking, ["Glass size", "Glass sum"]].sum())
+    assert_allclose(model.reconcile(X, claims=claims, by="policy")["amount"], paid)
+    lost = claims[model.reconcile(X, claims=claims, by="claim") == "without cover"]
+    assert set(lost["Peril"]) == {"Glass"}
+    assert lost["Amount"].sum() == pytest.approx(line["amount"])
+    glass = model["Glass"]
+    assert glass.score(X, claims=claims) == glass.score(X, claims=claims.drop(lost.index))
+
+    for fit in (model.fit, lambda X, claims: cg.pricing.recalibrate(model, X, claims=claims)):
+        with pytest.raises(ValueError, match=r"'Glass'.* too many to leave out"):
+            fit(X.assign(Cover=X["Exposure"] - X["Cover"]), claims=claims)
+        with pytest.raises(ValueError, match="exposure to every peril is zero"):
+            fit(X.assign(Exposure=X["Cover"]), claims=claims)

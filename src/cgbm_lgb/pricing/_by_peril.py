@@ -1,6 +1,7 @@
 """Splitting the arguments of a model of several perils into those of each."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,13 @@ def _claims(linked: Linked, names: Sequence[Label], peril: Label | None) -> dict
             f"{listing(strange)}. {suggestion(strange[0], names)} Give each a model, rename it to "
             "a peril that has one, or remove those rows."
         )
-    return {name: linked[position == k] for k, name in enumerate(names)}
+    return {name: replace(linked[position == k], of_one_peril=True) for k, name in enumerate(names)}
+
+
+def lines(each: Mapping[Label, pd.Series], table: pd.DataFrame, peril: Label) -> pd.Series:
+    """The lines of each peril's rows, back in the order of the whole table of claims."""
+    order = np.argsort(peril_positions(table, peril, list(each)), kind="stable")
+    return pd.concat(each.values()).iloc[np.argsort(order)]
 
 
 def reconciliation(each: Mapping[Label, pd.DataFrame]) -> pd.DataFrame:

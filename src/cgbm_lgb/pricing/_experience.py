@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames, mistakes, rounding
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import count_rows, warn
 from cgbm_lgb.pricing._claims import counting
 from cgbm_lgb.pricing._claims.linking import Linked
@@ -36,11 +36,33 @@ class Experience:
     reconciliation: pd.DataFrame
     #: How the tables' dates were read, if they have any.
     date_readings: Mapping[str, str] = field(default_factory=dict)
+    #: For each row of a table of claims: its position in ``counting.LINES``.
+    lines: pd.Series | None = None
 
     def average_claims(self) -> tuple[Array, Array]:
         """For each amount: the average of its claims, and their weighted number."""
         number = self.claims[NUMBER].to_numpy()
         return self.amounts.to_numpy() / number, number * self.claims[WEIGHT].to_numpy()
+
+    def by_claim(self) -> pd.Series:
+        """The line of the reconciliation that each row of the claims is in."""
+        if self.lines is None:
+            raise ValueError("by='claim' needs a table of claims, as claims=.")
+        return pd.Series(np.take(counting.LINES, self.lines), self.lines.index, name="line")
+
+    def by_policy(self) -> pd.DataFrame:
+        """Each policy's number of claims and their total."""
+        columns = {"claims": self.counts.to_numpy(), "amount": self.totals(self.amounts)}
+        return pd.DataFrame(columns, self.policies.index).astype({"claims": "int64"})
+
+    def totals(self, amounts: Any) -> Array:
+        """Add up a value of each claim by policy."""
+        if self.owner is None:
+            raise ValueError(
+                "The claims do not say whose they are, so they cannot be added up by policy. Give "
+                "them X's index labels, or give y the totals as a second column."
+            )
+        return np.bincount(self.owner, amounts, len(self.policies)).astype(float)
 
 
 def from_totals(policies: pd.DataFrame, y: Any, weight: pd.Series, keep_nil: bool) -> Experience:
@@ -120,9 +142,14 @@ def given_counts(policies: pd.DataFrame, y: Any) -> pd.Series | None:
 
 
 def from_claims(
-    policies: pd.DataFrame, y: Any, weight: pd.Series, linked: Linked, keep_nil: bool
+    policies: pd.DataFrame,
+    y: Any,
+    weight: pd.Series,
+    linked: Linked,
+    keep_nil: bool,
+    uncovered: Mask | None,
 ) -> Experience:
-    """Count each row's claims. Any y must agree."""
+    """Count each row's claims. Any y must agree. ``uncovered`` rows have none."""
     counts, owner = given_counts(policies, y), linked.owner
     if owner is None:
         assert counts is not None
@@ -134,8 +161,11 @@ def from_claims(
             )
         amounts = _amounts(linked.amounts, "The amount of a claim")
         account = counting.of_totals(np.ones(len(table)), amounts.to_numpy(), [False] * len(table))
+        line = np.full(len(table), counting.LINES.index(counting.COUNTED))
     else:
-        first, owner, net, left_out, account = counting.count(linked, owner, keep_nil)
+        first, owner, net, left_out, account, line = counting.count(
+            linked, owner, keep_nil, uncovered
+        )
         found, more = (np.bincount(own, minlength=len(policies)) for own in (owner, left_out))
         if counts is not None:
             frames.refuse_rows(
@@ -155,8 +185,9 @@ def from_claims(
             table = pd.concat([table, joined.loc[:, ~joined.columns.isin(table.columns)]], axis=1)
     table = table.assign(**{NUMBER: 1.0, WEIGHT: own_weight})
     reserved, readings = (*_names(y), *linked.reserved), linked.date_readings
+    lines = pd.Series(line, linked.table.index)
     return Experience(
-        policies, counts, weight, table, amounts, True, reserved, owner, account, readings
+        policies, counts, weight, table, amounts, True, reserved, owner, account, readings, lines
     )
 
 

@@ -24,7 +24,7 @@ from cgbm_lgb._utils.messages import listing, warn, without
 from cgbm_lgb.distributions import LOG, Binomial, Family, PredictedDistribution, get_family
 from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.pricing import _large_claims, _part_data, _thin
-from cgbm_lgb.pricing._claims import keys
+from cgbm_lgb.pricing._claims import counting, keys
 from cgbm_lgb.pricing._errors import with_error_of_load
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT, Experience
 from cgbm_lgb.pricing._model import FrequencySeverityModel, one_claim
@@ -134,7 +134,7 @@ def _check_severity_features(
     if experience.owner is None or severity.features is None:
         return
     policies = experience.policies
-    totals = np.bincount(experience.owner, experience.amounts, len(policies)).astype(float)
+    totals = experience.totals(experience.amounts)
     exposure = _part_data.roles_of(frequency, policies).read_exposure(policies)
     rows = Observations(totals, exposure, {}, experience.weight.to_numpy(), {})
     features = [label for label in frames.labels_of(policies) if label in severity.features]
@@ -173,6 +173,7 @@ def _estimate(
 ) -> FrequencySeverityModel:
     balance, cap = arguments["balance"], arguments["cap"]
     weights = experience.claims[WEIGHT].to_numpy()
+    counting.check_cover(experience.reconciliation)
     if not weights.any():
         raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
     amounts = _part_data.of_amounts(severity, experience, cap)

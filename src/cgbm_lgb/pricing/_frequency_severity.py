@@ -260,8 +260,11 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
                 model = replace(model, **{name: part})
         return self.with_model(model)
 
-    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
-        return self._read_new(X, y, None, claims).reconciliation
+    def _reconciled(self, X: Any, y: Any, claims: Any, by: str) -> Any:
+        seen = self._read_new(X, y, None, claims)
+        if by == "line":
+            return seen.reconciliation
+        return seen.by_claim() if by == "claim" else seen.by_policy()
 
     def ground_up(self, X: Any) -> list[Compound]:
         return [self.predict_dist(X)]

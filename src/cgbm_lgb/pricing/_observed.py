@@ -56,14 +56,8 @@ def observe(
 
 def claim_totals(model: FrequencySeverityModel, seen: Experience) -> Array:
     """Each policy's number of claims and their total, each claim capped at its limit."""
-    frame = seen.policies
-    if seen.owner is None:
-        raise ValueError(
-            "The claims do not say whose they are, so they cannot be added up by policy. Give "
-            "them X's index labels, or give y the totals as a second column."
-        )
-    capped = np.minimum(seen.amounts, _terms(model, frame)[1][seen.owner])
-    return np.column_stack([seen.counts, np.bincount(seen.owner, capped, len(frame))])
+    limits = np.inf if seen.owner is None else _terms(model, seen.policies)[1][seen.owner]
+    return np.column_stack([seen.counts, seen.totals(np.minimum(seen.amounts, limits))])
 
 
 def _terms(model: FrequencySeverityModel, frame: pd.DataFrame) -> tuple[Array, Array]:

@@ -258,12 +258,9 @@ class Perils(TotalClaims[PerilsModel]):
         weight = _reading.read_weight(self.model_.roles, frame, sample_weight, False).to_numpy()
         return _perils_fitting.score(self.perils_, each, frame, weight)
 
-    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
-        each = self._new_rows(X, y, None, claims, quietly=True)
-        tables = for_each(
-            self.perils_, lambda k, own: own.reconcile(each[k].X, each[k].y, claims=each[k].claims)
-        )
-        return _by_peril.reconciliation(tables)
+    def _reconciled(self, X: Any, y: Any, claims: Any, by: str) -> Any:
+        rows = Rows(self.model_.frame(X), y, None, claims).linked(self._linker(self.perils_))
+        return _perils_fitting.reconciled(self.perils_, self.peril, rows, by)
 
     def select_trend(
         self,

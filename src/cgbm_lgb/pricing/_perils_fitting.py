@@ -35,6 +35,25 @@ def _check_claims(each: Mapping[Label, Rows]) -> None:
             raise ValueError(f"The peril {name!r} has no claim to learn from. {hint}")
 
 
+def _check_exposure(perils: Models, each: Mapping[Label, Rows], frame: pd.DataFrame) -> None:
+    """A policy may lack one cover. A claim on a row without any is a fault of that row."""
+    exposures = for_each(
+        perils, lambda _, own: _part_data.roles_of(own.frequency, frame).read_exposure(frame)
+    )
+    idle = np.ones(len(frame), dtype=bool)
+    for exposure in exposures.values():
+        idle &= exposure is not None and exposure == 0
+
+    def check(name: Label, own: FrequencySeverity) -> None:
+        if idle.any() and (claims := each[name].claims) is not None:
+            keep_nil = 0 in get_family(own.severity.distribution).atoms
+            owner = counting.count(claims, claims.owner, keep_nil, None).owner
+            counts = pd.Series(np.bincount(owner, minlength=len(frame)), frame.index)
+            _reading.refuse_unexposed(counts, idle, "the exposure to every peril")
+
+    for_each(perils, check)
+
+
 def fit(
     perils: Models, peril: Label | None, rows: Rows, val: Rows | None, starts: Any
 ) -> dict[Label, FrequencySeverity]:
@@ -48,6 +67,7 @@ def fit(
     if rows.claims is not None:
         counting.warn_of_payments(rows.claims, rows.X, peril)
     _check_claims(each)
+    _check_exposure(perils, each, rows.X)
     thin = for_each(perils, lambda k, own: starts[k] is None and _is_thin(own, each[k]))
     lenders: list[FrequencySeverity] = []
 
@@ -69,18 +89,30 @@ def recalibrated(perils: Models, each: Mapping[Label, Rows]) -> dict[Label, Freq
     tables = for_each(
         perils, lambda k, own: own.reconcile(each[k].X, each[k].y, claims=each[k].claims)
     )
+    _check_exposure(perils, each, next(iter(each.values())).X)
     if not any(table["amount"][counting.COUNTED] for table in tables.values()):
         raise ValueError(
             "No claim with a cost belongs to a row of X. Check key=, date= and period=."
         )
 
     def moved(name: Label, own: FrequencySeverity) -> FrequencySeverity:
+        counting.check_cover(tables[name])
         if tables[name]["amount"][counting.COUNTED]:
             return own.recalibrated(*each[name])
         warn("These rows have no claim with a cost, so the level stays as it was.")
         return own.with_model(replace(own.model_, reconciliation=tables[name]))
 
     return for_each(perils, moved)
+
+
+def reconciled(perils: Models, peril: Label | None, rows: Rows, by: str) -> Any:
+    each = _by_peril.rows(rows, list(perils), peril)
+    found = for_each(
+        perils, lambda k, own: own.reconcile(each[k].X, each[k].y, claims=each[k].claims, by=by)
+    )
+    if by == "claim" and peril is not None:
+        return _by_peril.lines(found, rows.claims.table, peril)
+    return sum(found.values()) if by == "policy" else _by_peril.reconciliation(found)
 
 
 def with_selected_trends(

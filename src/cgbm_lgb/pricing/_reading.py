@@ -9,6 +9,7 @@ from cgbm_lgb._data import frames
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import winsorise
+from cgbm_lgb._utils.arrays import Mask
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.pricing import _experience, _part_data
 from cgbm_lgb.pricing._claims.linking import Linked
@@ -68,15 +69,23 @@ def experience(
     keep_nil = 0 in get_family(severity.distribution).atoms
     if rows.claims is None:
         return _experience.from_totals(frame, rows.y, weight, keep_nil)
-    seen = _experience.from_claims(frame, rows.y, weight, rows.claims, keep_nil)
-    if rows.y is None and (exposure := own.read_exposure(frame)) is not None:
-        frames.refuse_rows(
-            (exposure == 0) & (seen.counts.to_numpy() > 0),
-            seen.counts,
-            f"X has claims where the exposure {own.exposure!r} is zero,",
-            "Nothing can happen without exposure: correct those rows, or drop them from X.",
-        )
+    exposure = own.read_exposure(frame) if rows.y is None else None
+    unexposed = None if exposure is None else exposure == 0
+    # To drop a row that lacks one cover would lose it for the other perils too.
+    uncovered = unexposed if rows.claims.of_one_peril else None
+    seen = _experience.from_claims(frame, rows.y, weight, rows.claims, keep_nil, uncovered)
+    if unexposed is not None:
+        refuse_unexposed(seen.counts, unexposed, f"the exposure {own.exposure!r}")
     return seen
+
+
+def refuse_unexposed(counts: pd.Series, unexposed: Mask, exposure: str) -> None:
+    frames.refuse_rows(
+        unexposed & (counts.to_numpy() > 0),
+        counts,
+        f"X has claims where {exposure} is zero,",
+        "Nothing can happen without exposure: correct those rows, or drop them from X.",
+    )
 
 
 def read_weight(roles: Roles, frame: pd.DataFrame, sample_weight: Any, to_learn: bool) -> pd.Series:

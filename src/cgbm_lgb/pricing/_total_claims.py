@@ -11,6 +11,7 @@ from cgbm_lgb._estimator.base import Estimator, M
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._model import file_format
 from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.distributions import Family, PredictedDistribution
 from cgbm_lgb.pricing import _limit_tables
 from cgbm_lgb.pricing._portfolio import MakesPortfolios
@@ -36,18 +37,28 @@ class TotalClaims(MakesPortfolios, Estimator[M]):
         """
 
     @abstractmethod
-    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None) -> pd.DataFrame:
+    def _reconciled(self, X: Any, y: Any, claims: Any, by: str) -> Any: ...
+
+    def reconcile(self, X: Any, y: Any = None, *, claims: Any = None, by: str = "line") -> Any:
         """Account for the claims of any rows, as ``reconciliation_`` does for those of the fit.
 
         Parameters
         ----------
         X, y, claims
             As for ``fit``.
+        by : "line", "claim" or "policy"
+            ``"line"`` gives the reconciliation. ``"claim"`` gives the line of each row of the
+            claims, so those that are not ``"counted"`` were left out. ``"policy"`` gives each row
+            of X its number of counted ``claims`` and their ``amount``, as a y for a ``Tariff``.
 
         Returns
         -------
         DataFrame
+            Or a Series with the index of the claims, for ``by="claim"``.
         """
+        if by not in (choices := ("line", "claim", "policy")):
+            raise ValueError(f"by cannot be {by!r}. {suggestion(by, choices)}")
+        return self._reconciled(X, y, claims, by)
 
     @classmethod
     @abstractmethod

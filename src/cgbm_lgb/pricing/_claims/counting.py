@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames, rounding
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import warn
 from cgbm_lgb.pricing._claims import periods
 from cgbm_lgb.pricing._claims.linking import Linked
 
 COUNTED, NIL, NEGATIVE, TOTAL = "counted", "nil", "negative", "total"
+NO_COVER = "without cover"
 _UNPLACED = {
     periods.NO_POLICY: "without a policy",
     periods.NO_PERIOD: "outside the policy's periods",
@@ -22,7 +23,7 @@ _UNPLACED = {
     periods.VALIDATION: "in the validation rows",
 }
 #: The lines of a reconciliation. Each row of the claims is in exactly one, and in the total.
-LINES = (COUNTED, NIL, NEGATIVE, *_UNPLACED.values(), TOTAL)
+LINES = (COUNTED, NIL, NEGATIVE, *_UNPLACED.values(), NO_COVER, TOTAL)
 _COLUMNS = {
     "rows": "int64",
     "claims": "int64",
@@ -31,6 +32,8 @@ _COLUMNS = {
 _CHECK = "If that is not meant, check key=, date= and period=."
 #: Payments and recoveries that cancel to within this share of them leave nothing.
 _CANCELLED = 1e-9
+#: A larger share of a peril's claims without cover points to a wrong column of exposure.
+_MOST_WITHOUT_COVER = 0.25
 
 
 class Counted(NamedTuple):
@@ -40,13 +43,18 @@ class Counted(NamedTuple):
     first: IntArray
     owner: IntArray
     amounts: Array
-    #: The row of X of each claim that was left out as nil or negative.
+    #: The row of X of each claim that was left out as nil, negative or without cover.
     left_out: IntArray
     reconciliation: pd.DataFrame
+    #: The line of each row of the table, as a position in ``LINES``.
+    lines: IntArray
 
 
-def count(linked: Linked, owner: IntArray, keep_nil: bool) -> Counted:
-    """Net each claim's rows. ``keep_nil`` says that the severity has a mass at 0."""
+def count(linked: Linked, owner: IntArray, keep_nil: bool, uncovered: Mask | None) -> Counted:
+    """Net each claim's rows. ``keep_nil`` says that the severity has a mass at 0.
+
+    The claims of the rows of X that are ``uncovered`` are left out.
+    """
     values = frames.numbers(linked.amounts, "The amount of a claim")
     unknown, placed = ~np.isfinite(values), owner >= 0
     frames.refuse_rows(unknown & placed, linked.amounts, "The amount of a claim is NaN or infinite")
@@ -73,10 +81,13 @@ def count(linked: Linked, owner: IntArray, keep_nil: bool) -> Counted:
         ],
         LINES.index(COUNTED),
     )
+    if uncovered is not None:
+        lost = (line == LINES.index(COUNTED)) & np.isin(owner, np.flatnonzero(uncovered))
+        line[lost] = LINES.index(NO_COVER)
     kept = is_claim & (line == LINES.index(COUNTED))
     table = _table(line, is_claim, paid, recovered)
     left_out = owner[is_claim & placed & ~kept]
-    return Counted(np.flatnonzero(kept), owner[kept], amounts[kept].clip(0), left_out, table)
+    return Counted(np.flatnonzero(kept), owner[kept], amounts[kept].clip(0), left_out, table, line)
 
 
 def of_totals(counts: Array, totals: Array, nil: Any) -> pd.DataFrame:
@@ -92,23 +103,40 @@ def _table(line: IntArray, claims: Any, paid: Array, recovered: Array) -> pd.Dat
 
 
 def to_entry(reconciliation: pd.DataFrame) -> list[list[float]]:
-    return reconciliation.to_numpy(float).tolist()
+    """Only an optional cover has claims without cover, so that line is written only if used."""
+    written = (reconciliation.index != NO_COVER) | (reconciliation["rows"] > 0)
+    return reconciliation[written].to_numpy(float).tolist()
 
 
 def from_entry(rows: Iterable[Any]) -> pd.DataFrame:
-    index = pd.Index(LINES, name="line")
-    return pd.DataFrame(np.array(rows, float), index, list(_COLUMNS)).astype(_COLUMNS)
+    values, index = np.array(rows, float), pd.Index(LINES, name="line")
+    written = index if len(values) == len(LINES) else index.drop(NO_COVER)
+    table = pd.DataFrame(values, written, list(_COLUMNS))
+    return table.reindex(index, fill_value=0.0).astype(_COLUMNS)
+
+
+def check_cover(reconciliation: pd.DataFrame) -> None:
+    """Refuse to set a price from claims of which many lie on rows without the cover."""
+    lost, kept = reconciliation["claims"][[NO_COVER, COUNTED]]
+    if lost > _MOST_WITHOUT_COVER * (lost + kept):
+        raise ValueError(
+            f"{lost:,} of {lost + kept:,} claims are on rows of X where this peril's exposure is "
+            "zero. That is too many to leave out. Correct that column, or remove those claims."
+        )
 
 
 def warn_of_losses(reconciliation: pd.DataFrame) -> None:
     """Tell of claims that a fit leaves out, unless they are nil, or of another time or table."""
     table = reconciliation[reconciliation["rows"] > 0]
-    names = [_UNPLACED[periods.NO_POLICY], _UNPLACED[periods.NO_PERIOD], NEGATIVE]
+    names = [_UNPLACED[periods.NO_POLICY], _UNPLACED[periods.NO_PERIOD], NEGATIVE, NO_COVER]
     if len(lost := table[table.index.isin(names)]):
         lines = [f"{own.Index} ({own.rows:,} for {own.amount:,.2f})" for own in lost.itertuples()]
+        advice = [_CHECK] * (lost.index[0] != NO_COVER)
+        advice += ["Without cover, a row's exposure to the peril is 0."] * (NO_COVER in lost.index)
         warn(
             f"Of {table['rows'][TOTAL]:,} rows of claims for {table['amount'][TOTAL]:,.2f}, these "
-            f"are left out: {', '.join(lines)}. {_CHECK} reconciliation_ accounts for all rows."
+            f"are left out: {', '.join(lines)}. {' '.join(advice)} reconciliation_ accounts for "
+            "all rows, and reconcile(X, claims=claims, by='claim') gives the line of each."
         )
 
 

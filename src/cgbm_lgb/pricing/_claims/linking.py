@@ -64,6 +64,8 @@ class Linked:
     #: The columns that are no features.
     reserved: tuple[Label, ...]
     date_readings: Mapping[str, str] = field(default_factory=dict)
+    #: Whether these are the rows of one peril among several, whose cover may be optional.
+    of_one_peril: bool = False
 
     def __getitem__(self, rows: Mask) -> Linked:
         return replace(
@@ -144,6 +146,7 @@ def peril_positions(table: pd.DataFrame, column: Label, names: Sequence[Any]) ->
 
 def of_peril(linked: Linked, column: Label, name: Any) -> Linked:
     """One peril's rows. A table without that column is taken to have no other peril."""
+    linked = replace(linked, of_one_peril=True)
     if column in linked.table.columns:
         return linked[peril_positions(linked.table, column, [name]) == 0]
     for label in linked.table.columns if isinstance(name, str) else ():
