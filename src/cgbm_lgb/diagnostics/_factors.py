@@ -1,8 +1,11 @@
 """The columns that a diagnostic searches when it is not told which."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cgbm_lgb._data import frames
 from cgbm_lgb.diagnostics._backtest import Backtest
@@ -40,12 +43,27 @@ def rating_factors(data: Backtest) -> list[Any]:
 def _identifies(data: Backtest, label: Any) -> bool:
     """Whether a column numbers the rows, or policies that have a row for each year."""
     segments, rows = data.by(label), len(data.y)
-    is_text, is_whole = not segments.ordered, data.given[label].dtype.kind in "iu"
-    # A sum insured repeats as a policy number does, so a number must be named as a key.
-    like_key = label in data.key_columns or (is_text and segments.sum(None).max() <= _MOST_YEARS)
-    if like_key and len(segments) > _MANY_VALUES:
+    if label in data.key_columns and len(segments) > _MANY_VALUES:
         return True
-    return (is_text or is_whole) and len(segments) > max(0.9 * rows, 20)
+    if segments.ordered and data.given[label].dtype.kind not in "iu":
+        return False
+    if len(segments) > max(0.9 * rows, 20):
+        return True
+    if len(segments) < max(rows / _MOST_YEARS, _MANY_VALUES):
+        return False
+    # A postcode may have as few rows, but it also repeats within a year.
+    repeats = rows - len(segments)
+    return any(
+        rows - len(pd.unique(segments.codes * (len(years) + 1) + years.codes)) < repeats / 100
+        for years in _possible_years(data)
+    )
+
+
+def _possible_years(data: Backtest) -> Iterator[Segments]:
+    for label in data.given.columns.drop_duplicates(keep=False):
+        with suppress(TypeError):  # Lists and the like.
+            if len(segments := data.by(label)) <= _MOST_YEARS:
+                yield segments
 
 
 def _marks_claims(data: Backtest, segments: Segments) -> bool:
