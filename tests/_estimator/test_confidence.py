@@ -56,7 +56,8 @@ def test_rows_of_one_group_count_once():
 
 
 @pytest.mark.parametrize("distribution", ["gamma", "lognormal", "zero_inflated_poisson", "weibull"])
-def test_a_mean_of_several_parameters_is_about_as_sure_as_the_average(distribution):
+@pytest.mark.parametrize("balance", [True, False])
+def test_a_mean_of_several_parameters_is_about_as_sure_as_the_average(distribution, balance):
     rng = np.random.default_rng(4)
     y = {
         "gamma": rng.gamma(2, 500, 4000),
@@ -64,7 +65,7 @@ def test_a_mean_of_several_parameters_is_about_as_sure_as_the_average(distributi
         "zero_inflated_poisson": rng.poisson(1.0, 4000) * (rng.random(4000) < 0.5),
         "weibull": 1000 * rng.weibull(0.8, 4000),
     }[distribution]
-    model, X = constant(distribution, y)
+    model, X = constant(distribution, y, balance=balance)
     error = model.segment_totals(X)["standard_error"].item() / len(y)
     assert error == pytest.approx(stats.sem(y), rel=0.08)
 
@@ -75,6 +76,14 @@ def test_a_family_with_a_wild_variance_at_most_doubles_the_band_of_the_average()
     assert model.intercepts_["precision"] < -10
     lower, upper = model.predict_confidence(X)
     assert_allclose(np.log(upper / lower), 2 * Z * 2 * stats.sem(y) / y.mean(), rtol=0.05)
+
+
+@pytest.mark.parametrize("balance", [True, False])
+def test_one_large_claim_widens_the_band_by_no_more_than_its_own_size(balance):
+    y = np.append(np.random.default_rng(8).gamma(3, 100, 1500), 18_000)
+    model, X = constant("gamma", y, balance=balance)
+    error = model.segment_totals(X)["standard_error"].item() / len(y)
+    assert error == pytest.approx(stats.sem(y), rel=0.02)
 
 
 def test_a_frozen_mean_still_has_the_error_of_its_level(zones):

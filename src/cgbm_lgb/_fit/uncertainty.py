@@ -102,23 +102,41 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
         return covariance
     scales = np.array([information[name] ** -0.5 for name in known])
     gradients = scales[:, None] * np.nan_to_num([derivatives[name][0] for name in known])
-    noise = workers.allreduce_sum(np.einsum("ji,ki->jk", gradients, gradients))
-    # Families give each parameter's own information. The rest follows from the gradients.
-    sizes = np.sqrt(np.diagonal(noise)).clip(1e-150)
-    correlation = noise / np.outer(sizes, sizes) + 1e-6 * np.eye(len(known))
-    bread = sizes[:, None] * np.linalg.inv(correlation) / sizes
-    if rows.groups is not None:
+    if rows.groups is None:
+        noise = workers.allreduce_sum(np.einsum("ji,ki->jk", gradients, gradients))
+    else:
         gradients = np.array([workers.bincount(rows.groups, own) for own in gradients])
         noise = np.einsum("ji,ki->jk", gradients, gradients)
+    bread = _inverse_coupling(objective, known, scales)
     places = [names.index(name) for name in known]
-    covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread.T)
+    covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread)
     if objective.family.response_shape or not abs(objective.balance_ratio() - 1) < _BALANCED:
         return covariance
     return covariance if rows.bounds else _balanced(objective, covariance)
 
 
+def _inverse_coupling(objective: Objective, names: Sequence[str], errors: Array) -> Array:
+    """The inverse of the intercepts' Hessian, once that is scaled to a diagonal of ones.
+
+    Families give only each parameter's own information, so this takes differences of gradients.
+    """
+    if len(names) == 1:
+        return np.ones((1, 1))
+    start, hessian = objective.intercept_derivatives(names)[0], np.empty((len(names),) * 2)
+    for row, name, step in zip(hessian, names, errors / 100, strict=True):
+        scores = objective.scores | {name: objective.scores[name] + step}
+        moved = Objective.at(objective.family, objective.rows, scores)
+        row[:] = (moved.intercept_derivatives(names)[0] - start) / step
+    sizes = np.sqrt(np.diagonal(hessian))
+    coupling = np.nan_to_num((hessian + hessian.T) / 2 / np.outer(sizes, sizes), posinf=0, neginf=0)
+    np.fill_diagonal(coupling, 1)
+    values, directions = np.linalg.eigh(coupling)
+    # Away from the likelihood's peak, as after the balance, the Hessian may say nothing.
+    return directions / values @ directions.T if values.min() > 1e-4 else np.eye(len(names))
+
+
 def _balanced(objective: Objective, covariance: Array) -> Array:
-    """A model that adds up to the training total is at least as wrong as that total."""
+    """A model that adds up to the training total is just as wrong as that total."""
     rows, predicted = objective.rows, objective.distribution()
     means = predicted.mean()
     residuals = rows.weights * (rows.y - means)
@@ -133,14 +151,14 @@ def _balanced(objective: Objective, covariance: Array) -> Array:
     ]
     if not objective.family.discrete and rows.count >= _ENOUGH_AMOUNTS:
         expected = min(expected, _MOST_UNSEEN * noise)
-    least = max(noise, expected) if np.isfinite(expected) else noise
-    return at_least(covariance, workers.allreduce_sum(np.array(slopes)), least)
+    variance = max(noise, expected) if np.isfinite(expected) else noise
+    return with_variance(covariance, workers.allreduce_sum(np.array(slopes)), variance)
 
 
-def at_least(covariance: Array, slopes: Array, variance: float) -> Array:
-    """Widened, if need be, until a total with these slopes has that variance."""
+def with_variance(covariance: Array, slopes: Array, variance: float) -> Array:
+    """Changed along one direction, so that a total with these slopes has that variance."""
     direction = covariance @ slopes
-    if not 0 < (present := slopes @ direction) < variance < np.inf:
+    if not (0 < (present := slopes @ direction) < np.inf and 0 < variance < np.inf):
         return covariance
     return covariance + (variance - present) * np.outer(direction / present, direction / present)
 

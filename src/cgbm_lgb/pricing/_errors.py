@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._estimator.regressor import CGBMRegressor
-from cgbm_lgb._fit.uncertainty import at_least
+from cgbm_lgb._fit.uncertainty import with_variance
 from cgbm_lgb._model.errors import Errors, ends_of, errors_of, slope_of
 from cgbm_lgb._model.explain import MOMENTS, Statistic, statistic_of
 from cgbm_lgb._model.model import Model
@@ -107,6 +107,7 @@ def with_error_of_load(
         for name, variance in zip(claim.parameters, np.diagonal(levels), strict=True)
     ]
     wider = replace(
-        model.uncertainty, levels=at_least(levels, np.array(slopes), float(residuals @ residuals))
+        model.uncertainty,
+        levels=with_variance(levels, np.array(slopes), float(residuals @ residuals)),
     )
     return severity.with_model(replace(model, uncertainty=wider))
