@@ -14,9 +14,8 @@ def examples(page):
 
 
 def case(page):
-    return pytest.param(
-        page, id=page.name, marks=[pytest.mark.slow_cluster] * (page.stem == "dask")
-    )
+    marks = {"README": [], "dask": [pytest.mark.slow_cluster]}.get(page.stem, [pytest.mark.slow])
+    return pytest.param(page, id=page.name, marks=marks)
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])

@@ -185,6 +185,7 @@ def test_a_large_row_may_have_a_large_total(X):
 
 
 @pytest.mark.parametrize(("family", "value"), [("negative_binomial", 0), ("gamma", 700)])
+@pytest.mark.slow
 def test_a_segment_whose_responses_are_all_the_same(fit, X, family, value):
     segment = X["b"] < 0.3
     predicted = fit(family, X, np.where(segment, value, draw(family, X)), None)

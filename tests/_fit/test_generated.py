@@ -232,6 +232,7 @@ def is_fitted_soundly(name, settings, X, y, weight, seed):
     return True
 
 
+@pytest.mark.slow
 def test_hard_data_give_a_sound_model_or_a_clear_error(request, name, thorough):
     if name == "beta" and thorough:
         reason = "On seed 35, the search for the intercepts leaks a warning from NumPy."

@@ -28,6 +28,7 @@ def stopping(request):
 @pytest.mark.parametrize("name", ["normal", "gamma", "lognormal", "weibull", "laplace"])
 @pytest.mark.slow_by_default
 @pytest.mark.filterwarnings("ignore:The family .* poorly")
+@pytest.mark.slow
 def test_a_segment_with_one_fixed_amount_leaves_the_others_alone(amounts, name, share, stopping):
     X, y = amounts
     X["glass"] = X["c"] < share

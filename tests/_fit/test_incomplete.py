@@ -26,6 +26,7 @@ def observed(dist, rng):
 
 @pytest.mark.parametrize("family", CONTINUOUS, ids=lambda family: family.name)
 @pytest.mark.filterwarnings("ignore:y is .* of the total", "ignore:The fitted .* no finite mean")
+@pytest.mark.slow
 def test_every_continuous_family_finds_its_ground_up_distribution(tmp_path, family):
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=20_000)
@@ -46,6 +47,7 @@ def test_every_continuous_family_finds_its_ground_up_distribution(tmp_path, fami
 
 
 @pytest.mark.parametrize("name", ["gamma", "lognormal"])
+@pytest.mark.slow
 def test_the_average_ground_up_mean_is_recovered(name):
     rng = np.random.default_rng(1)
     X = pd.DataFrame(rng.normal(size=(30_000, 5))).add_prefix("x")

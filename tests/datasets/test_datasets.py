@@ -83,6 +83,7 @@ def test_the_demonstration_without_the_extra(capsys, monkeypatch, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_demonstration(capsys, monkeypatch, tmp_path):
     smaller = cg.datasets.simulate_motor(30_000)
     monkeypatch.setattr(cg.datasets, "simulate_motor", lambda: smaller)

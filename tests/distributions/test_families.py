@@ -412,6 +412,7 @@ def test_the_public_checker_passes(family, dist):
         check_family(family, **{name: values[0] for name, values in dist.parameters.items()})
 
 
+@pytest.mark.slow
 def test_a_fit_recovers_each_parameters_function(tmp_path, family, dist):
     """Every parameter has two values, and a feature of its own that chooses between them."""
     rng = np.random.default_rng(0)
