@@ -1,11 +1,13 @@
 """Whether bands and the VaR are as reliable as they say, and what they cost.
 
     python -m benchmarks.confidence coverage [--fits 200] [--seed 0]
-    python -m benchmarks.confidence bootstrap FOLDER [--refits 20]
+    python -m benchmarks.confidence bootstrap FOLDER [--refits 12]
+    python -m benchmarks.confidence bootstrap-coverage
     python -m benchmarks.confidence time
 
 ``coverage`` fits a default frequency and severity to random portfolios whose truth is known.
 ``bootstrap`` refits the problems of the league on rows that are drawn with replacement.
+``bootstrap-coverage`` does so on simulations, to see how often such a band holds the truth.
 """
 
 import argparse
@@ -113,6 +115,37 @@ def coverage(arguments):
     print(overall.join(table.groupby("rows").mean().T).round(2).to_string())
 
 
+def reach(prices):
+    """Half the width of a bootstrap's 90% band, on the log scale."""
+    return special.ndtri(0.95) * np.log(prices).std(axis=0, ddof=1)
+
+
+def bootstrap_coverage(_):
+    found = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        truth, model = Truth(rng), cg.CGBMRegressor("poisson")
+        X, new = truth.policies(rng, 5000), truth.policies(rng, 5000)
+        y, means = (
+            rng.poisson(0.1 * np.exp(truth.log_relativity(X))),
+            0.1 * np.exp(truth.log_relativity(new)),
+        )
+        (lower, upper), errors = (
+            model.fit(X, y).predict_confidence(new),
+            np.log(model.predict(new) / means),
+        )
+        draws = rng.integers(len(X), size=(12, len(X)))
+        own = reach([model.fit(X.iloc[rows], y[rows]).predict(new) for rows in draws])
+        found.append(
+            {
+                "ours holds": holds(lower, upper, means).mean(),
+                "the bootstrap's holds": np.mean(np.abs(errors) <= own),
+                "ratio of widths": np.median(np.log(upper / lower) / (2 * own)),
+            }
+        )
+    print(pd.DataFrame(found).agg(["mean", "sem"]).round(3))
+
+
 def bootstrap(arguments):
     ratios = {}
     for problem in map(Problem, sorted(Path(arguments.folder).glob("*.parquet"))):
@@ -125,8 +158,7 @@ def bootstrap(arguments):
             problem.fit(learn.sample(frac=1, replace=True, random_state=k), {}).predict(test)
             for k in range(arguments.refits)
         ]
-        width = 2 * special.ndtri(0.95) * np.log(prices).std(axis=0, ddof=1)
-        ratios[problem.name] = np.median(np.log(upper / lower) / width)
+        ratios[problem.name] = np.median(np.log(upper / lower) / (2 * reach(prices)))
         print(f"{problem.name:30} {ratios[problem.name]:.2f}", flush=True)
     print(f"{'median':30} {np.median([*ratios.values()]):.2f}")
 
@@ -180,9 +212,10 @@ def main():
     own.set_defaults(run=coverage)
     own = commands.add_parser("bootstrap")
     own.add_argument("folder")
-    own.add_argument("--refits", type=int, default=20)
+    own.add_argument("--refits", type=int, default=12)
     own.add_argument("--only", nargs="+")
     own.set_defaults(run=bootstrap)
+    commands.add_parser("bootstrap-coverage").set_defaults(run=bootstrap_coverage)
     commands.add_parser("time").set_defaults(run=times)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

@@ -24,7 +24,9 @@ CELLS = pd.DataFrame(
 
 def by_definition(model, X, protected, weight=1.0, **terms):
     """Every row in every group, weighted with that group's share of the exposure."""
-    shares = (weight * X["Exposure"]).groupby([X[label] for label in protected]).sum()
+    shares = (
+        (weight * X["Exposure"]).groupby([X[label] for label in protected], observed=True).sum()
+    )
 
     def average(**terms):
         return sum(

@@ -68,6 +68,10 @@ class RatingPlan:
 
     @property
     def lookup(self) -> Lookup:
+        """What finds each policy's row in each table.
+
+        :meta private:
+        """
         return vars(self)["_lookup"]
 
     def predict(self, X: Any) -> Array:
