@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cgbm_lgb as cg
 from cgbm_lgb._fit import byte_bins
-from cgbm_lgb._fit.loop import blocks, lockstep
+from cgbm_lgb._fit.loop import blocks, lockstep, row_choice
 
 FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
 ROWS = 8000
@@ -114,6 +114,22 @@ def test_a_factor_of_noise_gets_fewer_splits_once_all_rows_contradict_it(small_b
     weighted = splits()
     monkeypatch.setattr(blocks, "_REVISION", 0)
     assert weighted < splits() / 2
+
+
+def test_all_rows_find_the_effects_that_are_too_weak_for_a_block(small_blocks, monkeypatch):
+    monkeypatch.setattr(blocks, "LEAST_ROWS", 1000)
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(16_000, 40))
+    truth = 0.2 * X[:, :8].sum(axis=1)
+    y, settings = rng.normal(truth), FIXED | {"n_estimators": 30, "max_depth": 1}
+    settings |= {"learning_rate": 0.5, "per_parameter": {"sigma": {"n_estimators": 0}}}
+
+    def error():
+        return np.mean((cg.CGBMRegressor(**settings).fit(X, y).predict(X) - truth) ** 2)
+
+    chosen = error()
+    monkeypatch.setattr(row_choice, "_DOUBTFUL", 0)
+    assert chosen < 0.7 * error()
 
 
 def test_interaction_constraints_hold(small_blocks):

@@ -3,6 +3,7 @@
 Which split is best shows in a part of the rows, and a slightly worse one costs little, since later
 trees make up for it. Noise in the leaves would stay in the model. So the rows are dealt into
 blocks, LightGBM grows each round's tree on the next block, and all rows then set its leaves.
+Some rounds use all rows for their splits too, as ``row_choice`` explains.
 """
 
 from __future__ import annotations
@@ -19,11 +20,12 @@ from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.byte_bins import ByteBins
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.loop.parameter_booster import Derivatives, GrownTrees, ParameterBooster
+from cgbm_lgb._fit.loop.row_choice import RowChoice
 from cgbm_lgb._fit.loop.updates import gradient_size
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._model.scoring import replay_order
 from cgbm_lgb._model.trees import CATEGORICAL, DEFAULT_LEFT, Tree
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 from cgbm_lgb.distributions._links import IDENTITY
 
 #: A block has at least this many rows, and this many units of information about the parameter.
@@ -78,7 +80,7 @@ def block_count(config: ParameterConfig, bins: Bins, objective: Objective, name:
 
 
 class BlockBooster:
-    """As ``ParameterBooster``, with one of those for the splits of each block."""
+    """As ``ParameterBooster``, with one of those for the splits of each block, and of all rows."""
 
     def __init__(
         self,
@@ -94,6 +96,10 @@ class BlockBooster:
         self._grew, self._trees = list(earlier[0]), list(earlier[1])
         schema = splits[0][0].schema
         self._factors, self._trust = _factors(config, schema), np.ones(len(schema.features))
+        self._choice = RowChoice(config.n_blocks)
+        self._on_all_rows = ParameterBooster(
+            name, config, splits[:1], feature_weights=feature_weights
+        )
         self._blocks = []
         for number, (rows, bins) in enumerate(splits[0][0].blocks(config.n_blocks)):
             own, start = (
@@ -104,17 +110,29 @@ class BlockBooster:
             self._blocks.append((rows, booster))
 
     def grow(self, derivatives: Derivatives | None) -> bool:
-        """Run one round, and tell whether its block had a split."""
+        """Run one round, and tell whether it found a split."""
         assert derivatives is not None
-        gradient, hessian = derivatives
+        grow = self._grow_on_all_rows if self._choice.all_rows else self._grow_on_block
+        self._grew.append(grow(*derivatives))
+        return self._grew[-1]
+
+    def _grow_on_all_rows(self, gradient: Float32Array, hessian: Float32Array) -> bool:
+        if grew := self._on_all_rows.grow((gradient, hessian)):
+            self._add_with_leaves_from_all_rows(
+                self._on_all_rows.newest_tree(), (gradient, hessian)
+            )
+            self._choice.after_all_rows(self._trees[-1], gradient_size(gradient))
+        return grew
+
+    def _grow_on_block(self, gradient: Float32Array, hessian: Float32Array) -> bool:
         rows, booster = self._blocks[len(self._grew) % len(self._blocks)]
         if self._factors:
             booster.reweight(self._trust)
-        self._grew.append(booster.grow((gradient.take(rows), hessian.take(rows))))
-        if self._grew[-1]:
-            self._add_with_leaves_from_all_rows(tree := booster.newest_tree(), derivatives)
+        if grew := booster.grow((gradient.take(rows), hessian.take(rows))):
+            self._add_with_leaves_from_all_rows(tree := booster.newest_tree(), (gradient, hessian))
             self._revise_trust(tree, self._trees[-1])
-        return self._grew[-1]
+            self._choice.after_block(tree, self._trees[-1])
+        return grew
 
     def scores(self) -> list[Array]:
         return self._scores
