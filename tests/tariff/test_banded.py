@@ -315,3 +315,20 @@ def test_perils_are_tabled_together_and_an_optional_cover_is_a_factor(quick, pol
         model.tariff()
     with pytest.raises(ValueError, match="one for each peril"):
         model.tariff(X=X.assign(Exposure=X["Exposure"].mask(X.index < 9, 0)))
+
+
+@pytest.mark.parametrize(("share", "is_priced"), [(0.67, True), (0.03, False)])
+def test_common_missing_values_are_priced_however_little_they_differ(policies, share, is_priced):
+    missing = np.arange(len(policies)) < share * len(policies)
+    X = policies[["Use", "Exposure"]].assign(Use=policies["Use"].mask(missing))
+    known = np.where(policies["Use"] == "taxi", 1.3, 0.9)
+    rate = np.where(missing, 0.995 * np.average(known, weights=X["Exposure"] * ~missing), known)
+    model = learnt(X, rate)
+    tariff = model.tariff(X=X)
+    assert ("(missing)" in set(tariff.tables["Use"]["level"])) == is_priced
+    assert np.allclose(tariff.predict(X), model.predict(X), 1e-4, 0) == is_priced
+    by_name, by_none = (tariff.override("Use", {row: 0.5}) for row in ("(missing)", None))
+    np.testing.assert_array_equal(by_name.predict(X), by_none.predict(X))
+    np.testing.assert_array_equal(by_name.predict(X) < tariff.predict(X), missing)
+    with pytest.raises(ValueError, match="missing value is named by None"):
+        tariff.override("Use", {"blank": 0.5})

@@ -157,7 +157,7 @@ def test_a_trace_ends_in_the_premium(tariff, policies, by_hand):
 
 def test_text_and_html_name_the_tables_and_escape_them(tariff):
     assert "base rate 123.456 per unit of Exposure" in repr(tariff)
-    assert "4 x 3 rows in 3 zones" in repr(tariff)
+    assert "4 x 3 rows (6 of them in 3 zones)" in repr(tariff)
     html = tariff.override(MAKE, {"<b>": 1}, reason="<u>")._repr_html_()
     assert "&lt;b&gt;" in html
     assert not any(tag in html for tag in ("<b>", "<i>", "<u>"))

@@ -45,10 +45,11 @@ def changes(plan: RatingPlan) -> pd.DataFrame:
 
 def size(table: RatingTable) -> str:
     cells = " x ".join(f"{length:,}" for length in table.shape)
-    zones = set() if table.zones is None else set(table.zones.flat) - {""}
-    if len(zones) == 1:
-        return f"{cells} rows with one zone"
-    return f"{cells} rows" + (f" in {len(zones):,} zones" if zones else "")
+    zoned = [] if table.zones is None else [zone for zone in table.zones.flat if zone]
+    if not zoned:
+        return f"{cells} rows"
+    zones = "one zone" if (count := len(set(zoned))) == 1 else f"{count:,} zones"
+    return f"{cells} rows ({len(zoned):,} of them in {zones})"
 
 
 def headline(plan: RatingPlan) -> str:

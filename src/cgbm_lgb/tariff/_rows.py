@@ -10,7 +10,7 @@ import pandas as pd
 from cgbm_lgb._data.levels import level_text, untyped
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import listing, suggestion
-from cgbm_lgb.tariff._axes import Axis, Bands, Groups, stand_in
+from cgbm_lgb.tariff._axes import MISSING, Axis, Bands, Groups, stand_in
 from cgbm_lgb.tariff._table import RatingTable
 
 
@@ -52,7 +52,7 @@ def select(table: RatingTable, row: Any) -> IntArray:
 def _rows(axis: Axis, value: Any) -> Sequence[int]:
     if value is Ellipsis:
         return range(len(axis))
-    if pd.isna(value) is True:
+    if pd.isna(value) is True or (isinstance(value, str) and value == MISSING):
         return [len(axis) - 1] if isinstance(axis, Bands) else [_missing_group(axis)]
     if isinstance(value, str) and value in axis.labels:
         return [axis.labels.index(value)]
@@ -83,7 +83,10 @@ def _missing_group(axis: Groups) -> int:
 def _group(axis: Groups, text: str) -> int:
     same = [level for level in axis.row_of if untyped(level) == untyped(text)]
     if text not in axis.row_of and len(same) != 1:
-        raise ValueError(f"{axis.column!r} has no level {text!r}. {suggestion(text, axis.row_of)}")
+        raise ValueError(
+            f"{axis.column!r} has no level {text!r} (a missing value is named by None). "
+            + suggestion(text, axis.row_of)
+        )
     row = axis.row_of[text if text in axis.row_of else same[0]]
     if len(axis.members[row]) > 1:
         raise ValueError(

@@ -27,6 +27,9 @@ BAND_COST, FACTOR_COST, PAIR_COST = 1e-4, 1e-3, 2e-3
 _LARGEST_VARIANCE = 0.1
 #: Pairs are sought among this many features, which are the model's most important.
 _PAIRED_FEATURES = 16
+#: From this share of the exposure on, missing values are a class like any level. To hold so many
+#: at the average of the others would misprice both.
+_COMMON_MISSING = 0.05
 
 
 def banded_tariff(
@@ -92,10 +95,10 @@ def _with_fewer_bands(layout: Layout, unit: float) -> Layout:
 
 
 def _with_neutral_missing(layout: Layout, evidence: shapes.Evidence) -> Layout:
-    """Missing values keep their own relativity only if the data support a difference."""
+    """Missing values that are not common need the data's support for their own relativity."""
     changed = {}
     for factor, table in layout.one_way.items():
-        if factor.prices_missing:
+        if factor.prices_missing and factor.exposure[-1] < _COMMON_MISSING:
             shares = table.term.margins[0][:-1]
             contrast = np.append(-shares / shares.sum(), 1)
             if abs(evidence.score(layout.positions(table), contrast)) < shapes.SUPPORTED:
