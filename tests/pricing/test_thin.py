@@ -72,6 +72,7 @@ def test_a_thin_peril_borrows_the_trend_of_the_others(trended, tmp_path):
     for _, own in model.trend_.groupby(level="part"):
         borrowed, *others = own["rate"]
         assert min(others) < borrowed < max(others)
+        assert own["borrowed"].tolist() == [True, False, False]
         assert 0.01 < own["standard_error"].iloc[0] < 0.2
     rare = model["Liability"]
     growth = (1 + rare.trend_["rate"]).prod() ** 2
@@ -90,6 +91,7 @@ def test_selected_rates_replace_the_trends_from_the_end_of_the_data(trended):
     model, X, _ = trended
     selected = model.select_trend(frequency=0.0, severity={"Glass": 0.1})
     assert_allclose(selected.predict(X), model.predict(X))
+    assert selected.trend_["borrowed"]["Liability"].tolist() == [False, True]
     change = selected.predict_perils(X.assign(Year=2027)) / model.predict_perils(
         X.assign(Year=2025)
     )
@@ -110,3 +112,20 @@ def test_one_part_s_trend_is_no_feature_of_the_other(book):
     assert model.predict(X).sum() == pytest.approx(book.claims["Amount"].sum())
     with pytest.raises(ValueError, match="'LossDate' must be a column of X"):
         model.set_params(severity__trend="LossDate").fit(X, claims=book.claims)
+
+
+@pytest.mark.parametrize(("before", "after", "is_own"), [(6, 38, True), (15, 22, False)])
+def test_a_thin_peril_keeps_a_trend_that_clearly_differs(before, after, is_own, recwarn):
+    rng, X = np.random.default_rng(0), pd.DataFrame({"Year": np.repeat([2024, 2025], 500)})
+    X = X.assign(Exposure=1.0, DrivAge=rng.integers(18, 80, 1000))
+    fire = np.r_[:before, 500 : 500 + after]
+    counts = {"Damage": rng.poisson(0.5, 1000), "Fire": np.bincount(fire, minlength=1000)}
+    y = {name: np.c_[own, rng.gamma(2 * own, 500)] for name, own in counts.items()}
+    perils = {"Damage": default(["DrivAge"], trend="Year", n_estimators=0)}
+    model = cg.Perils(perils | {"Fire": default(["DrivAge"], trend="Year")}).fit(X, y)
+    trend = model.trend_
+    assert trend["borrowed"]["Fire"].tolist() == [not is_own, True]
+    expected = after / before - 1 if is_own else trend["rate"]["Damage", "frequency"]
+    assert trend["rate"]["Fire", "frequency"] == pytest.approx(expected, rel=1e-4)
+    assert any("frequency keeps its own trend" in str(own.message) for own in recwarn) == is_own
+    assert model["Fire"].predict(X).sum() == pytest.approx(y["Fire"][:, 1].sum())

@@ -331,11 +331,18 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
 
     @property
     def trend_(self) -> pd.DataFrame:
-        """For each part that has a trend: its yearly ``rate``, and its ``standard_error``."""
+        """For each part that has a trend: its yearly ``rate``, and its ``standard_error``.
+
+        ``borrowed`` marks a rate that is that of the other perils of a ``Perils``.
+        """
         parts = {"frequency": self.frequency_, "severity": self.severity_}
         if not (found := {name: own.trend_ for name, own in parts.items() if own.model_.trend}):
             raise AttributeError(NO_TREND)
-        return pd.DataFrame(found).T.rename_axis("part")
+        summaries = [parts[name].fit_summary_ for name in found]
+        borrowed = [
+            "borrowed" in s.get("trend", {}) and "selected_trend" not in s for s in summaries
+        ]
+        return pd.DataFrame(found).T.rename_axis("part").assign(borrowed=borrowed)
 
     @property
     def reconciliation_(self) -> pd.DataFrame:

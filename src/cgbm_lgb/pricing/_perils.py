@@ -365,7 +365,7 @@ class Perils(TotalClaims[PerilsModel]):
 
     @property
     def trend_(self) -> pd.DataFrame:
-        """By peril and part: each trend's yearly ``rate``, and its ``standard_error``."""
+        """By peril and part: the yearly ``rate``, its ``standard_error``, and if ``borrowed``."""
         tables = {k: own.trend_ for k, own in self.perils_.items() if hasattr(own, "trend_")}
         if not tables:
             raise AttributeError(NO_TREND)

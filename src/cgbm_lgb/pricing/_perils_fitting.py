@@ -1,7 +1,9 @@
 """Fitting, recalibrating and scoring the models of several perils."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,9 +12,10 @@ from sklearn.base import clone
 
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._fit.unshrunk.arguments import Columns
+from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils.arrays import Array
-from cgbm_lgb._utils.messages import warn
+from cgbm_lgb._utils.messages import collected, warn
 from cgbm_lgb.distributions import get_family
 from cgbm_lgb.pricing import _by_peril, _part_data, _reading, _thin
 from cgbm_lgb.pricing._claims import counting
@@ -150,11 +153,41 @@ def _is_thin(model: FrequencySeverity, rows: Rows) -> bool:
     return bool(_reading.experience(*parts, rows).counts.sum() < _thin.FOR_TREND)
 
 
+def _trends_alone(model: FrequencySeverity, rows: Rows) -> dict[str, Model]:
+    """Each part, fitted without trees or controls. Empty if the claims cannot show a trend."""
+    trial = clone(model)
+    if (
+        _reading.experience(model.frequency, model.severity, rows).counts.sum()
+        < _thin.FOR_OWN_TREND
+    ):
+        return {}
+    for part in (getattr(trial, name) for name in PARTS):
+        part.set_params(n_estimators=0, controls=None, checkpoint=None, verbose=False)
+    # All claims may be of one date, for example. A fault in the data shows in the real fit.
+    with collected(), suppress(ValueError):
+        fitted = trial.fit(**rows._asdict()).model_
+        return {name: getattr(fitted, name).model_ for name in PARTS}
+    return {}
+
+
+def _keeps_trend(part: str, own: Model | None, lenders: Sequence[Model]) -> bool:
+    if own is None or not _thin.has_own_trend(own, lenders):
+        return False
+    warn(
+        f"The {part} keeps its own trend, of about {own.fit_summary['trend']['rate']:+.0%} a year, "
+        "since that clearly differs from the other perils'. It rests on few claims, and goes on "
+        "into every later year. If the change was a single one, set a rate with select_trend."
+    )
+    return True
+
+
 def _fitted_with_others(
     model: FrequencySeverity, rows: Rows, more: Mapping[str, Any], lenders: list[FrequencySeverity]
 ) -> FrequencySeverity:
     """Fit without the controls and the trend that other perils have too, and add their trend."""
     plain, borrowed = clone(model), {}
+    # It is fitted only if some part could borrow a trend.
+    trial = cache(lambda: _trends_alone(model, rows))
     for name in PARTS:
         part, others = getattr(plain, name), [getattr(own.model_, name) for own in lenders]
         asked = Columns.of(vars(part))
@@ -163,6 +196,8 @@ def _fitted_with_others(
             c for own in others for c in Columns.of(vars(own)).controls if c in asked.controls
         }
         dropped -= {asked.trend}
+        if trends and _thin.is_automatic(part) and _keeps_trend(name, trial().get(name), trends):
+            trends = []
         if trends and asked.trend is not None:
             dropped.add(asked.trend)
         if dropped and _thin.is_automatic(part):

@@ -25,6 +25,8 @@ FOR_SEVERITY = FOR_TREND = 200
 _FOR_SPREAD, _FOR_FOLDS = 5, 20
 #: The gain in held-out log-likelihood that shows a strong effect: odds of 20 to 1.
 _EVIDENCE = 3.0
+#: The fewest claims that can show a trend of their own, and by how many standard errors.
+FOR_OWN_TREND, _CLEARLY = 20, 3.0
 
 
 def is_automatic(estimator: CGBMRegressor) -> bool:
@@ -102,12 +104,8 @@ def _gain(
     return total
 
 
-def with_borrowed_trend(model: Model, lenders: Sequence[Model]) -> Model:
-    """A model without a trend, with the average trend of some others. It needs recalibrating.
-
-    The error includes how much those differ from each other beyond chance, as DerSimonian and
-    Laird estimate that.
-    """
+def _average_slope(lenders: Sequence[Model]) -> Slope:
+    """Its error includes how much the trends differ beyond chance, after DerSimonian and Laird."""
     trends = [own.trend for own in lenders if own.trend]
     slopes, errors = np.transpose([trend.estimate for trend in trends])
     weights = 1 / errors.clip(1e-6) ** 2
@@ -116,10 +114,21 @@ def with_borrowed_trend(model: Model, lenders: Sequence[Model]) -> Model:
         excess = weights @ (slopes - np.average(slopes, weights=weights)) ** 2 - len(trends) + 1
         spread = max(excess / (weights.sum() - weights @ weights / weights.sum()), 0.0)
     weights = 1 / (1 / weights + spread)
-    slope = Slope(
+    return Slope(
         float(weights @ slopes / weights.sum()), float(np.sqrt(1 / weights.sum() + spread))
     )
 
+
+def has_own_trend(own: Model, lenders: Sequence[Model]) -> bool:
+    """Whether a model's trend clearly differs from the one that it would borrow."""
+    assert own.trend is not None
+    ours, theirs = own.trend.estimate, _average_slope(lenders)
+    return bool(abs(ours.value - theirs.value) > _CLEARLY * np.hypot(ours.error, theirs.error))
+
+
+def with_borrowed_trend(model: Model, lenders: Sequence[Model]) -> Model:
+    """A model without a trend, with the average trend of some others. It needs recalibrating."""
+    trends, slope = [own.trend for own in lenders if own.trend], _average_slope(lenders)
     time, first = lenders[0].schema.features[trends[0].feature], model.family.parameters[0]
     trend = Trend(len(model.schema.features), slope, trends[0].centre, 0.0)
     terms = model.terms.by_parameter
