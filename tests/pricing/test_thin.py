@@ -129,3 +129,24 @@ def test_a_thin_peril_keeps_a_trend_that_clearly_differs(before, after, is_own, 
     assert trend["rate"]["Fire", "frequency"] == pytest.approx(expected, rel=1e-4)
     assert any("frequency keeps its own trend" in str(own.message) for own in recwarn) == is_own
     assert model["Fire"].predict(X).sum() == pytest.approx(y["Fire"][:, 1].sum())
+
+
+@pytest.mark.parametrize("as_totals", [False, True])
+def test_a_fixed_benefit_is_priced_at_its_amount(book, as_totals, tmp_path):
+    X, counts = book.policies[:600], np.arange(600) % 3
+    claims = pd.Series(250.1, X.index.repeat(counts))
+    given = {"y": np.c_[counts, 250.1 * counts]} if as_totals else {"claims": claims}
+    model = default(["DrivAge"]).set_params(frequency__n_estimators=0).fit(X, **given)
+    model.save(tmp_path / "model")
+    again = clone(model).fit(X, **given, init_model=model)
+    for own in (model, again, cg.pricing.recalibrate(cg.load(tmp_path / "model"), X, **given)):
+        assert_allclose(own.predict(X), 250.1 * 600 * X["Exposure"] / X["Exposure"].sum())
+        assert_allclose(own.severity_.predict_params(X), [[250.1, 1e-4]] * 600)
+    assert "fixed benefit" in model.fit_summary_["severity"]["few_claims"]
+    with pytest.raises(ValueError, match="For a fixed benefit, use 'gamma'"):
+        model.set_params(severity__distribution="inverse_gaussian").fit(X, **given)
+
+
+def test_only_nil_claims_are_named_as_the_cause(book):
+    with pytest.raises(ValueError, match=r"no claim with a cost: .* each of the 3 claims"):
+        default().fit(book.policies, claims=pd.Series(0.0, [7, 14, 21]))

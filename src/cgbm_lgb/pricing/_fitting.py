@@ -94,7 +94,8 @@ def fit(
         more["init_model"] = start = starts[is_severity := estimator is severity]
         own_fit = clone(estimator).set_params(**roles)
         rule = _thin.for_severity if is_severity else _thin.for_frequency
-        simpler, note = rule(own_fit, part) if start is None else ({}, None)
+        is_ruled = start is None or (is_severity and _thin.is_fixed_benefit(own_fit, part))
+        simpler, note = rule(own_fit, part) if is_ruled else ({}, None)
         model = own_fit.set_params(**simpler).fit(part.frame, part.y, **more).model_
         if note:
             model = replace(model, fit_summary={**model.fit_summary, "few_claims": note})
@@ -152,7 +153,9 @@ def _check_severity_features(
 def recalibrated(model: FrequencySeverityModel, experience: Experience) -> FrequencySeverityModel:
     def step(estimator: CGBMRegressor, part: PartData, _: PartData | None) -> CGBMRegressor:
         reader = part.reader(estimator)
-        if _thin.lacks_spread(estimator, part):
+        if estimator is model.severity and (
+            _thin.lacks_spread(estimator, part) or _thin.is_fixed_benefit(estimator, part)
+        ):
             kept = {"dispersion": {"fixed": float(np.exp(reader.intercepts["dispersion"]))}}
             per_parameter = {**(estimator.per_parameter or {}), **kept}
             reader = replace(reader, arguments={**reader.arguments, "per_parameter": per_parameter})
@@ -175,7 +178,7 @@ def _estimate(
     weights = experience.claims[WEIGHT].to_numpy()
     counting.check_cover(experience.reconciliation)
     if not weights.any():
-        raise ValueError(f"There is no claim among n_samples={len(experience.policies)}.")
+        raise ValueError(_why_no_claim(experience))
     amounts = _part_data.of_amounts(severity, experience, cap)
     # Even the right family expects more than capped claims add up to, since it has a tail.
     excuses = [] if cap is None else [r"The family .* fits these responses poorly"]
@@ -184,7 +187,8 @@ def _estimate(
     excuses += [re.escape(f"Column {own!r} has ") + r"[\d,]+ levels in" for own in shared]
     with frames.located("the severity"), without("|".join(excuses)) if excuses else nullcontext():
         val_amounts = _part_data.of_amounts(severity, validation, cap) if validation else None
-        severity = step(severity, amounts, val_amounts)
+        with _thin.advising_on_equal_amounts(amounts):
+            severity = step(severity, amounts, val_amounts)
     counts = _part_data.of_counts(frequency, severity, experience)
     with frames.located("the frequency"):
         val_counts = _part_data.of_counts(frequency, severity, validation) if validation else None
@@ -245,6 +249,17 @@ def _estimate(
         observed,
         experience.reconciliation,
         experience.date_readings,
+    )
+
+
+def _why_no_claim(experience: Experience) -> str:
+    claims = experience.reconciliation["claims"]
+    if claims[counting.COUNTED] or not (unpaid := claims[counting.NIL] + claims[counting.NEGATIVE]):
+        return f"There is no claim among n_samples={len(experience.policies)}."
+    return (
+        f"There is no claim with a cost: nothing was paid, or all was recovered, in each of the "
+        f"{unpaid:,} claims. If those are still open, give their estimated cost as the amount. "
+        "Otherwise there is nothing to price, so leave this peril out."
     )
 
 

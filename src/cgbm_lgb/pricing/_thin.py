@@ -1,6 +1,7 @@
 """Simpler models for few claims. ``benchmarks/thin_perils.py`` measures where learning pays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,7 @@ from cgbm_lgb._model.terms import Terms
 from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.distributions import Gamma, get_family
-from cgbm_lgb.pricing._experience import WEIGHT
+from cgbm_lgb.pricing._experience import NUMBER, WEIGHT
 from cgbm_lgb.pricing._part_data import PartData
 
 #: With fewer claims, a free frequency is worse than a constant.
@@ -25,6 +26,8 @@ FOR_SEVERITY = FOR_TREND = 200
 _FOR_SPREAD, _FOR_FOLDS = 5, 20
 #: The gain in held-out log-likelihood that shows a strong effect: odds of 20 to 1.
 _EVIDENCE = 3.0
+#: The dispersion of a fixed benefit. A gamma needs some spread, and this is 1% of the amount.
+_FIXED_BENEFIT = 1e-4
 #: The fewest claims that can show a trend of their own, and by how many standard errors.
 FOR_OWN_TREND, _CLEARLY = 20, 3.0
 
@@ -52,6 +55,9 @@ def for_frequency(estimator: CGBMRegressor, part: PartData) -> tuple[dict[str, A
 def for_severity(estimator: CGBMRegressor, part: PartData) -> tuple[dict[str, Any], str | None]:
     """The arguments to change, and a note of that."""
     rows = np.flatnonzero(part.frame[WEIGHT].to_numpy() > 0)
+    if is_fixed_benefit(estimator, part):
+        fixed = {**(estimator.per_parameter or {}), "dispersion": {"fixed": _FIXED_BENEFIT}}
+        return {"n_estimators": 0, "per_parameter": fixed}, "a fixed benefit, as all amounts agree"
     if len(rows) >= FOR_SEVERITY or not is_automatic(estimator):
         return {}, None
     given, why = estimator.per_parameter or {}, f"as there are fewer than {FOR_SEVERITY} amounts"
@@ -79,6 +85,35 @@ def lacks_spread(estimator: CGBMRegressor, part: PartData) -> bool:
         and is_automatic(estimator)
         and "dispersion" not in (estimator.per_parameter or {})
     )
+
+
+def _amounts_agree(part: PartData) -> bool:
+    """Whether there are several amounts, and their claims are all of one size."""
+    counted = part.frame[WEIGHT].to_numpy() > 0
+    sizes = (part.y.to_numpy() / part.frame[NUMBER].to_numpy())[counted]
+    return len(sizes) > 1 and bool(np.ptp(sizes) <= 1e-6 * sizes.max())
+
+
+def is_fixed_benefit(estimator: CGBMRegressor, part: PartData) -> bool:
+    """Whether a gamma's dispersion is free, and too many amounts agree for that to be chance."""
+    return (
+        _amounts_agree(part)
+        and not lacks_spread(estimator, part)
+        and isinstance(get_family(estimator.distribution), Gamma)
+        and "fixed" not in (estimator.per_parameter or {}).get("dispersion", {})
+    )
+
+
+@contextmanager
+def advising_on_equal_amounts(part: PartData) -> Iterator[None]:
+    """Add the remedy to the error of a severity that equal amounts cannot determine."""
+    try:
+        yield
+    except ValueError as error:
+        if "cannot be estimated" not in str(error) or not _amounts_agree(part):
+            raise
+        advice = "For a fixed benefit, use 'gamma', which prices that amount."
+        raise ValueError(f"{error} {advice}") from None
 
 
 def _gain(
@@ -121,7 +156,8 @@ def _average_slope(lenders: Sequence[Model]) -> Slope:
 
 def has_own_trend(own: Model, lenders: Sequence[Model]) -> bool:
     """Whether a model's trend clearly differs from the one that it would borrow."""
-    assert own.trend is not None
+    if own.trend is None:
+        return False
     ours, theirs = own.trend.estimate, _average_slope(lenders)
     return bool(abs(ours.value - theirs.value) > _CLEARLY * np.hypot(ours.error, theirs.error))
 
