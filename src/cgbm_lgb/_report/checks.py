@@ -16,6 +16,7 @@ from cgbm_lgb.diagnostics._models import premium_table
 
 #: The most rows for what takes an integral for each of them.
 _SAMPLE = 25_000
+_SCALED = ", with the baseline at the model's total"
 
 
 def panel(title: str, name: str, data: Backtest, **arguments: Any) -> Panel:
@@ -25,23 +26,28 @@ def panel(title: str, name: str, data: Backtest, **arguments: Any) -> Panel:
 
 
 def ranking(page: Page) -> Iterator[Panel]:
-    yield panel("Lift", "lift", page.data, baseline=page.baseline if page.has_baseline else None)
+    baseline = page.level_baseline if page.has_baseline else None
+    yield panel("Lift" + _SCALED * page.totals_differ, "lift", page.data, baseline=baseline)
     yield panel("Reliability", "reliability", page.data)
     for of in ("mean",) if page.data.means_only else ("mean", "variance"):
         yield try_panel(f"Concentration of the {of}", partial(_concentration, page, of))
 
 
 def comparison(page: Page) -> Iterator[Panel]:
-    yield panel("Double lift", "double_lift", page.data, baseline=page.baseline)
-    yield try_panel("Premium change", partial(_premium_change, page, None, False))
+    """At the same total first: a loading for expenses would hide who pays more and who less."""
     rebase = page.totals_differ
-    for by in [None] * rebase + page.shown_columns[: 2 + rebase]:
+    yield panel(
+        "Double lift" + _SCALED * rebase, "double_lift", page.data, baseline=page.level_baseline
+    )
+    for by in [None, *page.shown_columns[: 2 + rebase]]:
         title = (
             "Premium change"
             + ("" if by is None else f" by {by}")
             + ", at the baseline's total" * rebase
         )
         yield try_panel(title, partial(_premium_change, page, by, rebase))
+    if rebase:
+        yield try_panel("Premium change, unscaled", partial(_premium_change, page, None, False))
 
 
 def segments(page: Page) -> Iterator[Panel]:

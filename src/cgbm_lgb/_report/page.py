@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb import diagnostics
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._estimator.pipelines import layers
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._report.figures import LEFT_OUT
 from cgbm_lgb._utils.arrays import IntArray
 from cgbm_lgb._utils.messages import collected
+from cgbm_lgb.diagnostics import _left_out
 from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
+from cgbm_lgb.diagnostics._evaluation import lead_of
 from cgbm_lgb.diagnostics._factors import rating_factors
+from cgbm_lgb.diagnostics._findings import Finding, find
 from cgbm_lgb.pricing._means_only import MeansOnly
 from cgbm_lgb.tariff import Tariff
 
@@ -27,6 +29,7 @@ from cgbm_lgb.tariff import Tariff
 _COLUMNS = 10
 #: Premiums whose totals differ by more than this share are also compared at the same total.
 _SAME_TOTAL = 0.02
+SIGNIFICANCE = 0.05
 
 
 @contextmanager
@@ -41,11 +44,17 @@ class Page:
     """A model, its baseline, and the rows that count."""
 
     def __init__(self, model: Any, baseline: Any, source: Source, period: Any) -> None:
-        self.model, self.source, last = model, source, layers(model)[-1]
+        self.model, last = model, layers(model)[-1]
         self.estimator = last if isinstance(last, Estimator) else None
         self.tariff = last if isinstance(last, Tariff) else None
         book = Book.of(model, source, baseline)
         data = book.whole
+        #: Of the claims that were given for this page, and of those that were given to the fit.
+        self.reconciliations = (
+            _left_out.reconcile(lead_of(model, baseline), source),
+            getattr(self.estimator, "reconciliation_", None),
+        )
+        self.claims_left_out = _left_out.of_rows(*self.reconciliations)
         #: The boosted models. A discrimination-free price has none of its own.
         self.parts = {} if self.estimator is None or data.means_only else {**last.parts_}
         self.has_baseline = baseline is not None
@@ -74,14 +83,22 @@ class Page:
         return bool(own < np.inf and 0 < other < np.inf and abs(own / other - 1) > _SAME_TOTAL)
 
     @cached_property
+    def level_baseline(self) -> Backtest:
+        """The baseline's means at the model's total, where the two differ."""
+        data, other = self.data, self.baseline
+        if not self.totals_differ:
+            return other
+        return scaled(other, data, float(data.rows.weights @ data.mean))
+
+    @cached_property
     def seems_in_sample(self) -> bool:
         return any(part.model_.n_rows == len(self.data.rows) for part in self.parts.values())
 
     @cached_property
-    def findings(self) -> pd.DataFrame | str:
-        """The table, or why there is none."""
+    def findings(self) -> list[Finding] | str:
+        """The faults of the whole, or why it was not checked."""
         try:
-            return diagnostics.findings(self.data, by=self.searched)
+            return find(self.book, self.searched, SIGNIFICANCE)
         except LEFT_OUT as error:
             return str(error)
 
@@ -103,16 +120,16 @@ class Page:
         """Columns with a finding, and then the leading features."""
         if self.data.rows.y.ndim > 1:
             return []
-        found = [] if isinstance(self.findings, str) else list(self.findings["feature"])
+        found = [] if isinstance(self.findings, str) else [f.feature for f in self.findings]
         labels = dict.fromkeys([*found, *(self.leading_features or self.searched)])
         return [label for label in labels if label in self.searched][:_COLUMNS]
 
     @cached_property
     def spread_columns(self) -> list[Any]:
         """The few columns by which the spread is shown: any with a faulty dispersion first."""
-        table = self.findings
-        faulty = [] if isinstance(table, str) else table["feature"][table["kind"] == "dispersion"]
-        return sorted(self.shown_columns, key=lambda label: label not in set(faulty))[:2]
+        found = [] if isinstance(self.findings, str) else self.findings
+        faulty = {own.feature for own in found if own.kind == "dispersion"}
+        return sorted(self.shown_columns, key=lambda label: label not in faulty)[:2]
 
     @cached_property
     def shuffled(self) -> IntArray:
@@ -127,6 +144,13 @@ class Page:
 
     def sample(self, most: int) -> Backtest:
         return self.data[self.shuffled[:most]]
+
+
+def scaled(own: Backtest, like: Backtest, total: float) -> Backtest:
+    """Some means alone, scaled to a total, with the exposure and weights of ``like``."""
+    means = own.mean * total / (like.rows.weights @ own.mean)
+    dist = MeansOnly(like.ground_up.family, means, like.rows.units, "A price")
+    return replace(like, ground_up=dist)
 
 
 def _simplest_rival(data: Backtest, model: CGBMRegressor | None) -> tuple[str, Backtest]:

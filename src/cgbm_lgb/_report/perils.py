@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from cgbm_lgb import diagnostics
+import numpy as np
+
 from cgbm_lgb._report.checks import panel
 from cgbm_lgb._report.figures import LEFT_OUT, Panel
 from cgbm_lgb._report.formats import Table, gini, numbers, part_name, ratio
-from cgbm_lgb._report.page import Page
-from cgbm_lgb.diagnostics._backtest import Backtest
+from cgbm_lgb._report.page import SIGNIFICANCE, Page
+from cgbm_lgb.diagnostics._apart import Book
+from cgbm_lgb.diagnostics._backtest import Backtest, Source
+from cgbm_lgb.diagnostics._findings import Finding, find
 
 #: The most columns by which each part is shown, without perils.
 _COLUMNS = 2
-_SIGNIFICANCE = 0.05
 
 
 def are_apart(page: Page) -> bool:
@@ -46,26 +48,28 @@ def simple_parts(page: Page) -> list[str]:
     return [part_name(k) for k, part in page.parts.items() if "few_claims" in part.fit_summary_]
 
 
-def findings(page: Page) -> Iterator[tuple[str, str]]:
+def findings(page: Page) -> Iterator[tuple[str, Finding]]:
     """The faults in the mean of each part. All parts share one chance of a false finding."""
     parts = list(_parts(page))
-    for name, data in parts:
+    for name, data, worth in parts:
         try:
-            table = diagnostics.findings(
-                data, by=_searched(page, data), significance=_SIGNIFICANCE / len(parts)
-            )
+            found = find(Book.of(data, Source()), _searched(page, data), SIGNIFICANCE / len(parts))
         except LEFT_OUT:
             continue
-        yield from ((name, message) for message in table["message"])
+        yield from ((name, own._replace(amount=own.amount and own.amount * worth)) for own in found)
 
 
 def panels(page: Page) -> Iterator[Panel]:
     columns = [] if page.has_perils else page.shown_columns[:_COLUMNS]
     parts = list(_parts(page))
-    for name, data in parts:
-        yield panel(f"{name}: lift", "lift", data, bins=10 if len(data.rows) >= 1000 else 5)
+    for name, data, _ in parts:
+        rates = data.mean / data.rows.units
+        if np.isfinite(rates).all() and np.allclose(rates, rates[0], atol=0):
+            yield Panel(f"{name}: lift", reason="All rows have the same prediction.")
+        else:
+            yield panel(f"{name}: lift", "lift", data, bins=10 if len(data.rows) >= 1000 else 5)
     for by in columns:
-        for name, data in parts:
+        for name, data, _ in parts:
             yield panel(f"{name} by {by}", "actual_vs_expected", data, by=by)
 
 
@@ -73,8 +77,13 @@ def _searched(page: Page, data: Backtest) -> list[Any]:
     return [label for label in page.searched if label in data.given or label in data.frame]
 
 
-def _parts(page: Page) -> Iterator[tuple[str, Backtest]]:
+def _parts(page: Page) -> Iterator[tuple[str, Backtest, float]]:
+    """Each part's name, its backtest, and the amount that one unit of its response stands for."""
     for peril, own in page.book.perils.items():
-        for part, data in (("frequency", own.frequency), ("severity", own.severity)):
+        if own.frequency is None:
+            continue
+        weights = own.total.rows.weights
+        claim = float(weights @ own.total.mean / (weights @ own.frequency.mean))
+        for part, data, worth in ("frequency", own.frequency, claim), ("severity", own.severity, 1):
             if data is not None:
-                yield part.title() if peril is None else f"{peril} {part}", data
+                yield part.title() if peril is None else f"{peril} {part}", data, worth

@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb import diagnostics, plots
-from cgbm_lgb._estimator.pipelines import unwrap
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._report import figures
 from cgbm_lgb._report.figures import Panel
 from cgbm_lgb._report.formats import Table, numbers, part_name
 from cgbm_lgb._report.page import Page
-from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.diagnostics._backtest import Backtest
 from cgbm_lgb.diagnostics._evaluation import parts
 from cgbm_lgb.diagnostics._segments import text
@@ -23,15 +21,10 @@ from cgbm_lgb.diagnostics._segments import text
 
 def reconciliations(page: Page) -> Iterator[Table]:
     """What became of each row of the claims: for the rows of this page, and in the fit."""
-    source = page.source
-    if source.claims is not None and hasattr(page.estimator, "reconcile"):
-        estimator: Any
-        estimator, inner = unwrap(page.model, source.X)
-        with collected():
-            table = estimator.reconcile(inner, source.y, claims=source.claims)
-        yield _reconciliation("claims given for this page", table)
-    if (table := getattr(page.estimator, "reconciliation_", None)) is not None:
-        yield _reconciliation("claims given to the fit", table)
+    titles = "claims given for this page", "claims given to the fit"
+    for title, table in zip(titles, page.reconciliations, strict=True):
+        if table is not None:
+            yield _reconciliation(title, table)
 
 
 def _reconciliation(title: str, table: pd.DataFrame) -> Table:

@@ -1,23 +1,24 @@
-"""The first screen: the totals, the ranking and the scores."""
+"""The first screen: the totals, the ranking, the largest findings and the scores."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from cgbm_lgb._report import perils
 from cgbm_lgb._report.figures import LEFT_OUT
 from cgbm_lgb._report.formats import gini, numbers
-from cgbm_lgb._report.page import Page
+from cgbm_lgb._report.page import Page, scaled
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics import _models
 from cgbm_lgb.diagnostics._backtest import Backtest, Z
-from cgbm_lgb.pricing._means_only import MeansOnly
 from cgbm_lgb.pricing._observed import PAYMENTS
 
 _SCORES = {"log_likelihood": "Log-likelihood", "deviance": "Deviance", "crps": "CRPS"}
 #: The most rows for the CRPS, which takes an integral for each of them.
 _SAMPLE = 25_000
+#: The most findings on the first screen.
+_LEADING = 4
 
 
 def facts(page: Page) -> dict[str, str]:
@@ -44,6 +45,16 @@ def facts(page: Page) -> dict[str, str]:
     return found
 
 
+def findings(page: Page) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """The headings and messages of the largest findings, and those of the rest."""
+    whole = [] if isinstance(page.findings, str) else page.findings
+    found = [*((own.kind.capitalize(), own) for own in whole), *perils.findings(page)]
+    # Rounded, so that the order of a sum's terms does not break a tie.
+    found.sort(key=lambda pair: -np.float32(pair[1].amount))
+    listed = [(name, own.message) for name, own in found]
+    return listed[:_LEADING], listed[_LEADING:]
+
+
 def scores(page: Page) -> list[list[str]]:
     def row(name: str, data: Backtest, baseline: Backtest, note: str = "") -> list[list[str]]:
         if name != "deviance" and data.means_only and baseline.means_only:
@@ -58,7 +69,8 @@ def scores(page: Page) -> list[list[str]]:
     rows = row("log_likelihood", *both) + row("deviance", *both)
     if page.baseline.means_only and page.totals_differ and page.data.rows.y.any():
         # Current premiums carry expenses, for which any model of the claims would beat them.
-        model, baseline = (_balanced(own, page.data) for own in both)
+        actual = float(page.data.rows.weights @ page.data.rows.y)
+        model, baseline = (scaled(own, page.data, actual) for own in both)
         rows += row("deviance", model, baseline, ", both scaled to the actual total")
     # The masses at a limit, or several perils, make each row's integral tens of times as slow.
     most = _SAMPLE // 10 if page.data.note == PAYMENTS or page.has_perils else _SAMPLE
@@ -66,12 +78,6 @@ def scores(page: Page) -> list[list[str]]:
         return rows + row("crps", *both)
     sampled = page.sample(most), page.baseline[page.shuffled[:most]]
     return rows + row("crps", *sampled, f", on {count_rows(most)}")
-
-
-def _balanced(own: Backtest, data: Backtest) -> Backtest:
-    rows = data.rows
-    means = own.mean * (rows.weights @ rows.y) / (rows.weights @ own.mean)
-    return replace(data, ground_up=MeansOnly(data.ground_up.family, means, rows.units, "A price"))
 
 
 def _verdict(table: pd.DataFrame, name: str) -> list[str]:

@@ -18,6 +18,7 @@ from cgbm_lgb.distributions import Gamma
 from cgbm_lgb.pricing import Perils
 from cgbm_lgb.pricing._by_peril import is_split
 from cgbm_lgb.pricing._means_only import MeansOnly
+from cgbm_lgb.pricing._totals import CompoundSum
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ class Apart:
         variance = (total.variance - frequency.variance * mean**2).clip(0) / frequency.mean
         variances = counts * variance if np.isfinite(variance).all() else None
         dist = MeansOnly(Gamma(), counts * mean, counts, "The average claim", variances)
-        return replace(total, rows=replace(total.rows, exposure=counts), ground_up=dist)
+        rows = replace(total.rows, exposure=counts)
+        return replace(total, rows=rows, ground_up=dist, per_claim=True)
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,11 @@ class Book:
             if source.claims is None and not is_split(source.y, [*estimator.perils_]):
                 return cls(whole, {None: Apart(estimator, whole.kept[whole.kept], whole, None)})
             inner, perils = unwrap(model, source.X)[1], {}
+            dist = whole.ground_up
+            assert isinstance(dist, CompoundSum)
             for name, y in estimator.responses(inner, source.y, source.claims).items():
+                if not dist.perils[name].exposure.any():  # A cover that none of these rows has.
+                    continue
                 total = Backtest.of(estimator[name], Source(inner, y, source.sample_weight))
                 perils[name] = Apart.of(estimator[name], total, whole)
         return cls(whole, perils)

@@ -62,7 +62,7 @@ class Source(NamedTuple):
                 raise TypeError(
                     "claims= is for a FrequencySeverity or Perils, which can find each claim's "
                     "policy. For a Tariff or other prices, let such a model add up each row's "
-                    "claims, and give y=model.claim_totals(X, None, claims)."
+                    "claims, and give y=model.reconcile(X, claims=claims, by='policy')."
                 )
             estimator, inner = unwrap(model, self.X)
             return self._replace(y=estimator.claim_totals(inner, self.y, self.claims), claims=None)
@@ -95,6 +95,8 @@ class Backtest(Evaluation):
     #: The columns of X that y names, and those by which the model knows a policy.
     response_columns: tuple[Any, ...] = ()
     key_columns: tuple[Any, ...] = ()
+    #: Whether each row's exposure is its number of claims.
+    per_claim: bool = False
     _segments: dict[Hashable, Segments] = field(default_factory=dict, init=False)
     _sf_cache: dict[float, Array] = field(default_factory=dict, init=False)
 

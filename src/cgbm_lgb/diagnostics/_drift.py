@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
+from cgbm_lgb.diagnostics import _left_out
 from cgbm_lgb.diagnostics._apart import Apart, Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._drift_steps import only_part, steps_between
 from cgbm_lgb.diagnostics._drift_tests import Check, by_factor, checks_of, grids_of
 from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._segments import Segments
+from cgbm_lgb.pricing._means_only import NotApplicable
 
 _COLUMNS = ["peril", "part", "factor", "change", "relative_change", "segment", "ratio", "p_value"]
 _MOST_NAMED = 3
@@ -93,15 +95,26 @@ def drift(
         )
     before, after = model if is_pair else (model, model)
     claims_new = claims if claims_new is None and y_new is None else claims_new
+    old_rows = Source(X, y, sample_weight, exposure, claims)
+    new_rows = Source(X_new, y_new, sample_weight_new, exposure, claims_new)
     with frames.located("the old period"):
-        old = Book.of(before, Source(X, y, sample_weight, exposure, claims))
+        old = Book.of(before, old_rows)
     with frames.located("the new period"):
-        new = Book.of(after, Source(X_new, y_new, sample_weight_new, exposure, claims_new))
-    return drift_table(old, new, by, significance)
+        new = Book.of(after, new_rows)
+    table = drift_table(old, new, by, significance)
+    accounts = _left_out.reconcile(before, old_rows), _left_out.reconcile(after, new_rows)
+    if note := _left_out.of_periods(*accounts, claims is not None and claims is claims_new):
+        table.attrs["message"] += f" {note}"
+    return table
 
 
 def drift_table(before: Book, after: Book, by: Any, significance: float) -> pd.DataFrame:
     old, new = before.perils, after.perils
+    if None not in {*old, *new} and (alone := [k for k in old | new if (k in old) != (k in new)]):
+        raise NotApplicable(
+            f"Only one of the periods has any exposure to {alone[0]!r}. Check the other perils one "
+            "by one, as model[name]."
+        )
     kinds = [{k: own.total.ground_up.family.discrete for k, own in p.items()} for p in (old, new)]
     if kinds[0] != kinds[1]:
         raise ValueError("The two periods have different kinds of y. Give both in the same form.")

@@ -1,26 +1,48 @@
 """Findings in plain words: where the rows depart from the predictions by more than noise."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cgbm_lgb._utils.arrays import Mask
+from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, Source
+from cgbm_lgb.diagnostics._dominant_claims import dominant_claims
 from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._scan import Flag, Scan, search
 from cgbm_lgb.diagnostics._segments import text
 from cgbm_lgb.diagnostics._shape import tail_share
 
 #: How the significance level is divided among the kinds of finding.
-_SHARES = {"mean": 0.45, "dispersion": 0.35, "tail": 0.2}
+_SHARES = {"mean": 0.45, "dispersion": 0.35, "tail": 0.19, "large claim": 0.01}
 #: An overall level that is off by this share is stated, even if one segment accounts for it.
 _MATERIAL = 0.05
 _TAILS = (0.01, 0.001)
-_COLUMNS = ["kind", "feature", "segment", "ratio", "z", "message"]
 
 Findings = Iterator[tuple[Flag, str]]
+
+
+class Finding(NamedTuple):
+    """A row of the table of findings, and how much it matters."""
+
+    kind: str
+    feature: Any
+    segment: str
+    ratio: float
+    z: float
+    message: str
+    #: By how much the total of the response is misstated. 0 for a fault in the shape.
+    amount: float
+
+    @classmethod
+    @np.errstate(divide="ignore")
+    def of(cls, kind: str, flag: Flag, message: str, of_totals: bool) -> Finding:
+        ratio, gap = np.divide(flag.actual, flag.expected), abs(flag.actual - flag.expected)
+        return cls(kind, flag.feature, flag.segment, ratio, flag.z, message, gap * of_totals)
 
 
 def findings(
@@ -60,8 +82,8 @@ def findings(
     -------
     DataFrame
         A row for each fault, and none if nothing shows: its ``kind`` (``"mean"``, ``"frequency"``,
-        ``"dispersion"`` or ``"tail"``), ``feature``, ``segment``, ``ratio`` of actual to expected,
-        ``z`` score and ``message``.
+        ``"dispersion"``, ``"tail"`` or ``"large claim"``), ``feature``, ``segment``, ``ratio`` of
+        actual to expected, ``z`` score and ``message``.
 
     Examples
     --------
@@ -72,8 +94,15 @@ def findings(
     """
     if not 0 < significance < 1:
         raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
-    data = Backtest.of(model, Source(X, y, sample_weight, exposure, claims))
-    labels = rating_factors(data) if by is None else by if isinstance(by, list | pd.Index) else [by]
+    book = Book.of(model, Source(X, y, sample_weight, exposure, claims))
+    by = rating_factors(book.whole) if by is None else by
+    found = find(book, list(by) if isinstance(by, list | pd.Index) else [by], significance)
+    table = pd.DataFrame(found, columns=Finding._fields, dtype=object).drop(columns="amount")
+    return table.astype({"ratio": float, "z": float})
+
+
+def find(book: Book, labels: Sequence[Any], significance: float) -> list[Finding]:
+    data = book.whole
     columns = [data.overall, *map(data.by, labels)]
     if np.isfinite(data.mean).all():
         columns.append(data.by_mean)
@@ -81,9 +110,12 @@ def findings(
     shares = {"mean": 1.0} if data.means_only else _SHARES
     level = {kind: significance * share for kind, share in shares.items()}
 
-    found = [("mean", *each) for each in _means(data, scans, level["mean"])]
+    finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.noise).all()
+    level["mean"] /= 1 + (finite and heavy)
+    totals = [("mean", *each) for each in _means(data, scans, level["mean"])] if finite else []
+    found = [("mean", *each) for each in _medians(data, scans, level["mean"])] if heavy else []
     if not (data.is_frequency or data.means_only):
-        causes = [flag for _, flag, _ in found]
+        causes = [flag for _, flag, _ in totals + found]
         if 0 in data.ground_up.family.atoms:
             share = level["dispersion"] = level["dispersion"] / 2
             found += [("frequency", *each) for each in _frequency(data, scans, share, causes)]
@@ -94,34 +126,29 @@ def findings(
         light = any(flag.z > 0 for flag, _ in tails)
         spreads = [f for f in spreads if not (light and f[0].feature is None and f[0].z < 0)]
         found += [("dispersion", *f) for f in spreads] + [("tail", *f) for f in tails]
-    with np.errstate(divide="ignore"):
-        rows = [
-            (kind, flag.feature, flag.segment, np.divide(flag.actual, flag.expected), flag.z, words)
-            for kind, flag, words in found
-        ]
-    return pd.DataFrame(rows, columns=_COLUMNS, dtype=object).astype({"ratio": float, "z": float})
+        totals += [("large claim", *f) for f in dominant_claims(book, level["large claim"])]
+    return [Finding.of(*f, True) for f in totals] + [Finding.of(*f, False) for f in found]
 
 
 def _means(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:
-    finite, heavy = np.isfinite(data.mean).all(), not np.isfinite(data.noise).all()
-    level /= 1 + (finite and heavy)
     material = np.inf if data.is_signed else _MATERIAL
-    for flag in (
-        search(data.mean_comparison, scans, level, data.is_signed, (), material) if finite else ()
-    ):
+    for flag in search(data.mean_comparison, scans, level, data.is_signed, (), material):
         actual, expected = np.array([flag.actual, flag.expected]) / (data.volume @ flag.rows)
         gap = text(abs(actual - expected)) if data.is_signed else _percent(actual / expected - 1)
         per = "" if (data.rows.units == 1).all() else " per unit of exposure"
+        per = " per claim" if data.per_claim else per
         fault = f"{_noun(data)} are {gap} {'above' if flag.z > 0 else 'below'} prediction"
         evidence = f"a mean of {text(actual, 4)}{per}, against {text(expected, 4)}"
         yield flag, f"{fault} {_place(flag)}: {evidence}."
-    if heavy:
-        # Without a variance no total is beyond noise, but the middle of the claims can be.
-        comparison, counted = _outside(data, 0, 0.5)
-        for flag in search(comparison, scans, level):
-            fault = f"{_noun(data)} run {'above' if flag.z > 0 else 'below'} prediction"
-            evidence = _shares(data, flag, counted, "exceed their predicted median")
-            yield flag, f"{fault} {_place(flag)}: {evidence}."
+
+
+def _medians(data: Backtest, scans: Sequence[Scan], level: float) -> Findings:
+    """Without a variance no total is beyond noise, but the middle of the claims can be."""
+    comparison, counted = _outside(data, 0, 0.5)
+    for flag in search(comparison, scans, level):
+        fault = f"{_noun(data)} run {'above' if flag.z > 0 else 'below'} prediction"
+        evidence = _shares(data, flag, counted, "exceed their predicted median")
+        yield flag, f"{fault} {_place(flag)}: {evidence}."
 
 
 def _frequency(data: Backtest, scans: Sequence[Scan], level: float, causes: list[Flag]) -> Findings:
