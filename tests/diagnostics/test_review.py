@@ -97,7 +97,7 @@ def test_the_claims_of_the_other_policies_are_no_loss(model, book):
     message = diagnostics.drift(model, X[:2000], X_new=X[2000:], claims=claims).attrs["message"]
     assert "Left out" not in message
     message = diagnostics.drift(model, X[200:2000], X_new=X[2000:], claims=claims).attrs["message"]
-    assert f"row: {(claims['Policy'] < 100).sum()} claims for" in message
+    assert f"covers them: {(claims['Policy'] < 100).sum()} claims for" in message
 
 
 def test_a_claim_that_rules_its_peril_is_named_unless_it_is_capped(model, book):
@@ -130,7 +130,7 @@ def test_the_first_screen_of_a_review(monkeypatch, model, book, tmp_path, tables
     monkeypatch.setattr(cg.plots, "double_lift", lambda table, ax: shown.append(table) or ax)
     path = cg.report(model, X, claims=claims, path=tmp_path / "a.html", baseline=[900] * 2000)
     first, rest = words(path).split("A higher log-likelihood")
-    assert f"row: {(claims['Policy'] < 500).sum()} claims for" in first
+    assert f"covers them: {(claims['Policy'] < 500).sum()} claims for" in first
     assert path.read_text().split('id="scores"')[0].count("<li>") == 4
     assert first.index("Mean. ") < first.index("Glass severity. ") < first.index("Glass frequency.")
     assert re.search(r"Glass severity. [^:]*: a mean of \S+ per claim,", first)

@@ -70,7 +70,7 @@ def _in_words(sums: dict[str, tuple[pd.Series, pd.Series]]) -> str:
     if not found:
         return ""
     return (
-        f"Left out for want of a policy row: {'; '.join(found)}. That is right if these policies "
-        "are only a part of the book. Otherwise the actual claims are understated, or rows of "
-        "policies are missing."
+        f"Left out, as no policy row covers them: {'; '.join(found)}. That is right if these "
+        "policies are only a part of the book. Otherwise the actual claims are understated, or "
+        "rows of policies are missing."
     )
