@@ -115,7 +115,9 @@ def test_one_part_s_trend_is_no_feature_of_the_other(book):
 
 
 @pytest.mark.parametrize(("before", "after", "is_own"), [(6, 38, True), (15, 22, False)])
-def test_a_thin_peril_keeps_a_trend_that_clearly_differs(before, after, is_own, recwarn):
+def test_a_thin_peril_keeps_a_clearly_different_trend_for_the_training_years(
+    before, after, is_own, recwarn
+):
     rng, X = np.random.default_rng(0), pd.DataFrame({"Year": np.repeat([2024, 2025], 500)})
     X = X.assign(Exposure=1.0, DrivAge=rng.integers(18, 80, 1000))
     fire = np.r_[:before, 500 : 500 + after]
@@ -124,10 +126,12 @@ def test_a_thin_peril_keeps_a_trend_that_clearly_differs(before, after, is_own, 
     perils = {"Damage": default(["DrivAge"], trend="Year", n_estimators=0)}
     model = cg.Perils(perils | {"Fire": default(["DrivAge"], trend="Year")}).fit(X, y)
     trend = model.trend_
-    assert trend["borrowed"]["Fire"].tolist() == [not is_own, True]
-    expected = after / before - 1 if is_own else trend["rate"]["Damage", "frequency"]
-    assert trend["rate"]["Fire", "frequency"] == pytest.approx(expected, rel=1e-4)
-    assert any("frequency keeps its own trend" in str(own.message) for own in recwarn) == is_own
+    assert trend["borrowed"]["Fire"].all()
+    others = trend["rate"]["Damage", "frequency"]
+    rates = [model["Fire"].frequency_.predict(X.assign(Year=y)).sum() for y in (2024, 2025, 2026)]
+    assert rates[1] / rates[0] == pytest.approx(after / before if is_own else 1 + others, rel=1e-4)
+    assert rates[2] / rates[1] == pytest.approx(1 + others, rel=1e-4)
+    assert any("only for the training years" in str(own.message) for own in recwarn) == is_own
     assert model["Fire"].predict(X).sum() == pytest.approx(y["Fire"][:, 1].sum())
 
 

@@ -339,9 +339,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         if not (found := {name: own.trend_ for name, own in parts.items() if own.model_.trend}):
             raise AttributeError(NO_TREND)
         summaries = [parts[name].fit_summary_ for name in found]
-        borrowed = [
-            "borrowed" in s.get("trend", {}) and "selected_trend" not in s for s in summaries
-        ]
+        borrowed = ["borrowed" in s.get("selected_trend", s.get("trend", {})) for s in summaries]
         return pd.DataFrame(found).T.rename_axis("part").assign(borrowed=borrowed)
 
     @property

@@ -174,9 +174,9 @@ def _keeps_trend(part: str, own: Model | None, lenders: Sequence[Model]) -> bool
     if own is None or not _thin.has_own_trend(own, lenders):
         return False
     warn(
-        f"The {part} keeps its own trend, of about {own.fit_summary['trend']['rate']:+.0%} a year, "
-        "since that clearly differs from the other perils'. It rests on few claims, and goes on "
-        "into every later year. If the change was a single one, set a rate with select_trend."
+        f"The {part} has changed by about {own.fit_summary['trend']['rate']:+.0%} a year, unlike "
+        "the other perils'. That rests on few claims, so it holds only for the training years, and "
+        "later years get the others' rate. To choose another, use select_trend."
     )
     return True
 
@@ -185,7 +185,7 @@ def _fitted_with_others(
     model: FrequencySeverity, rows: Rows, more: Mapping[str, Any], lenders: list[FrequencySeverity]
 ) -> FrequencySeverity:
     """Fit without the controls and the trend that other perils have too, and add their trend."""
-    plain, borrowed = clone(model), {}
+    plain, borrowed, borrowed_later = clone(model), {}, {}
     # It is fitted only if some part could borrow a trend.
     trial = cache(lambda: _trends_alone(model, rows))
     for name in PARTS:
@@ -197,7 +197,7 @@ def _fitted_with_others(
         }
         dropped -= {asked.trend}
         if trends and _thin.is_automatic(part) and _keeps_trend(name, trial().get(name), trends):
-            trends = []
+            borrowed_later[name], trends = trends, []
         if trends and asked.trend is not None:
             dropped.add(asked.trend)
         if dropped and _thin.is_automatic(part):
@@ -219,6 +219,10 @@ def _fitted_with_others(
             },
         )
         fitted = replace(fitted, **{name: clone(estimator).with_model(own)})
+    for name, trends in borrowed_later.items():
+        part = getattr(fitted, name)
+        later = part.with_model(_thin.with_borrowed_future(part.model_, trends))
+        fitted = replace(fitted, **{name: later})
     result = model.with_model(fitted)
     return result.recalibrated(*rows) if any(own for own, _ in borrowed.values()) else result
 

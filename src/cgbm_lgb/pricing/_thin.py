@@ -11,6 +11,7 @@ from sklearn.base import clone
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._model.model import Model
+from cgbm_lgb._model.selected_trend import with_selected
 from cgbm_lgb._model.terms import Terms
 from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb._utils.messages import collected
@@ -30,6 +31,7 @@ _EVIDENCE = 3.0
 _FIXED_BENEFIT = 1e-4
 #: The fewest claims that can show a trend of their own, and by how many standard errors.
 FOR_OWN_TREND, _CLEARLY = 20, 3.0
+_BORROWED = f"that of the other perils, as there are fewer than {FOR_TREND} claims"
 
 
 def is_automatic(estimator: CGBMRegressor) -> bool:
@@ -162,14 +164,26 @@ def has_own_trend(own: Model, lenders: Sequence[Model]) -> bool:
     return bool(abs(ours.value - theirs.value) > _CLEARLY * np.hypot(ours.error, theirs.error))
 
 
+def with_borrowed_future(model: Model, lenders: Sequence[Model]) -> Model:
+    """A model that keeps its own trend up to its last date, and goes on at the others' rate.
+
+    A steep line through few claims must not extrapolate. Its error stays, since it may be real.
+    """
+    others = _average_slope(lenders)
+    error = max(others.error, model.trend.estimate.error if model.trend else 0.0)
+    rate, error = np.clip([*Slope(others.value, error).as_rate().values()], -0.99, 0.99).tolist()
+    selected = with_selected(model, rate, None, error)
+    record = {**selected.fit_summary["selected_trend"], "borrowed": _BORROWED}
+    return replace(selected, fit_summary={**selected.fit_summary, "selected_trend": record})
+
+
 def with_borrowed_trend(model: Model, lenders: Sequence[Model]) -> Model:
     """A model without a trend, with the average trend of some others. It needs recalibrating."""
     trends, slope = [own.trend for own in lenders if own.trend], _average_slope(lenders)
     time, first = lenders[0].schema.features[trends[0].feature], model.family.parameters[0]
     trend = Trend(len(model.schema.features), slope, trends[0].centre, 0.0)
     terms = model.terms.by_parameter
-    note = f"that of the other perils, as there are fewer than {FOR_TREND} claims"
-    record = {"column": time.label, **slope.as_rate(), "borrowed": note}
+    record = {"column": time.label, **slope.as_rate(), "borrowed": _BORROWED}
     return replace(
         model,
         schema=replace(model.schema, features=(*model.schema.features, time)),
