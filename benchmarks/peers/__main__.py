@@ -19,6 +19,7 @@ ACCURACY = {
 }
 SPEED = {
     "fit": speed.fit,
+    "blocks": speed.blocks,
     "default": speed.default,
     "scoring": speed.scoring,
     "width": width.width,

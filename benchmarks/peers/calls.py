@@ -153,7 +153,7 @@ DIAGNOSTICS = {name: Call(on_claims(getattr(checks, name))) for name in checks._
         lambda s: checks.compare_models({"a": s.model, "b": s.tariff}, s.X, s.y)
     ),
     "common_shock": Call(
-        lambda s: checks.common_shock(s.model, s.X, s.y, year=s.age)  # Any periods will do.
+        lambda s: checks.common_shock(s.pair, s.X, s.both, year=s.age)  # Any periods will do.
     ),
     "drift": Call(lambda s: checks.drift(s.model, s.X, s.y, s.X, s.y), times=2),
     "fairness": Call(lambda s: checks.fairness(s.model, s.X, s.y, protected=s.age)),
@@ -175,8 +175,12 @@ DRAWN = DIAGNOSTICS | {
 
 def plot(name):
     check = DRAWN[name]
+
+    def arguments(found):
+        return (found, next(iter(found.tables))) if name == "tariff" else (found,)
+
     return Call(
-        lambda found: getattr(cg.plots, name)(found, ax=Figure().subplots()),
+        lambda found: getattr(cg.plots, name)(*arguments(found), ax=Figure().subplots()),
         takes="nothing",  # Its table is a summary, whatever the rows.
         given=lambda s: check.job(check.given(s)),
     )

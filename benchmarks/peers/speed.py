@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -23,6 +24,7 @@ from .real import fremtpl2_counts
 from .rows import Rows
 from .simulation import Simulation, effect, factor, numbered
 from .timing import seconds, timed
+from .unseen import UNSEEN
 from .worker import THREADS, worker
 
 ROWS = 600_000
@@ -114,6 +116,23 @@ def race(label, case, workers, depth=ours.DEPTH):
     return ratio, row | {
         name: f"{duration(times[name])}, {losses[name].mean():.6g}" for name in times
     }
+
+
+def blocks(folder, scale):
+    """Splits from blocks against splits from all rows, in CPU time on one thread."""
+    rows = []
+    for name, problem in UNSEEN.items():
+        case = replace(problem, rows=round(ROWS * scale))(0)
+        ours.warm_up(case)
+        times, excesses = [], []
+        for on_blocks in (True, False):
+            start = time.process_time()
+            model = ours.fit(case, **ours.FIXED, split_on_blocks=on_blocks, n_jobs=1)
+            times.append(time.process_time() - start)
+            excesses.append(f"{1000 * case.excess(model.predict_params(case.test)):.2f}")
+        row = {"problem": f"`{name}`", "times as fast": f"{times[1] / times[0]:.2f}"}
+        rows.append(row | {"excess loss, by default": excesses[0], "on all rows": excesses[1]})
+    return table(rows)
 
 
 def default(folder, scale):
