@@ -19,8 +19,8 @@ from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import IDENTITY, LOG
 
-#: The trees' squared error, in degrees of freedom, is their own number of those while that is
-#: small. Beyond ``_FEW_DEGREES`` the share falls towards ``_LEAST_SHARE``, as in simulations.
+#: Each of the trees' first degrees of freedom adds as much squared error as the level has. Beyond
+#: ``_FEW_DEGREES`` that share falls towards ``_LEAST_SHARE``, as simulations show.
 _FEW_DEGREES, _LEAST_SHARE = 30.0, 0.25
 #: The share of that error which is placed where the folds differ. The rest is spread evenly.
 _WHERE_FOLDS_DIFFER = 0.5
@@ -189,8 +189,8 @@ def _of_trees(
 ) -> TreeErrors:
     """Folds share most of their rows, so they differ by much less than they are wrong.
 
-    How much they are wrong follows from the trees' degrees of freedom (Efron 2004): how far a row
-    pulls the folds that learn from it, against those that do not.
+    How much they are wrong follows from the trees' degrees of freedom: how far a row pulls the
+    folds that learn from it, against those that do not.
     """
     n_folds, n_rows = folds.scores.shape
     learnt = np.array([splits[0].repeats(n_rows) > 0 for splits in data.folds])
