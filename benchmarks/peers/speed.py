@@ -131,7 +131,7 @@ def blocks(folder, scale):
             times.append(time.process_time() - start)
             excesses.append(f"{1000 * case.excess(model.predict_params(case.test)):.2f}")
         row = {"problem": f"`{name}`", "times as fast": f"{times[1] / times[0]:.2f}"}
-        rows.append(row | {"excess loss, by default": excesses[0], "on all rows": excesses[1]})
+        rows.append(row | {"excess loss, with blocks": excesses[0], "on all rows": excesses[1]})
     return table(rows)
 
 

@@ -12,7 +12,7 @@ import cgbm_lgb as cg
 from cgbm_lgb._fit import byte_bins
 from cgbm_lgb._fit.loop import blocks, lockstep, row_choice
 
-FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
+FIXED = {"n_estimators": 6, "early_stopping_rounds": None, "split_on_blocks": True}
 ROWS = 8000
 
 
@@ -140,6 +140,11 @@ def test_interaction_constraints_hold(small_blocks):
     assert all(own <= {0, 2} or own <= {1, 4} for own in used)
 
 
+def test_blocks_are_off_by_default(small_blocks):
+    X, y, _ = table()
+    assert blocks_of(cg.CGBMRegressor(n_estimators=2, early_stopping_rounds=None).fit(X, y)) == {1}
+
+
 @pytest.mark.slow
 def test_threads_do_not_change_the_model(small_blocks):
     X, y, _ = table()
@@ -161,7 +166,7 @@ def test_threads_do_not_change_the_model(small_blocks):
 )
 def test_other_fits_are_those_of_a_small_table(request, settings):
     X, y, _ = table()
-    model = cg.CGBMRegressor(**FIXED | {"n_estimators": 2}, **settings)
+    model = cg.CGBMRegressor(**FIXED | {"n_estimators": 2} | settings)
     expected = model.fit(X, y).predict(X)
     request.getfixturevalue("small_blocks")
     assert_array_equal(model.fit(X, y).predict(X), expected)
@@ -193,7 +198,7 @@ def test_blocks_are_sized_by_information(small_blocks):
 @pytest.mark.slow
 def test_a_default_fit_resumes_and_finds_the_truth(small_blocks, monkeypatch, tmp_path):
     (X, y, _), (new, _, truth) = table(12_000), table(seed=1)
-    model = cg.CGBMRegressor(cv=3, checkpoint=tmp_path)
+    model = cg.CGBMRegressor(cv=3, checkpoint=tmp_path, split_on_blocks=True)
     expected = model.fit(X, y).predict(new)
     assert min(blocks_of(model)) >= 3
     assert np.sqrt(np.mean((expected - truth) ** 2)) < 0.15
@@ -220,7 +225,7 @@ def test_a_large_table_loses_little_and_keeps_a_rare_segment(monkeypatch):
     # A free sigma would take up part of the segment's effect, with or without blocks.
     settings["per_parameter"] = {"sigma": {"n_estimators": 0}}
     quick, full = (
-        cg.CGBMRegressor(**settings, split_on_blocks=own).fit(X, y + 4 * rare)
+        cg.CGBMRegressor(**settings | {"split_on_blocks": own}).fit(X, y + 4 * rare)
         for own in (True, False)
     )
     assert (blocks_of(quick), blocks_of(full)) == ({3}, {1})

@@ -99,8 +99,8 @@ class CGBMRegressor(SingleFamily):
     verbose : bool
         Show a progress bar. By default only on a long fit in a terminal or a notebook.
     **settings
-        Any other LightGBM setting, under any of its aliases, for all parameters. From 300,000 rows
-        on, a tree's splits may come from a part of the rows; ``split_on_blocks=False`` uses all.
+        Any other LightGBM setting, under any of its aliases, for all parameters. And
+        ``split_on_blocks=True``, which finds a large table's splits on a part of its rows.
 
     Notes
     -----

@@ -164,7 +164,7 @@ class Settings:
         """Blocks need bins of our own, which all parameters share."""
         factors = [own for own in schema.features if own.kind == "categorical"]
         return (
-            self._shared.get("split_on_blocks", True)
+            self._shared.get("split_on_blocks", False)
             and not (self._plain or workers.member() or self._method["update"] == "line_search")
             and not any(lightgbm_params.BINNING.intersection(own) for own in self._given.values())
             and all(len(own.levels) <= byte_bins.MOST_BINS for own in factors)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._fit.balance import Calibrated
-from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.objective import CHUNK, Objective
 from cgbm_lgb._fit.results import Boosted, FoldModels, InitialValues, JointError, TrainingData
 from cgbm_lgb._fit.unshrunk import controls
 from cgbm_lgb._model.errors import slope_of
+from cgbm_lgb._model.explain import MOMENTS
 from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._model.trend import Trend
@@ -41,6 +42,8 @@ def estimate(
     for name in initial.free:
         joint, folds = initial.smooth.errors.get(name), boosted.fold_models.get(name)
         if not boosted.varies(name) and name != initial.family.parameters[0]:
+            continue
+        if not (joint or folds):
             continue
         shares = _shares(objective, name)
         if joint and joint.terms:
@@ -91,8 +94,8 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
     """The covariance of the intercepts, by the sandwich formula, which trusts no family."""
     names, rows = objective.family.parameters, objective.rows
     covariance = np.zeros((len(names), len(names)))
-    derivatives = {name: objective.row_derivatives(name) for name in free}
-    information = {j: workers.allreduce_sum(own.sum()) for j, (_, own) in derivatives.items()}
+    sums = objective.intercept_derivatives(free)[1] * rows.count
+    information = dict(zip(free, sums.tolist(), strict=True))
     known = [name for name in free if 1e-200 < information[name] < 1e200]
     for name in free:
         if objective.family.links[name] is not IDENTITY and information[name] < 1 / _AT_AN_END:
@@ -101,18 +104,22 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
     if not known:
         return covariance
     scales = np.array([information[name] ** -0.5 for name in known])
-    gradients = scales[:, None] * np.nan_to_num([derivatives[name][0] for name in known])
-    if rows.groups is None:
-        noise = workers.allreduce_sum(np.einsum("ji,ki->jk", gradients, gradients))
-    else:
-        gradients = np.array([workers.bincount(rows.groups, own) for own in gradients])
-        noise = np.einsum("ji,ki->jk", gradients, gradients)
+    noise = np.outer(scales, scales) * _noise(objective, known)
     bread = _inverse_coupling(objective, known, scales)
     places = [names.index(name) for name in known]
     covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread)
     if objective.family.response_shape or not abs(objective.balance_ratio() - 1) < _BALANCED:
         return covariance
     return covariance if rows.bounds else _balanced(objective, covariance)
+
+
+def _noise(objective: Objective, names: Sequence[str]) -> Array:
+    """The sums of the products of the gradients, with a group taken as one row."""
+    gradients = [np.nan_to_num(objective.gradient(name), copy=False) for name in names]
+    if (groups := objective.rows.groups) is not None:
+        gradients = [workers.bincount(groups, own) for own in gradients]
+    sums = np.array([[np.einsum("i,i", one, other) for one in gradients] for other in gradients])
+    return workers.allreduce_sum(sums) if groups is None else sums
 
 
 def _inverse_coupling(objective: Objective, names: Sequence[str], errors: Array) -> Array:
@@ -138,21 +145,24 @@ def _inverse_coupling(objective: Objective, names: Sequence[str], errors: Array)
 def _balanced(objective: Objective, covariance: Array) -> Array:
     """A model that adds up to the training total is just as wrong as that total."""
     rows, predicted = objective.rows, objective.distribution()
-    means = predicted.mean()
-    residuals = rows.weights * (rows.y - means)
-    noise = workers.allreduce_sum(np.sum(residuals**2))
+    residuals = rows.weights * (rows.y - predicted.mean())
+    noise = workers.allreduce_sum(np.einsum("i,i", residuals, residuals))
     if rows.groups is not None:
         noise = np.sum(workers.bincount(rows.groups, residuals) ** 2)
+    expected, slopes = 0.0, np.zeros(len(covariance))
+    for start in range(0, len(rows), CHUNK):
+        own, weights = predicted[start : start + CHUNK], rows.weights[start : start + CHUNK]
+        expected += np.sum(weights**2 * own.var())
+        slopes += [
+            np.sum(weights * slope_of(MOMENTS["mean"], own, name, variance))
+            for name, variance in zip(own.parameters, np.diagonal(covariance), strict=True)
+        ]
     # A sample seldom shows how large a claim can be, and a family may miss it too.
-    expected = workers.allreduce_sum(np.sum(rows.weights**2 * predicted.var()))
-    slopes = [
-        np.sum(rows.weights * slope_of(lambda own: own.mean(), predicted, name, variance))
-        for name, variance in zip(predicted.parameters, np.diagonal(covariance), strict=True)
-    ]
+    expected = workers.allreduce_sum(float(expected))
     if not objective.family.discrete and rows.count >= _ENOUGH_AMOUNTS:
         expected = min(expected, _MOST_UNSEEN * noise)
     variance = max(noise, expected) if np.isfinite(expected) else noise
-    return with_variance(covariance, workers.allreduce_sum(np.array(slopes)), variance)
+    return with_variance(covariance, workers.allreduce_sum(slopes), variance)
 
 
 def with_variance(covariance: Array, slopes: Array, variance: float) -> Array:

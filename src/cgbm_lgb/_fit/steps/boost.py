@@ -57,7 +57,8 @@ def boost(
             shares[name] |= {b: shares[name][b] + weights.get(name, 0.0) for b in own}
         for fold, fit in enumerate(_fits(data, initial, member, weights) if weights else ()):
             for name, weight in fit.weights.items():
-                scores[name][fold] += shape[0] * weight * fit.scores[name]
+                if shape[0] > 1:
+                    scores[name][fold] += shape[0] * weight * fit.scores[name]
                 tree_sums[name][fold] += shape[0] * weight * fit.tree_sums[name]
                 levels[name] += weight * fit.result.intercepts[name]
                 grown[name].append((fold, weight, fit.result.trees[name]))
