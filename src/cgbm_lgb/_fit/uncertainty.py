@@ -10,7 +10,7 @@ from cgbm_lgb._fit.balance import Calibrated
 from cgbm_lgb._fit.objective import CHUNK, Objective
 from cgbm_lgb._fit.results import Boosted, FoldModels, InitialValues, JointError, TrainingData
 from cgbm_lgb._fit.unshrunk import controls
-from cgbm_lgb._model.errors import slope_of
+from cgbm_lgb._model.errors import slopes_of
 from cgbm_lgb._model.explain import MOMENTS
 from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.trees import Tree
@@ -153,10 +153,8 @@ def _balanced(objective: Objective, covariance: Array) -> Array:
     for start in range(0, len(rows), CHUNK):
         own, weights = predicted[start : start + CHUNK], rows.weights[start : start + CHUNK]
         expected += np.sum(weights**2 * own.var())
-        slopes += [
-            np.sum(weights * slope_of(MOMENTS["mean"], own, name, variance))
-            for name, variance in zip(own.parameters, np.diagonal(covariance), strict=True)
-        ]
+        by_row = slopes_of(MOMENTS["mean"], own, covariance).values()
+        slopes += [np.sum(weights * slope) for slope in by_row]
     # A sample seldom shows how large a claim can be, and a family may miss it too.
     expected = workers.allreduce_sum(float(expected))
     if not objective.family.discrete and rows.count >= _ENOUGH_AMOUNTS:

@@ -20,7 +20,7 @@ from cgbm_lgb.distributions._links import Link
 
 LEVEL = checks.real("a probability between 0 and 1, such as 0.9", lambda v: 0 < v < 1)
 
-#: The longest step of a difference, on any link but the identity.
+#: The step of a difference, on any link but the identity.
 _STEP = 0.01
 #: The most numbers in one temporary array.
 _BLOCK = 2**18
@@ -197,10 +197,7 @@ def errors_of(
     levels = (
         _levels_from_size(model, predicted) if uncertainty.levels is None else uncertainty.levels
     )
-    slopes = {
-        name: slope_of(statistic, predicted, name, variance)
-        for name, variance in zip(names, np.diagonal(levels), strict=True)
-    }
+    slopes = slopes_of(statistic, predicted, levels)
     loadings = [np.einsum("ji,jk->ik", [*slopes.values()], root_of(levels))]
     row_variance, terms = np.zeros(len(values)), []
     for name, own in slopes.items():
@@ -218,8 +215,18 @@ def errors_of(
     return Errors(values, np.hstack(loadings), row_variance, terms)
 
 
+def slopes_of(
+    statistic: Statistic, predicted: PredictedDistribution, levels: Array
+) -> dict[str, Array]:
+    """How each row's statistic moves with each parameter, given the intercepts' covariance."""
+    return {
+        name: _slope_of(statistic, predicted, name, variance)
+        for name, variance in zip(predicted.parameters, np.diagonal(levels), strict=True)
+    }
+
+
 @np.errstate(all="ignore")
-def slope_of(
+def _slope_of(
     statistic: Statistic, predicted: PredictedDistribution, name: str, variance: float
 ) -> Array:
     """How each row's statistic moves with a parameter whose level has this variance."""
@@ -249,7 +256,7 @@ def _levels_from_size(model: Model, predicted: PredictedDistribution) -> Array:
     def first_of(values: Array) -> Array:
         return values.reshape(len(values), -1)[:, 0]
 
-    slope = slope_of(lambda own: first_of(own.mean()), predicted, names[0], 1.0).mean()
+    slope = _slope_of(lambda own: first_of(own.mean()), predicted, names[0], 1.0).mean()
     variance = first_of(predicted.var()).mean() / slope**2 / model.n_rows
     levels[0, 0] = variance if np.isfinite(variance) else 1 / model.n_rows
     return levels

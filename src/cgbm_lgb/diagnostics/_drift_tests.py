@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
+from cgbm_lgb._data.segments import membership
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import collected
@@ -110,11 +111,7 @@ class Check:
         sizes: Sequence[int],
         unknown: float,
     ) -> Iterator[Sums]:
-        count = len(comparison.actual)
-        members = [
-            sparse.csr_array((np.ones(count), (own, np.arange(count))), (size, count))
-            for own, size in zip(codes, sizes, strict=True)
-        ]
+        members = [membership(own, size) for own, size in zip(codes, sizes, strict=True)]
         of_fit, ends = np.zeros((sum(sizes),) * 2), np.cumsum(sizes)
         if self.fit_error is not None:
             of_fit = self.fit_error(sparse.vstack(members, format="csr") * comparison.expected)

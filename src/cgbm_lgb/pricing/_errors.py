@@ -10,7 +10,7 @@ import pandas as pd
 
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit.uncertainty import with_variance
-from cgbm_lgb._model.errors import Errors, ends_of, errors_of, slope_of
+from cgbm_lgb._model.errors import Errors, ends_of, errors_of, slopes_of
 from cgbm_lgb._model.explain import MOMENTS, Statistic, statistic_of
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils.arrays import Array
@@ -102,10 +102,7 @@ def with_error_of_load(
     model = severity.model_
     if (levels := model.uncertainty.levels) is None:
         return severity
-    slopes = [
-        numbers @ slope_of(MOMENTS["mean"], claim, name, variance)
-        for name, variance in zip(claim.parameters, np.diagonal(levels), strict=True)
-    ]
+    slopes = [numbers @ own for own in slopes_of(MOMENTS["mean"], claim, levels).values()]
     wider = replace(
         model.uncertainty,
         levels=with_variance(levels, np.array(slopes), float(residuals @ residuals)),
