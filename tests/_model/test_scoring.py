@@ -1,6 +1,7 @@
 """The compiled scorer, and the reading and writing of trees, against LightGBM's own predict."""
 
 import re
+from functools import partial
 
 import lightgbm as lgb
 import numpy as np
@@ -12,6 +13,9 @@ from numpy.testing import assert_array_equal
 import cgbm_lgb as cg
 from cgbm_lgb._model.lightgbm_format import parse, parse_trees, write
 from cgbm_lgb._model.scoring import Forest
+
+# We add the trees in small groups, and LightGBM adds them one by one.
+assert_same = partial(np.testing.assert_allclose, rtol=0, atol=1e-13)
 
 
 def train(rng, n_levels, missing, rounds, n_rows=1500, **extra):
@@ -59,7 +63,7 @@ def test_scores_equal_lightgbms(seed, n_levels, missing, rounds, **extra):
     booster, X = train(rng, n_levels, missing, rounds, **extra)
     trees = parse_trees(booster.model_to_string())
     X = awkward_rows(rng, X, trees)
-    assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+    assert_same(Forest([trees]).score(X)[0], booster.predict(X))
     rewritten = lgb.Booster(model_str=write(trees, list("abcd")))
     assert_array_equal(rewritten.predict(X), booster.predict(X))
 
@@ -70,7 +74,7 @@ def test_a_feature_with_more_thresholds_than_fit_in_a_byte():
     trees = parse_trees(booster.model_to_string())
     assert len({t for tree in trees for t in tree.threshold[tree.split_feature == 0]}) > 800
     X = awkward_rows(rng, X, trees)
-    assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+    assert_same(Forest([trees]).score(X)[0], booster.predict(X))
 
 
 def test_splits_that_are_binned_in_several_groups():
@@ -80,7 +84,7 @@ def test_splits_that_are_binned_in_several_groups():
     lengths = np.concatenate([np.diff(tree.cat_boundaries) for tree in trees])
     assert lengths.min() < 8 < lengths.max()
     X = awkward_rows(rng, X, trees)
-    assert_array_equal(Forest([trees]).score(X)[0], booster.predict(X))
+    assert_same(Forest([trees]).score(X)[0], booster.predict(X))
     # So many splits on one feature no longer share one table.
     copies = 1 + 70_000 // np.bincount(np.concatenate([t.split_feature for t in trees])).max()
     many = Forest([trees * copies]).score(X[:50])[0]
@@ -108,9 +112,7 @@ def test_damaged_text_is_refused(old, new, message):
 def test_text_without_tree_sizes_is_read_as_by_lightgbm():
     booster, X = train(np.random.default_rng(0), 7, 0, 3)
     text = re.sub("tree_sizes.*\n", "", booster.model_to_string())
-    assert_array_equal(
-        Forest([parse(text).trees]).score(X)[0], lgb.Booster(model_str=text).predict(X)
-    )
+    assert_same(Forest([parse(text).trees]).score(X)[0], lgb.Booster(model_str=text).predict(X))
 
 
 @pytest.mark.parametrize("n_rows", [0, 1, 2049, 70_001])
@@ -123,7 +125,7 @@ def test_several_sums_and_earlier_stages(n_rows):
     assert scores.shape == (3, n_rows)
     if n_rows:
         expected = [first.predict(X), np.zeros(n_rows), second.predict(X, num_iteration=4)]
-        assert_array_equal(scores, expected)
+        assert_same(scores, expected)
 
 
 def test_too_few_columns_are_refused_before_the_unchecked_loop():

@@ -1,9 +1,7 @@
-"""Compiled loops over trees. ``scoring`` and ``tree_shap`` explain them and build the tables.
+"""Compiled loops over trees. ``masks``, ``scoring`` and ``tree_shap`` explain and prepare them.
 
 Importing this module imports numba, so that is put off until the first prediction.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +9,13 @@ from cgbm_lgb._model.trees import ZERO
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.jit import compiled
 
-#: Rows scored together. Their bytes stay in the processor's nearest caches.
+#: Rows binned together. Their bytes stay in the processor's nearest caches.
 _BLOCK = 2048
-
-#: How features become planes: the sources, their edges, and the tables with their starts.
-Binning = tuple[IntArray, Array, IntArray, IntArray]
+#: On fewer rows than this, a table of the sums of several trees costs more than it saves.
+_FEW_ROWS = 32
+#: The groups of trees in a word, and the bits of each. Their tables fit in the nearest cache.
+GROUPS, GROUP_BITS = 6, 10
+_GROUP_SIZE = 2**GROUP_BITS
 
 
 @compiled
@@ -58,24 +58,6 @@ def bin_column(column: Array, categorical: bool, edges: Array, missing: int, out
 
 
 @compiled
-def _fill_planes(columns: Array, start: int, n: int, binning: Binning, planes: IntArray) -> None:
-    sources, edges, table_starts, tables = binning
-    bins, values = np.empty(n, np.uint32), np.empty(n)
-    for s in range(len(sources)):
-        feature, categorical, zero_is_missing, missing = sources[s, :4]
-        first_edge, end_edge, first_plane, end_plane = sources[s, 4:]
-        x = columns[feature, start : start + n]
-        if categorical:
-            _bin_levels(x, missing, bins)
-        else:
-            _bin_numbers(x, edges[first_edge:end_edge], zero_is_missing != 0, missing, bins, values)
-        for p in range(first_plane, end_plane):
-            table, plane = tables[table_starts[p] :], planes[p]
-            for i in range(n):
-                plane[i] = table[bins[i]]
-
-
-@compiled
 def find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
     for i in range(len(leaf)):
         leaf[i] = 0
@@ -90,89 +72,156 @@ def find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
 
 
 @compiled
-def add_trees(
+def _transpose(words: IntArray) -> None:
+    """Transpose the 64 by 64 bits in each column of a flattened array with 64 rows.
+
+    Squares of half the size swap places across the diagonal, and then the squares within those.
+    """
+    half, low, span = 32, 0xFFFFFFFF, len(words) >> 1
+    for _ in range(6):
+        for start in range(0, len(words), 2 * span):
+            upper, lower = words[start:], words[start + span :]
+            for i in range(span):
+                a, b = upper[i], lower[i]
+                change = ((a >> half) ^ b) & low
+                upper[i], lower[i] = a ^ (change << half), b ^ change
+        half, span = half >> 1, span >> 1
+        low ^= low << half
+
+
+@compiled
+def fill_masks(
     columns: Array,
-    first_row: int,
-    end_row: int,
-    binning: Binning,
-    splits: IntArray,
-    tree_starts: IntArray,
-    leaf_values: Array,
-    tree_ranges: IntArray,
-    root: Any,
-    out: Array,
+    sources: IntArray,
+    edges: Array,
+    answers: IntArray,
+    step_sums: IntArray,
+    step_values: Array,
+    bins: IntArray,
+    values: Array,
+    masks: IntArray,
+    totals: Array,
 ) -> None:
-    """Add the trees in ``tree_ranges[j]`` to ``out[j]``. ``root`` is 0 in the type of a leaf."""
-    leaves = np.full((4, min(end_row - first_row + 1, _BLOCK)), root)
-    planes = np.empty((len(binning[2]), leaves.shape[1]), np.uint8)
-    for start in range(first_row, end_row, leaves.shape[1]):
-        n = min(leaves.shape[1], end_row - start)
-        _fill_planes(columns, start - first_row, n, binning, planes)
-        for j in range(len(tree_ranges)):
-            total, (first, end) = out[j, start : start + n], tree_ranges[j]
-            for tree in range(first, end):
-                own = splits[tree_starts[tree] : tree_starts[tree + 1]]
-                find_leaves(planes, own, leaves[(tree - first) % 4, :n])
-                if (tree - first) % 4 == 3:
-                    # Four trees in one pass over the totals, and still added in their order.
-                    a, b, c, d = [
-                        leaf_values[tree_starts[t] + t :] for t in range(tree - 3, tree + 1)
-                    ]
-                    p, q, r, s = leaves[0], leaves[1], leaves[2], leaves[3]
-                    for i in range(n):
-                        total[i] = total[i] + a[p[i]] + b[q[i]] + c[r[i]] + d[s[i]]
-            for tree in range(end - (end - first) % 4, end):
-                values, leaf = leaf_values[tree_starts[tree] + tree :], leaves[(tree - first) % 4]
-                for i in range(n):
-                    total[i] += values[leaf[i]]
+    """Bin each source, make the masks of its tests, and add its step functions to ``totals``.
+
+    A row of ``masks`` takes 64 of them. ``bins`` and ``values`` are room to work in.
+    """
+    n = columns.shape[1]
+    first_edge = first_answer = first_value = first_step = first_mask = 0
+    for s in range(len(sources)):
+        x, missing, end_edge = columns[sources[s, 0]], sources[s, 3], first_edge + sources[s, 4]
+        if sources[s, 1]:
+            _bin_levels(x, missing, bins)
+        else:
+            _bin_numbers(x, edges[first_edge:end_edge], sources[s, 2] != 0, missing, bins, values)
+        first_edge = end_edge
+        for _ in range(sources[s, 5]):
+            table, own = answers[first_answer:], masks[first_mask]
+            for i in range(n):
+                own[i] = table[bins[i]]
+            _transpose(own)
+            first_answer, first_mask = first_answer + missing + 1, first_mask + 1
+        for _ in range(sources[s, 6]):
+            steps, total = step_values[first_value:], totals[step_sums[first_step]]
+            for i in range(n):
+                total[i] += steps[bins[i]]
+            first_value, first_step = first_value + missing + 1, first_step + 1
+
+
+@compiled
+def add_trees(
+    masks: IntArray,
+    splits: IntArray,
+    trees: IntArray,
+    leaf_values: Array,
+    groups: IntArray,
+    beyond: IntArray,
+    words: IntArray,
+    tables: Array,
+    total: Array,
+) -> None:
+    """Add trees to ``total``. A row of ``groups`` has the bounds of the groups in one word.
+
+    ``beyond``, ``words`` and ``tables`` are room to work in.
+    """
+    n, width = len(total), masks.shape[1]
+    for w in range(len(groups)):
+        for i in range(len(words)):
+            words[i] = 0
+        first_tree, end_tree = groups[w, 0], groups[w, GROUPS]
+        for k in range(trees[first_tree, 0], trees[end_tree, 0]):
+            test, first, middle, end = splits[k, 0], splits[k, 1], splits[k, 2], splits[k, 3]
+            bit = np.uint64(splits[k, 4] * width)
+            for i in range(np.uint64(width)):
+                rows = beyond[end, i] | (beyond[first, i] & masks[test, i])
+                beyond[middle, i] = rows
+                words[bit + i] ^= rows
+        _transpose(words)
+        if n < _FEW_ROWS or trees[first_tree + 1, 1] - trees[first_tree, 1] > _GROUP_SIZE:
+            # The same additions in the same order, so that a row's score is the same in any batch.
+            for i in range(n):
+                for g in range(GROUPS):
+                    value = 0.0
+                    for t in range(groups[w, g], groups[w, g + 1]):
+                        code = (words[i] >> trees[t, 2]) & (trees[t + 1, 1] - trees[t, 1] - 1)
+                        value += leaf_values[trees[t, 1] + code]
+                    total[i] += value
+            continue
+        for g in range(GROUPS):
+            table, size = tables[g * _GROUP_SIZE :], 1
+            table[0] = 0.0
+            for t in range(groups[w, g], groups[w, g + 1]):
+                count = trees[t + 1, 1] - trees[t, 1]
+                for code in range(count - 1, -1, -1):
+                    value, part = leaf_values[trees[t, 1] + code], table[code * size :]
+                    for i in range(size):
+                        part[i] = table[i] + value
+                size *= count
+        for i in range(n):
+            value, word = total[i], words[i]
+            for g in range(GROUPS):
+                value += tables[g * _GROUP_SIZE + ((word >> g * GROUP_BITS) & (_GROUP_SIZE - 1))]
+            total[i] = value
 
 
 @compiled
 def add_contributions(
-    columns: Array,
-    first_row: int,
-    end_row: int,
-    binning: Binning,
-    splits: IntArray,
-    leaves: tuple[IntArray, Array],
-    conditions: tuple[IntArray, IntArray, Array],
+    masks: IntArray,
+    condition_starts: IntArray,
+    values: Array,
+    turn_starts: IntArray,
+    features: IntArray,
+    shares: Array,
     turns: IntArray,
     rules: Array,
     out: Array,
 ) -> None:
     """Add each leaf's SHAP values to ``out[feature]``. ``rules[m]`` integrates with m + 1 nodes."""
-    (condition_starts, values), (turn_starts, features, shares) = leaves, conditions
-    block = min(end_row - first_row + 1, _BLOCK // 4)
-    planes = np.empty((len(binning[2]), block), np.uint8)
-    met, product = np.empty((2 * len(rules), block), np.uint8), np.empty(block)
-    for start in range(first_row, end_row, block):
-        n = min(block, end_row - start)
-        _fill_planes(columns, start - first_row, n, binning, planes)
-        for leaf in range(len(values)):
-            first = condition_starts[leaf]
-            depth = condition_starts[leaf + 1] - first
-            for j in range(depth):
-                own = met[j]
-                for i in range(n):
-                    own[i] = 1
+    n, width = out.shape[1], masks.shape[1]
+    met, product = np.empty((2 * len(rules), 64 * width), np.uint8), np.empty(n)
+    for leaf in range(len(values)):
+        first = condition_starts[leaf]
+        depth = condition_starts[leaf + 1] - first
+        for j in range(depth):
+            own = met[j]
+            for i in range(width):
+                rows = -1
                 for turn in range(turn_starts[first + j], turn_starts[first + j + 1]):
-                    k, right = turns[turn, 0], turns[turn, 1] == 1
-                    plane = planes[splits[k, 0]]
-                    mask, cut = np.uint8(splits[k, 1]), np.uint8(splits[k, 2])
-                    for i in range(n):
-                        own[i] &= (np.uint8(plane[i] & mask) > cut) == right
-            rule = (depth - 1) // 2
-            for node in range(rule + 1):
-                t, weight = rules[rule, 0, node], rules[rule, 1, node] * values[leaf]
+                    rows &= masks[turns[turn, 0], i] ^ (turns[turn, 1] - 1)
+                for bit in range(64):
+                    own[bit * width + i] = (rows >> bit) & 1
+        rule = (depth - 1) // 2
+        for node in range(rule + 1):
+            t, weight = rules[rule, 0, node], rules[rule, 1, node] * values[leaf]
+            for i in range(n):
+                product[i] = weight
+            for j in range(depth):
+                own, without = met[j], shares[first + j] * (1 - t)
                 for i in range(n):
-                    product[i] = weight
-                for j in range(depth):
-                    own, without = met[j], shares[first + j] * (1 - t)
-                    for i in range(n):
-                        product[i] *= without + t * own[i]
-                for j in range(depth):
-                    own, share = met[j], shares[first + j]
-                    gain, loss = (1 - share) / (share * (1 - t) + t), -1 / (1 - t)
-                    total = out[features[first + j], start : start + n]
-                    for i in range(n):
-                        total[i] += product[i] * (gain if own[i] else loss)
+                    product[i] *= without + t * own[i]
+            for j in range(depth):
+                own, share = met[j], shares[first + j]
+                gain, loss = (1 - share) / (share * (1 - t) + t), -1 / (1 - t)
+                total = out[features[first + j]]
+                for i in range(n):
+                    total[i] += product[i] * (gain if own[i] else loss)

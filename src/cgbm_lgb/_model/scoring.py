@@ -1,106 +1,61 @@
 """Scoring fitted trees, with LightGBM's results at many times its speed.
 
-Walking a tree row by row stalls at every branch. Here a block of rows is first turned into
-*planes*, each with one byte per row, such that every split becomes ``plane & mask > cut``. A
-number's plane holds its rank among up to 255 thresholds, and a categorical's holds one bit for
-each of eight splits. A tree then replays its splits in order over the block: rows in the split
-leaf that pass the test move to a new leaf. No step branches, so all of them vectorise.
+Walking a tree row by row stalls at every branch. Here each split is instead a few operations on the
+``masks`` of a block of rows, which hold one bit for each row and so vectorise well.
+
+Number a tree's leaves from left to right, and let ``beyond[m]`` be the mask of the rows that end in
+leaf ``m`` or a later one. A split of the leaves from ``first`` up to ``end`` at ``middle`` gives
+
+    beyond[middle] = beyond[end] | (beyond[first] & goes_right).
+
+The Gray codes of the leaves ``middle - 1`` and ``middle`` differ in one bit. So flipping that bit
+in those rows, at every split, leaves each row with the Gray code of its leaf.
+
+Most of the time then goes into looking up the leaves' values. So the codes of a *group* of trees
+stand side by side, and one look-up gives their sum. Six groups share a word of 64 bits.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import accumulate, count, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
 
 import numpy as np
 
-from cgbm_lgb._model.trees import CATEGORICAL, DEFAULT_LEFT, NAN_IS_MISSING, ZERO_IS_MISSING, Tree
+from cgbm_lgb._model.masks import Masks, Steps, aligned, joined
+from cgbm_lgb._model.masks import padded_edges as padded_edges
+from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
-from cgbm_lgb._utils.threads import thread_count
 
-#: Fewer rows than this do not pay for starting a thread.
-_ROWS_PER_THREAD = 16_384
-#: The tables of splits that share their bins grow with the square of their number.
-_MOST_SHARING = 2**15
-
-
-class _Split(NamedTuple):
-    number: int
-    tree: Tree
-    node: int
+#: Rows scored together. Their masks stay in the processor's caches.
+_BLOCK = 8192
 
 
 class Forest:
-    """Several sums of trees, one for each parameter, that share the work of binning."""
+    """Several sums of trees and of step functions, which share the work of binning."""
 
-    def __init__(self, sums: Sequence[Sequence[Tree]]) -> None:
-        trees = [tree for terms in sums for tree in terms]
-        sizes = [len(tree.threshold) for tree in trees]
-        self._ranges = np.array([*pairwise(accumulate(map(len, sums), initial=0))], dtype=np.int64)
-        self._tree_starts = np.cumsum([0, *sizes], dtype=np.int64)
-        self._leaf_type = np.uint8 if max(sizes, default=0) < 256 else np.uint32
-        # Each row: plane, mask, cut, and the leaf that is split.
-        self._splits = np.zeros((sum(sizes), 4), dtype=np.int64)
+    def __init__(
+        self, sums: Sequence[Sequence[Tree]], steps: Sequence[Sequence[Steps]] | None = None
+    ) -> None:
+        trees = [tree for own in sums for tree in own]
+        self._masks = Masks(trees, steps or [()] * len(sums))
+        sizes = np.array([len(tree.threshold) for tree in trees], dtype=np.int64)
+        bits = np.frexp(sizes)[1].astype(np.int64)
+        self._first_trees = np.cumsum([0, *map(len, sums)]).tolist()
+        self._groups, shifts = _grouped(bits.tolist(), self._first_trees)
+        self._most_leaves = int(sizes.max(initial=0)) + 1
+        # For each tree, and for the end: its first split, its first value and its first bit.
+        self._trees = np.zeros((len(trees) + 1, 3), np.int64)
+        self._trees[1:, 0], self._trees[1:, 1] = sizes.cumsum(), np.cumsum(1 << bits)
+        self._trees[:-1, 2] = shifts
 
-        leaf_values = []
-        for tree, first in zip(trees, self._tree_starts.tolist(), strict=False):
-            parents, leaves = replay_order(tree)
-            self._splits[first : first + len(parents), 3] = parents
-            leaf_values += tree.leaf_value[leaves].tolist()
-        self._leaf_values = np.array(leaf_values, dtype=float)
-
-        sources = []
-        edges: list[float] = []
-        tables: list[IntArray] = []
-        for source, splits in _by_source(trees):
-            first_edge, first_plane = len(edges), len(tables)
-            if source[1]:
-                self._plan_levels(splits, tables)
-            else:
-                edges += self._plan_numbers(splits, tables)
-            missing_bin = len(tables[-1]) - 1
-            sources.append([*source, missing_bin, first_edge, len(edges), first_plane, len(tables)])
-        self._sources = np.array(sources, dtype=np.int64).reshape(-1, 8)
-        self._edges = np.array(edges, dtype=float)
-        self._table_starts = np.cumsum([0, *map(len, tables)], dtype=np.int64)[:-1]
-        self._tables = np.concatenate([np.empty(0, np.uint8), *tables], dtype=np.uint8)
-        self._n_columns = int(self._sources[:, 0].max(initial=-1)) + 1
-
-    def _plan_numbers(self, splits: list[_Split], tables: list[IntArray]) -> list[float]:
-        """Add the tables from bin to plane for one numeric feature, and return the bins' edges."""
-        numbers = np.array([split.number for split in splits])
-        thresholds = np.array([tree.threshold[node] for _, tree, node in splits])
-        decisions = np.array([tree.decision_type[node] for _, tree, node in splits])
-        knows_missing = decisions & (ZERO_IS_MISSING | NAN_IS_MISSING) > 0
-        missing_goes_right = np.where(knows_missing, decisions & DEFAULT_LEFT == 0, thresholds < 0)
-        edges, edge_of = np.unique(thresholds, return_inverse=True)
-        for right in (False, True):
-            group = missing_goes_right == right
-            used, rank = np.unique(edge_of[group], return_inverse=True)
-            self._splits[numbers[group], 0] = len(tables) + rank // 255
-            self._splits[numbers[group], 1] = 255
-            self._splits[numbers[group], 2] = rank % 255
-            for start in range(0, len(used), 255):
-                passed = np.searchsorted(used[start : start + 255], np.arange(len(edges) + 1))
-                tables.append(np.append(passed, 255 * right).astype(np.uint8))
-        return list(padded_edges(edges).tolist())
-
-    def _plan_levels(self, splits: list[_Split], tables: list[IntArray]) -> None:
-        """Add the tables from level to plane for one categorical feature."""
-        n_levels = max(len(tree.left_levels(node)) for _, tree, node in splits)
-        tests: dict[bytes, tuple[int, int]] = {}
-        for number, tree, node in splits:
-            left = tree.left_levels(node)
-            key = np.packbits(left).tobytes()
-            if key not in tests:
-                bit = len(tests) % 8
-                if bit == 0:
-                    tables.append(np.full(n_levels + 1, 255, dtype=np.uint8))
-                tables[-1][: len(left)] -= left.view(np.uint8) << bit
-                tests[key] = len(tables) - 1, 1 << bit
-            self._splits[number, :2] = tests[key]
+        first, middle, end, places = _leaf_ranges(trees, sizes)
+        end[end > sizes.repeat(sizes)] = self._most_leaves
+        flipped = self._trees[:-1, 2].repeat(sizes) + np.bitwise_count(middle ^ (middle - 1)) - 1
+        columns = self._masks.of_split, first, middle, end, flipped
+        self._splits = np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
+        self._leaf_values = np.zeros(self._trees[-1, 1])
+        codes = self._trees[:-1, 1].repeat(sizes + 1) + (places ^ (places >> 1))
+        self._leaf_values[codes] = joined([tree.leaf_value for tree in trees], float)
 
     def score(
         self, matrix: Array, n_trees: Sequence[int] | None = None, n_jobs: int | None = None
@@ -108,57 +63,73 @@ class Forest:
         """An array of shape (sums, rows), from all trees of each sum or from its first few."""
         from cgbm_lgb._model import kernels
 
-        ranges = self._ranges.copy()
-        if n_trees is not None:
-            ranges[:, 1] = np.minimum(ranges[:, 1], ranges[:, 0] + n_trees)
-        out = np.zeros((len(ranges), len(matrix)))
-        trees = self._tree_starts, self._leaf_values, ranges, self._leaf_type(0)
-        self.run(kernels.add_trees, matrix, n_jobs, _ROWS_PER_THREAD, *trees, out)
+        groups, out = list(self._groups), np.empty((len(self._groups), len(matrix)))
+        for j, count in enumerate(n_trees or ()):
+            if (end := self._first_trees[j] + count) < self._first_trees[j + 1]:
+                groups[j] = np.minimum(groups[j][groups[j][:, 0] < end], end)
+        trees = self._splits, self._trees, self._leaf_values
+
+        def add_trees(rows: slice, masks: IntArray, totals: Array) -> None:
+            room = aligned(64 + self._most_leaves + 1, masks.shape[1])
+            words, beyond = room[:64].ravel(), room[64:]
+            tables = np.empty(kernels.GROUPS << kernels.GROUP_BITS)
+            beyond[0], beyond[-1] = -1, 0
+            for own, total in zip(groups, totals, strict=True):
+                kernels.add_trees(masks, *trees, own, beyond, words, tables, total)
+            out[:, rows] = totals
+
+        self._masks.for_each_block(matrix, _BLOCK, n_jobs, add_trees)
         return out
 
-    def run(
-        self, loop: Callable[..., None], matrix: Array, n_jobs: int | None, share: int, *rest: Any
-    ) -> None:
-        """Run a loop of ``kernels`` over all rows, in threads that take ``share`` at a time."""
-        n_rows = len(matrix)
-        if matrix.shape[1] < self._n_columns:
-            raise ValueError(f"The trees need {self._n_columns} columns, not {matrix.shape[1]}.")
-        binning = self._sources, self._edges, self._table_starts, self._tables
 
-        def run_rows(rows: tuple[int, int]) -> None:
-            # Each thread turns its own rows into columns, while they are in its cache.
-            columns = np.ascontiguousarray(matrix[slice(*rows)].T, dtype=float)
-            loop(columns, *rows, binning, self._splits, *rest)
+def _grouped(bits: Sequence[int], first_trees: Sequence[int]) -> tuple[list[IntArray], list[int]]:
+    """For each sum, the bounds of the groups in each word. And each tree's first bit there.
 
-        if (parts := n_rows // share) < 2:
-            run_rows((0, n_rows))
-        else:
-            bounds = [n_rows * part // parts for part in range(parts + 1)]
-            with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
-                list(pool.map(run_rows, pairwise(bounds)))
+    A tree with too many leaves for a group has a word to itself.
+    """
+    from cgbm_lgb._model.kernels import GROUP_BITS, GROUPS
 
-
-def padded_edges(edges: Array) -> Array:
-    """For the binary search in ``kernels``, which takes ``2^k - 1`` of them."""
-    return np.append(edges, np.full(2 ** len(edges).bit_length() - 1 - len(edges), np.inf))
+    groups, shifts = [], []
+    for first, end in pairwise(first_trees):
+        starts: list[int] = []
+        used = GROUP_BITS
+        for tree in range(first, end):
+            if max(bits[tree], used) > GROUP_BITS:
+                starts += [tree] * (-len(starts) % GROUPS)
+            if used + bits[tree] > GROUP_BITS:
+                starts.append(tree)
+                used = 0
+            shifts.append((len(starts) - 1) % GROUPS * GROUP_BITS + used)
+            used += bits[tree]
+        bounds = np.array(starts + [end] * (-len(starts) % GROUPS + 1), dtype=np.int64)
+        groups.append(bounds[np.arange(0, len(starts), GROUPS)[:, None] + np.arange(GROUPS + 1)])
+    return groups, shifts
 
 
-def _by_source(trees: Sequence[Tree]) -> Iterator[tuple[list[int], list[_Split]]]:
-    """Groups of splits that share their bins, each with its feature and its kind of decision."""
-    groups, numbers = defaultdict(list), count()
-    for tree in trees:
-        decisions, ends = tree.decision_type.tolist(), tree.cat_boundaries.tolist()
-        for node, feature in enumerate(tree.split_feature.tolist()):
-            by_level, size = decisions[node] & CATEGORICAL, 0
-            if by_level:
-                # One long set of levels must not lengthen the tables of many short ones.
-                own = int(tree.threshold[node])
-                size = (ends[own + 1] - ends[own]).bit_length() // 4
-            source = feature, by_level, decisions[node] & ZERO_IS_MISSING
-            groups[*source, size].append(_Split(next(numbers), tree, node))
-    for (*key, _), splits in groups.items():
-        for start in range(0, len(splits), _MOST_SHARING):
-            yield key, splits[start : start + _MOST_SHARING]
+def _leaf_ranges(
+    trees: Sequence[Tree], sizes: IntArray
+) -> tuple[IntArray, IntArray, IntArray, IntArray]:
+    """With leaves counted from the left: each split's first, middle and end, and each leaf's place.
+
+    All trees are walked at once, one depth at a time. Their splits come first, then their leaves.
+    """
+    n_splits, roots = sizes.sum(), sizes.cumsum() - sizes
+    first_split = roots.repeat(sizes)
+    first_leaf = (n_splits + roots + np.arange(len(trees))).repeat(sizes)
+    left = joined([tree.left_child for tree in trees], np.int64)
+    right = joined([tree.right_child for tree in trees], np.int64)
+    left, right = (np.where(own < 0, first_leaf + ~own, first_split + own) for own in (left, right))
+    depths = [roots]
+    while len(depths[-1]):
+        children = np.concatenate([left[depths[-1]], right[depths[-1]]])
+        depths.append(children[children < n_splits])
+    counts = np.ones(2 * n_splits + len(trees), np.int64)
+    for nodes in depths[-2::-1]:
+        counts[nodes] = counts[left[nodes]] + counts[right[nodes]]
+    first = np.zeros_like(counts)
+    for nodes in depths[:-1]:
+        first[left[nodes]], first[right[nodes]] = first[nodes], first[nodes] + counts[left[nodes]]
+    return first[:n_splits], first[right], (first + counts)[:n_splits], first[n_splits:]
 
 
 def replay_order(tree: Tree) -> tuple[list[int], list[int]]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cgbm_lgb._data.schema import Feature
-from cgbm_lgb._model.scoring import padded_edges
+from cgbm_lgb._model.masks import Steps, padded_edges
 from cgbm_lgb._model.terms import Term
 from cgbm_lgb._model.trees import DEFAULT_LEFT, NAN_IS_MISSING, Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
@@ -96,6 +96,10 @@ class Table(Term):
     @property
     def features(self) -> set[int]:
         return {axis.feature for axis in self.axes}
+
+    def as_steps(self) -> Steps | None:
+        axis = self.axes[0]
+        return Steps(axis.feature, axis.edges, self.values) if len(self.axes) == 1 else None
 
     def predict(self, matrix: Array) -> Array:
         return self.values.take(cells_of(self.axes, matrix))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from cgbm_lgb._model import tree_shap
+from cgbm_lgb._model.masks import Steps
 from cgbm_lgb._model.scoring import Forest
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
@@ -35,6 +36,10 @@ class Term(ABC):
     def features(self) -> set[int]:
         """The positions of the features that it depends on."""
         return {position for tree in self.as_trees() for position in tree.split_feature.tolist()}
+
+    def as_steps(self) -> Steps | None:
+        """This term, if it is a step function of one feature."""
+        return None
 
     def predict(self, matrix: Array) -> Array:
         return Forest([self.as_trees()]).score(matrix)[0]
@@ -72,9 +77,13 @@ class BoostedTrees(Trees):
     round_ends: Sequence[int]
 
 
+#: The forest of some parameters, and each term that it lacks, after its parameter's number.
+_Plan = tuple[Forest, list[tuple[int, Term]]]
+
+
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The terms of all parameters. Their trees are scored together, in one pass over the rows."""
+    """The terms of all parameters. Trees and one-way tables are scored together, in one pass."""
 
     by_parameter: Mapping[str, Sequence[Term]]
 
@@ -107,12 +116,14 @@ class Terms:
 
         With ``n_trees``, only those parameters are scored, each with that many of its trees.
         """
+        names = frozenset(self.by_parameter if n_trees is None else n_trees)
+        if names not in self._plans:
+            self._plans[names] = self._plan(names)
+        forest, others = self._plans[names]
         counts = None if n_trees is None else [n_trees.get(name, 0) for name in self.trees]
-        sums = self._forest.score(matrix, counts, n_jobs)
-        for total, (name, terms) in zip(sums, self.by_parameter.items(), strict=True):
-            for term in terms if n_trees is None or name in n_trees else ():
-                if not isinstance(term, Trees):
-                    total += term.predict(matrix)
+        sums = forest.score(matrix, counts, n_jobs)
+        for number, term in others:
+            sums[number] += term.predict(matrix)
         return sums
 
     def on_feature(self, position: int, names: Sequence[str]) -> Terms:
@@ -125,6 +136,19 @@ class Terms:
 
         return Terms({name: part(name) for name in names})
 
+    def _plan(self, names: Collection[str]) -> _Plan:
+        steps: list[list[Steps]] = [[] for _ in self.by_parameter]
+        others = []
+        for number, (name, terms) in enumerate(self.by_parameter.items()):
+            for term in terms if name in names else ():
+                if own := term.as_steps():
+                    steps[number].append(own)
+                elif not isinstance(term, Trees):
+                    others.append((number, term))
+        trees = [own if name in names else [] for name, own in self.trees.items()]
+        return Forest(trees, steps), others
+
     @cached_property
-    def _forest(self) -> Forest:
-        return Forest(list(self.trees.values()))
+    def _plans(self) -> dict[frozenset[str], _Plan]:
+        """For each set of parameters that has been asked for."""
+        return {}

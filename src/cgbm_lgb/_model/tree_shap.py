@@ -16,18 +16,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cgbm_lgb._model.scoring import Forest
+from cgbm_lgb._model.masks import Masks
 from cgbm_lgb._model.trees import Tree
-from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.arrays import Array, IntArray
 
-_ROWS_PER_THREAD = 1024
+#: Rows explained together. Their numbers stay in the processor's nearest cache.
+_BLOCK = 512
 #: A leaf takes memory in proportion to its depth, and time in proportion to the square of it.
 _DEEPEST = 200
 
 
 class _Condition(NamedTuple):
     share: float
-    #: For each split on the path: its number in the forest, and 1 if the path turns right.
+    #: For each split on the path: its number through all trees, and 1 if the path turns right.
     turns: tuple[tuple[int, int], ...]
 
 
@@ -40,17 +41,25 @@ def contributions(trees: Sequence[Tree], matrix: Array, n_jobs: int | None) -> t
 
     values, paths = zip(*_leaves(trees), strict=True)
     conditions = [condition for path in paths for condition in path.values()]
+    masks = Masks(trees)
+    turns = np.array([turn for condition in conditions for turn in condition.turns])
+    turns[:, 0] = masks.of_split[turns[:, 0]]
     tables = (
-        (np.cumsum([0, *map(len, paths)]), np.array(values)),
-        (
-            np.cumsum([0, *(len(condition.turns) for condition in conditions)]),
-            np.array([feature for path in paths for feature in path]),
-            np.array([condition.share for condition in conditions]),
-        ),
-        np.array([turn for condition in conditions for turn in condition.turns]),
+        np.cumsum([0, *map(len, paths)]),
+        np.array(values),
+        np.cumsum([0, *(len(condition.turns) for condition in conditions)]),
+        np.array([feature for path in paths for feature in path]),
+        np.array([condition.share for condition in conditions]),
+        turns,
         _gauss_legendre(-(-max(map(len, paths)) // 2)),
     )
-    Forest([trees]).run(kernels.add_contributions, matrix, n_jobs, _ROWS_PER_THREAD, *tables, out)
+
+    def explain(rows: slice, own: IntArray, _: Array) -> None:
+        found = np.zeros(out[:, rows].shape)
+        kernels.add_contributions(own, *tables, found)
+        out[:, rows] = found
+
+    masks.for_each_block(matrix, _BLOCK, n_jobs, explain)
     reach = [prod(condition.share for condition in path.values()) for path in paths]
     return out, float(np.dot(values, reach))
 
