@@ -11,6 +11,7 @@ from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Source
+from cgbm_lgb.pricing._random_effects import variance_between
 
 #: A column with more values than this holds dates, or something other than years.
 _MOST_YEARS = 100
@@ -85,12 +86,10 @@ def common_shock(
 
 def _between_years(sums: Array, design: Array) -> float:
     """The standard deviation of the log of actual over expected around a fit, less its noise."""
-    actual, expected, variances = sums
+    actual, _, variances = sums
     used = (actual > 0) & (variances > 0)
-    if (freedom := used.sum() - design.shape[1]) < 1:
+    if used.sum() <= design.shape[1]:
         raise ValueError("Too few of the years have a claim to estimate a shock.")
-    roots = (np.sqrt(actual * expected / np.where(used, variances, 1)))[used]
-    basis = np.linalg.qr(roots[:, None] * design[used])[0]
-    scaled = roots * np.log(actual[used] / expected[used])
-    excess = np.sum((scaled - basis @ (basis.T @ scaled)) ** 2) - freedom
-    return float(np.sqrt(max(excess, 0) / np.sum(roots**2 * (1 - np.sum(basis**2, axis=1)))))
+    actual, expected, variances = sums[:, used]
+    logs, weights = np.log(actual / expected), actual * expected / variances
+    return float(np.sqrt(variance_between(logs, weights, design[used])))

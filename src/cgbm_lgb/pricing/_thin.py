@@ -18,6 +18,7 @@ from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.distributions import Gamma, get_family
 from cgbm_lgb.pricing._experience import NUMBER, WEIGHT
 from cgbm_lgb.pricing._part_data import PartData
+from cgbm_lgb.pricing._random_effects import variance_between
 
 #: With fewer claims, a free frequency is worse than a constant.
 FOR_FREQUENCY = 50
@@ -142,14 +143,11 @@ def _gain(
 
 
 def _average_slope(lenders: Sequence[Model]) -> Slope:
-    """Its error includes how much the trends differ beyond chance, after DerSimonian and Laird."""
+    """Its error includes how much the trends differ beyond chance."""
     trends = [own.trend for own in lenders if own.trend]
     slopes, errors = np.transpose([trend.estimate for trend in trends])
     weights = 1 / errors.clip(1e-6) ** 2
-    spread = 0.0
-    if len(trends) > 1:
-        excess = weights @ (slopes - np.average(slopes, weights=weights)) ** 2 - len(trends) + 1
-        spread = max(excess / (weights.sum() - weights @ weights / weights.sum()), 0.0)
+    spread = variance_between(slopes, weights, np.ones((len(trends), 1))) if trends[1:] else 0.0
     weights = 1 / (1 / weights + spread)
     return Slope(
         float(weights @ slopes / weights.sum()), float(np.sqrt(1 / weights.sum() + spread))
