@@ -292,3 +292,26 @@ def test_claims_without_the_cover_are_left_out_of_that_peril_alone(make, book, t
             fit(X.assign(Cover=X["Exposure"] - X["Cover"]), claims=claims)
         with pytest.raises(ValueError, match="exposure to every peril is zero"):
             fit(X.assign(Exposure=X["Cover"]), claims=claims)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rows_that_all_lack_one_cover_are_checked_on_the_other_perils(make, totals, weighted):
+    X, y = totals
+    has_cover = (X["PolicyID"] % 2 == 0) | (X["Glass size"] > 0)
+    X = X.assign(Cover=X["Exposure"] * has_cover)
+    model = make().set_params(Glass__frequency__exposure="Cover").fit(X, y)
+    rows, weight = (X, 1.0 - has_cover) if weighted else (X[~has_cover], None)
+    alone = {"model": model["Damage"], "X": rows, "y": rows[list(y["Damage"])]}
+    both, checks = {"model": model, "X": rows, "y": y}, cg.diagnostics
+    for check in (checks.lift, checks.findings):
+        pd.testing.assert_frame_equal(*(check(**k, sample_weight=weight) for k in (both, alone)))
+    weights = {"sample_weight": weight, "sample_weight_new": weight}
+    ours, theirs = (checks.drift(**k, X_new=rows, y_new=k["y"], **weights) for k in (both, alone))
+    assert_allclose(ours.loc[theirs.index, "ratio"], theirs["ratio"])
+
+    with pytest.raises(ValueError, match=r"'Glass'.*exposure 'Cover' is zero"):
+        checks.lift(model, X.assign(Cover=0.0), y)
+    empty = X[X["Damage size"] + X["Glass size"] == 0].assign(Exposure=0.0, Cover=0.0)
+    for estimator, response in (model, y), (model["Damage"], empty[list(y["Damage"])]):
+        with pytest.raises(ValueError, match="no row with both a weight and an exposure"):
+            checks.lift(estimator, empty, response)

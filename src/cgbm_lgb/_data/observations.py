@@ -100,7 +100,20 @@ def informative_rows(frame: pd.DataFrame, rows: Observations) -> Table:
 def read_observations(
     family: Family, roles: Roles, frame: pd.DataFrame, y: Any, weight: Any
 ) -> Observations:
-    """Read and check every row."""
+    """Read and check every row. At least one must count."""
+    return require_informative(read_rows(family, roles, frame, y, weight))
+
+
+def require_informative(rows: Observations) -> Observations:
+    if not workers.anywhere(rows.informative().any()):
+        raise ValueError("X has no row with both a weight and an exposure above zero.")
+    return rows
+
+
+def read_rows(
+    family: Family, roles: Roles, frame: pd.DataFrame, y: Any, weight: Any
+) -> Observations:
+    """Read and check every row, though none may count."""
     if roles.init_score:
         warn(
             "This model was trained with an init_score, which is left out here. To include it, "
@@ -140,8 +153,6 @@ def read_observations(
     if rows.bounds:
         _check_bounds(rows, informative, responses[0])
         rows = replace(rows, y=np.minimum(rows.y, rows.bounds["censoring"]))
-    if not workers.anywhere(informative.any()):
-        raise ValueError("X has no row with both a weight and an exposure above zero.")
     return rows
 
 

@@ -270,8 +270,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         return [self.predict_dist(X)]
 
     def observe(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Observed:
-        rows, totals, note = _observed.observe(self.model_, frame, y, sample_weight)
-        return Observed(kept := rows.informative(), rows[kept], totals[kept], note)
+        return _observed.that_count(*_observed.observe(self.model_, frame, y, sample_weight))
 
     def claim_totals(self, X: Any, y: Any, claims: Any) -> Array:
         return _observed.claim_totals(self.model_, self._read_new(X, y, None, claims))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames, rounding
-from cgbm_lgb._data.observations import Observations, read_observations
+from cgbm_lgb._data.observations import Observations, read_rows, require_informative
 from cgbm_lgb._data.roles import finite, read_bound
+from cgbm_lgb._estimator.base import Observed
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.distributions import NegativeBinomial, Poisson, PredictedDistribution
 from cgbm_lgb.pricing._experience import Experience, check_order
@@ -33,15 +34,18 @@ PAYMENTS = (
 def observe(
     model: FrequencySeverityModel, frame: pd.DataFrame, y: Any, weight: Any
 ) -> tuple[Observations, PredictedDistribution, str]:
-    """The rows, their distributions, and a note if the response is not the ground-up total."""
+    """The rows, their distributions, and a note if the response is not the ground-up total.
+
+    It may be that no row counts, as for a peril that none of these policies covers.
+    """
     roles, totals = model.roles, Compound(*model.predict(frame))
     low, high = _terms(model, frame)
     if np.shape(y)[1:] == (2,):
         counts, amounts = frames.beside(y, frame, "y", 2)
-        rows = read_observations(NegativeBinomial(), roles, frame, counts, weight)
+        rows = read_rows(NegativeBinomial(), roles, frame, counts, weight)
         rows = replace(rows, y=payments(rows.y, amounts, low, high))
     else:
-        rows = read_observations(Poisson(), roles, frame, y, weight)
+        rows = read_rows(Poisson(), roles, frame, y, weight)
         if are_counts(rows.y, totals.counts.mean()):
             return rows, _seen(totals, low), COUNTS_ALONE
         if low.any():
@@ -52,6 +56,13 @@ def observe(
     if not low.any() and np.isinf(high).all():
         return rows, totals, ""
     return rows, Compound(totals.counts, totals.amounts, low, high), PAYMENTS
+
+
+def that_count(rows: Observations, totals: PredictedDistribution, note: str) -> Observed:
+    """What ``observe`` gives, without the rows that have no exposure or no weight."""
+    if (kept := require_informative(rows).informative()).all():
+        return Observed(kept, rows, totals, note)
+    return Observed(kept, rows[kept], totals[kept], note)
 
 
 def claim_totals(model: FrequencySeverityModel, seen: Experience) -> Array:

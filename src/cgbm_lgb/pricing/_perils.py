@@ -30,6 +30,7 @@ from cgbm_lgb.pricing._claims.keys import Key
 from cgbm_lgb.pricing._claims.linking import Layout, Linked
 from cgbm_lgb.pricing._errors import Models
 from cgbm_lgb.pricing._frequency_severity import FrequencySeverity
+from cgbm_lgb.pricing._observed import that_count
 from cgbm_lgb.pricing._perils_model import PerilsModel, for_each
 from cgbm_lgb.pricing._reading import Rows
 from cgbm_lgb.pricing._terms import Term
@@ -304,8 +305,7 @@ class Perils(TotalClaims[PerilsModel]):
         return list(self.predict_dist(X).perils.values())
 
     def observe(self, frame: pd.DataFrame, y: Any, sample_weight: Any) -> Observed:
-        rows, totals, note = _perils_observed.observe_perils(self.model_, frame, y, sample_weight)
-        return Observed(kept := rows.informative(), rows[kept], totals[kept], note)
+        return that_count(*_perils_observed.observe_perils(self.model_, frame, y, sample_weight))
 
     def claim_totals(self, X: Any, y: Any, claims: Any) -> Array:
         each = list(self.responses(X, y, claims).values())
