@@ -106,9 +106,14 @@ class Portfolio(PredictedTotals):
         table = Summary(self._sizes.copy())
         table.insert(2, "mean", self.mean())
         table.insert(3, "std", self.std())
-        for level in np.atleast_1d(levels).tolist():
-            table[f"VaR {100 * level:.10g}%"] = self.ppf(level)
-            table[f"TVaR {100 * level:.10g}%"] = self.tvar(level)
+        # One search for all levels, whose quantiles the TVaR then shares.
+        q = np.reshape(levels, (-1, 1))
+        quantiles = self.ppf(q)
+        beyond = self.stop_loss(np.where(q < 1, quantiles, 0.0))
+        tails = quantiles + np.divide(beyond, 1 - q, out=np.zeros_like(beyond), where=q < 1)
+        for level, quantile, tail in zip(q[:, 0].tolist(), quantiles, tails, strict=True):
+            table[f"VaR {100 * level:.10g}%"] = quantile
+            table[f"TVaR {100 * level:.10g}%"] = tail
         table.attrs["assumptions"] = self._assumptions
         return table
 

@@ -33,6 +33,8 @@ _DAMPING = 24.0
 _NEGLIGIBLE = -36.0
 #: The relative step of a difference quotient. It only decides what is taken out and added back.
 _STEP = 1e-3
+#: Up to this many terms, over all amounts, are quicker to add up than to tabulate.
+_MOST_SUMMED = 2**15
 
 
 @lru_cache(maxsize=8)
@@ -101,9 +103,8 @@ class Window:
     def at(self, x: Array) -> Array:
         """The four rows, at one amount for each policy, or at many for one total of them all."""
         position = x / self._period
-        series = (
-            sum_series(self._terms, position) if self._copies is None else self._table(position)
-        )
+        few = self._copies is None or len(x) * self._terms.shape[-1] <= _MOST_SUMMED
+        series = sum_series(self._terms, position) if few else self._table(position)
         result = four_rows(series, x, self._period)
         if self._copies is None:
             result += self._of_simple(x[:, None])[..., 0]
@@ -176,8 +177,8 @@ def series_terms(transform: Any, rest: Array, grid: Grid) -> Any:
 
 
 def sum_series(terms: Any, position: Array) -> Array:
-    """Each total's series at its own share of the period."""
-    phases = np.ones(terms.shape[1:], dtype=complex)
+    """Each total's series at its own share of the period, or one total's at many."""
+    phases = np.ones((len(position), terms.shape[-1]), dtype=complex)
     phases[:, 1:] = np.exp(2j * np.pi * position)[:, None]
     return 2 * np.einsum("qrk,rk->qr", terms, phases.cumprod(axis=1)).real - terms[..., 0].real
 
