@@ -19,7 +19,7 @@ from cgbm_lgb._estimator.confidence import GivesConfidence
 from cgbm_lgb._estimator.tariffs import MakesTariffs
 from cgbm_lgb._model import file_format
 from cgbm_lgb._model.explain import ShapValues
-from cgbm_lgb._utils import files
+from cgbm_lgb._utils import files, status
 from cgbm_lgb._utils.arrays import Array, Mask
 from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.distributions import PredictedDistribution
@@ -113,6 +113,15 @@ class Estimator(
         :meta private:
         """
         raise TypeError(NO_CLAIMS)
+
+    def progress_setting(self) -> int | None:
+        """The ``verbose`` of its parts, which also holds for the calls that follow a fit.
+
+        :meta private:
+        """
+        # LightGBM's other name for it comes as a keyword.
+        parts = self.parts_.values()
+        return status.verbosity_of(getattr(part, "verbosity", part.verbose) for part in parts)
 
     def with_model(self, model: M) -> Self:
         """A copy of this estimator that holds another fitted model.

@@ -97,7 +97,8 @@ class CGBMRegressor(SingleFamily):
     n_jobs : int
         Threads. By default all cores.
     verbose : bool
-        Show a progress bar. By default only on a long fit in a terminal or a notebook.
+        Show the progress of a fit, and of any long call after it, such as a tariff or a report. By
+        default it shows only after two seconds, in a terminal or a notebook.
     **settings
         Any other LightGBM setting, under any of its aliases, for all parameters. And
         ``split_on_blocks=True``, which finds a large table's splits on a part of its rows.

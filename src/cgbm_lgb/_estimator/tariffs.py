@@ -7,6 +7,7 @@ from typing import Any
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._model.errors import LEVEL
+from cgbm_lgb._utils import status
 from cgbm_lgb.tariff import Tariff
 from cgbm_lgb.tariff._fitting.banded import banded_tariff
 from cgbm_lgb.tariff._fitting.exact import exact_tariff
@@ -21,7 +22,7 @@ class MakesTariffs:
     """A part of every estimator."""
 
     def tariff(
-        self,
+        self: Any,
         parameter: str | list[str] | None = None,
         reference: Mapping[Label, Any] | None = None,
         *,
@@ -93,7 +94,8 @@ class MakesTariffs:
             reason = "is for a tariff that is fitted to policies. Give those as X="
             _refuse(reason, bands=bands, pairs=pairs, sample_weight=sample_weight, refit=refit)
             _refuse(reason, fixed=fixed)
-        if isinstance(parameter, list) and len(parameter) > 1:
+        names: list[Any] = parameter if isinstance(parameter, list) and parameter else [parameter]
+        if len(names) > 1:
             _refuse("is for one parameter at a time", refit=refit, fixed=fixed)
         estimator = self if X is None else _at_the_date_of(X, self)
 
@@ -102,15 +104,17 @@ class MakesTariffs:
             at = Reference(quantity, reference)
             if X is None:
                 return exact_tariff(quantity, at)
-            policies = Policies.of(quantity, X, sample_weight)
+            with status.step("pricing the policies"):
+                policies = Policies.of(quantity, X, sample_weight)
             if refit is not None:
                 return refitted(refit, policies, fixed)
             free = banded_tariff(policies, Request.of(policies, bands, pairs, chosen), at, level)
             return refitted(free, policies, fixed) if chosen else free
 
-        if not (isinstance(parameter, list) and parameter):
-            return of(parameter)  # type: ignore[arg-type]
-        first, *others = map(of, parameter)
+        with status.working("tariff", self.progress_setting()):
+            first, *others = map(of, names)
+        if not others:
+            return first
         return replace(first, other_parameters={own.parameter: own for own in others})
 
 

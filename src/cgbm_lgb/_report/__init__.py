@@ -12,10 +12,12 @@ from cgbm_lgb._report.prices import Prices
 from cgbm_lgb._utils import files
 from cgbm_lgb.diagnostics._backtest import Source
 from cgbm_lgb.plots._canvas import require
+from cgbm_lgb.pricing._progress import shows_progress
 
 __all__ = ["report"]
 
 
+@shows_progress
 def report(
     model: Any,
     X: Any,

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb import plots
+from cgbm_lgb._utils import status
 from cgbm_lgb.plots import _canvas
 from cgbm_lgb.pricing._means_only import NotApplicable
 
@@ -55,7 +56,8 @@ class Panel(NamedTuple):
 
 def try_panel(title: str, plot: Callable[..., Any]) -> Panel:
     try:
-        return Panel(title, svg(plot))
+        with status.step(title):
+            return Panel(title, svg(plot))
     except LEFT_OUT as error:
         return Panel(title, reason=str(error))
 

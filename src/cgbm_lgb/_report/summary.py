@@ -9,6 +9,7 @@ from cgbm_lgb._report import perils
 from cgbm_lgb._report.figures import LEFT_OUT
 from cgbm_lgb._report.formats import gini, numbers
 from cgbm_lgb._report.page import Page, scaled
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.messages import count_rows
 from cgbm_lgb.diagnostics import _models
 from cgbm_lgb.diagnostics._backtest import Backtest, Z
@@ -55,6 +56,7 @@ def findings(page: Page) -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
     return listed[:_LEADING], listed[_LEADING:]
 
 
+@status.step("scores")
 def scores(page: Page) -> list[list[str]]:
     def row(name: str, data: Backtest, baseline: Backtest, note: str = "") -> list[list[str]]:
         if name != "deviance" and data.means_only and baseline.means_only:

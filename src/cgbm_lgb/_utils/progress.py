@@ -1,15 +1,11 @@
 """The progress bar."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from cgbm_lgb._utils import workers
-
-#: Seconds after which a fit shows its progress unasked.
-_LONG_FIT = 2.0
+from cgbm_lgb._utils import status, workers
 
 
 @contextmanager
@@ -20,15 +16,11 @@ def progress(
     if member := workers.member():
         yield member.report
         return
-    if verbose is None:
-        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    else:
-        shown = verbose > 0
-    if not shown:
+    if not status.is_shown(verbose):
         yield lambda k, j: None
         return
     reached: dict[str, int] = {}
-    delay = 0 if verbose else _LONG_FIT
+    delay = 0 if verbose else status.LONG_CALL
     with tqdm(desc=title, total=rounds, unit=" rounds", delay=delay, leave=bool(verbose)) as bar:
 
         def show(k: int, j: str) -> None:

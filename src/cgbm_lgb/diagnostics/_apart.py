@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cgbm_lgb._data import frames
+from cgbm_lgb._data import frames, rounding
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._estimator.pipelines import layers, unwrap
 from cgbm_lgb._utils.arrays import IntArray, Mask
@@ -18,7 +18,8 @@ from cgbm_lgb.distributions import Gamma
 from cgbm_lgb.pricing import Perils
 from cgbm_lgb.pricing._by_peril import is_split
 from cgbm_lgb.pricing._means_only import MeansOnly
-from cgbm_lgb.pricing._totals import CompoundSum
+from cgbm_lgb.pricing._observed import COUNTS_ALONE, seen_counts
+from cgbm_lgb.pricing._totals import Compound, CompoundSum
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,11 @@ class Apart:
     @classmethod
     def of(cls, model: Any, total: Backtest, whole: Backtest) -> Apart:
         estimator = own if isinstance(own := layers(model)[-1], Estimator) else None
-        source, frequency = total.source, None
-        has_two_parts = estimator is not None and len(estimator.parts_) == 2
-        if has_two_parts and not total.means_only and np.shape(source.y)[1:] == (2,):
-            counts = frames.beside(source.y, total.given, "y", 2)[0].to_numpy()
-            frequency = Backtest.of(model, source._replace(y=counts))
+        y, dist, frequency = total.source.y, total.ground_up, None
+        if estimator is not None and isinstance(dist, Compound) and np.shape(y)[1:] == (2,):
+            counts = frames.numbers(frames.beside(y, total.given, "y", 2)[0], "y")[total.kept]
+            rows = replace(total.rows, y=rounding.without_residues(counts))
+            frequency = replace(total, rows=rows, ground_up=seen_counts(dist), note=COUNTS_ALONE)
         return cls(estimator, total.kept[whole.kept], total, frequency)
 
     def among(self, rows: IntArray) -> Apart:

@@ -9,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from cgbm_lgb._data import frames
+from cgbm_lgb._utils import status
 from cgbm_lgb.diagnostics import _left_out
 from cgbm_lgb.diagnostics._apart import Apart, Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._drift_steps import only_part, steps_between
-from cgbm_lgb.diagnostics._drift_tests import Check, by_factor, checks_of, grids_of
+from cgbm_lgb.diagnostics._drift_tests import Check, Grids, by_factor, checks_of, grids_of
 from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.pricing._means_only import NotApplicable
+from cgbm_lgb.pricing._progress import shows_progress
 
 _COLUMNS = ["peril", "part", "factor", "change", "relative_change", "segment", "ratio", "p_value"]
 _MOST_NAMED = 3
@@ -24,6 +26,7 @@ _MOST_NAMED = 3
 Row = dict[str, Any]
 
 
+@shows_progress
 def drift(
     model: Any,
     X: Any,
@@ -108,6 +111,7 @@ def drift(
     return table
 
 
+@status.step("testing for drift")
 def drift_table(before: Book, after: Book, by: Any, significance: float) -> pd.DataFrame:
     old, new = before.perils, after.perils
     if None not in {*old, *new} and (alone := [k for k in old | new if (k in old) != (k in new)]):
@@ -120,12 +124,16 @@ def drift_table(before: Book, after: Book, by: Any, significance: float) -> pd.D
         raise ValueError("The two periods have different kinds of y. Give both in the same form.")
     volumes = before.whole.volume.sum(), after.whole.volume.sum()
     steps = {peril: steps_between(old[peril], new[peril], *volumes) for peril in new}
-    checks = {peril: _named(checks_of(new[peril], old[peril]), new[peril]) for peril in new}
+    grids = grids_of(_columns(after.whole, by))
+    checks = {
+        peril: _named(checks_of(new[peril], old[peril], grids), new[peril])
+        for peril in status.counted(new, "peril")
+    }
     whole = {name: sum(own[name] for own in steps.values()) for name in next(iter(steps.values()))}
     rows = [] if None in new else list(_split(None, whole, [*checks.values()]))
     for peril in new:
         rows += _split(peril, steps[peril], [checks[peril]])
-    rows += _factors(checks, _columns(after.whole, by))
+    rows += _factors(checks, grids)
     table = pd.DataFrame(rows, [_name(row) for row in rows], _COLUMNS, dtype=object)
     table = table.astype(dict.fromkeys(["change", "relative_change", "ratio", "p_value"], float))
     table["action"] = _actions(table, significance)
@@ -153,7 +161,7 @@ def _split(
         start, end = steps[previous], steps[part]
         row = {"peril": peril, "part": part, "factor": None, "change": end - start}
         row["relative_change"] = end / start - 1 if start else np.nan
-        if sums := [own[part].overall() for own in checks if part in own]:
+        if sums := [own[part].overall for own in checks if part in own]:
             row |= sum(sums[1:], sums[0]).level()._asdict()
         yield row
 
@@ -167,9 +175,9 @@ def _columns(data: Backtest, by: Any) -> dict[Any, Segments]:
     return columns | {data.by_mean.name: data.by_mean}
 
 
-def _factors(checks: Mapping[Any, Mapping[str, Check]], columns: dict[Any, Segments]) -> list[Row]:
+def _factors(checks: Mapping[Any, Mapping[str, Check]], grids: Grids) -> list[Row]:
     """A total is tested only where its two parts cannot be. Perils are also tested together."""
-    grids, rows = grids_of(columns), []
+    rows = []
     for part in sorted({name for own in checks.values() for name in own} - {"total"}) or ["total"]:
         having = {peril: own[part] for peril, own in checks.items() if part in own}
         *each, together = by_factor(list(having.values()), grids)

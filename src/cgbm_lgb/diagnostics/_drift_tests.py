@@ -21,6 +21,8 @@ from cgbm_lgb.diagnostics._segments import Segments
 #: From weights of shape (sums, rows) to the covariance that the fit gives to those weighted sums
 #: of the rows' log predictions.
 FitError = Callable[[sparse.csr_array], Array]
+#: By factor, the ways in which it is cut into segments.
+Grids = Mapping[Any, list[Segments]]
 #: Few bands have the most power against a broad change, and the usual ten against a local one.
 _FEW_BANDS = 3
 
@@ -78,9 +80,17 @@ class Sums:
         return Outcome(actual[worst] / expected[worst], float(p_value), name)
 
 
+class Check(NamedTuple):
+    """The sums of one response of the new period: a frequency, a severity, or a total."""
+
+    overall: Sums
+    #: For each grid, once the level is put right. Empty for a total whose parts are checked.
+    by_grid: list[Sums]
+
+
 @dataclass(frozen=True)
-class Check:
-    """One response of the new period: a frequency, a severity, or a total."""
+class _Response:
+    """What a check is made from. The error of the fit is large, so it is not kept."""
 
     data: Backtest
     #: The positions of its rows among the book's.
@@ -89,12 +99,15 @@ class Check:
     #: What stands in for an unknown error of the fit, as a multiple of the claims' own variance.
     unknown: float
 
-    def overall(self) -> Sums:
+    def check(self, grids: Sequence[Segments]) -> Check:
+        return Check(self._overall(), self._after_recalibration(grids) if grids else [])
+
+    def _overall(self) -> Sums:
         # Every model knows the error of its level.
         unknown = self.unknown if self.fit_error is None else 0.0
         return next(self._sums(self.data.mean_comparison, [self.data.overall.codes], [1], unknown))
 
-    def after_recalibration(self, grids: Sequence[Segments]) -> list[Sums]:
+    def _after_recalibration(self, grids: Sequence[Segments]) -> list[Sums]:
         data, comparison = self.data, self.data.mean_comparison
         ratio = comparison.actual.sum() / comparison.expected.sum()
         # The variance of counts moves with their mean, and that of amounts with its square.
@@ -121,25 +134,27 @@ class Check:
             yield Sums(actual, expected, noise + of_fit[start:stop, start:stop])
 
 
-def checks_of(new: Apart, old: Apart) -> dict[str, Check]:
+def checks_of(new: Apart, old: Apart, grids: Grids) -> dict[str, Check]:
     """The checks of one peril, under "total" and any of "frequency" and "severity"."""
     estimator, total, rows = new.estimator, new.total, np.flatnonzero(new.covered)
+    flat = [grid for own in grids.values() for grid in own]
     # A tariff does not say how sure it is. It is taken to be as sure as the old period's claims.
     is_known = estimator is not None and not estimator.uncertainty_note_
     unknown = 0.0 if is_known else total.volume.sum() / old.total.volume.sum()
-    if estimator is None:
-        return {"total": Check(total, rows, None, unknown)}
-    of_total = _fit_error(estimator, total.frame)
-    checks = {"total": Check(total, rows, of_total, unknown)}
-    if new.frequency is not None:
-        counts = counts_of(estimator)
-        checks["frequency"] = Check(new.frequency, rows, _fit_error(counts, total.frame), unknown)
-    if new.frequency is not None and new.severity is not None:
-        frame = new.severity.frame
-        whole, part = _fit_error(estimator, frame), _fit_error(counts, frame)
+
+    def check(data: Backtest, model: Estimator[Any] | None, by: Sequence[Segments]) -> Check:
+        fit_error = None if model is None else _fit_error(model, total.frame)
+        return _Response(data, rows, fit_error, unknown).check(by)
+
+    if estimator is None or new.frequency is None:
+        return {"total": check(total, estimator, flat)}
+    counts = counts_of(estimator)
+    checks = {"total": check(total, estimator, []), "frequency": check(new.frequency, counts, flat)}
+    if (severity := new.severity) is not None:
+        whole, part = _fit_error(estimator, severity.frame), _fit_error(counts, severity.frame)
         # The two parts are wrong independently, so the severity has the rest of the total's error.
-        rows = rows[new.frequency.y > 0]
-        checks["severity"] = Check(new.severity, rows, lambda w: whole(w) - part(w), unknown)
+        own = _Response(severity, rows[new.frequency.y > 0], lambda w: whole(w) - part(w), unknown)
+        checks["severity"] = own.check(flat)
     return checks
 
 
@@ -149,8 +164,8 @@ def _fit_error(estimator: Estimator[Any], frame: pd.DataFrame) -> FitError:
     return lambda weights: errors.covariance_of_sums(weights * (1 / errors.values))
 
 
-def grids_of(columns: Mapping[Any, Segments]) -> dict[Any, list[Segments]]:
-    """The ways in which each factor is cut into segments. One with a single value has none."""
+def grids_of(columns: Mapping[Any, Segments]) -> Grids:
+    """A factor with a single value has none."""
     grids = {}
     for label, column in columns.items():
         if len(np.unique(column.codes)) > 1:
@@ -159,12 +174,9 @@ def grids_of(columns: Mapping[Any, Segments]) -> dict[Any, list[Segments]]:
     return grids
 
 
-def by_factor(
-    checks: Sequence[Check], grids: Mapping[Any, list[Segments]]
-) -> list[dict[Any, Outcome]]:
+def by_factor(checks: Sequence[Check], grids: Grids) -> list[dict[Any, Outcome]]:
     """For each check, and last for all of them added up: the outcome for each factor."""
-    flat = [grid for own in grids.values() for grid in own]
-    found = [check.after_recalibration(flat) if flat else [] for check in checks]
+    found = [check.by_grid for check in checks]
     found.append([sum(others, first) for first, *others in zip(*found, strict=True)])
     results = []
     for sums in map(iter, found):

@@ -16,6 +16,7 @@ from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._proxies import proxies
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.pricing._means_only import NotApplicable
+from cgbm_lgb.pricing._progress import shows_progress
 
 #: A group's row names so many proxies, of those with at least this association.
 _NAMED, _WEAKEST = 3, 0.1
@@ -24,6 +25,7 @@ _PRICE_BANDS = 5
 _REACH = 20.0
 
 
+@shows_progress
 def fairness(
     model: Any,
     X: Any,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Mask
 from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, Source
@@ -16,6 +17,7 @@ from cgbm_lgb.diagnostics._factors import rating_factors
 from cgbm_lgb.diagnostics._scan import Flag, Scan, search
 from cgbm_lgb.diagnostics._segments import text
 from cgbm_lgb.diagnostics._shape import tail_share
+from cgbm_lgb.pricing._progress import shows_progress
 
 #: How the significance level is divided among the kinds of finding.
 _SHARES = {"mean": 0.45, "dispersion": 0.35, "tail": 0.19, "large claim": 0.01}
@@ -45,6 +47,7 @@ class Finding(NamedTuple):
         return cls(kind, flag.feature, flag.segment, ratio, flag.z, message, gap * of_totals)
 
 
+@shows_progress
 def findings(
     model: Any,
     X: Any = None,
@@ -101,6 +104,7 @@ def findings(
     return table.astype({"ratio": float, "z": float})
 
 
+@status.step("searching for findings")
 def find(book: Book, labels: Sequence[Any], significance: float) -> list[Finding]:
     data = book.whole
     columns = [data.overall, *map(data.by, labels)]

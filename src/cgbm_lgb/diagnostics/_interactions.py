@@ -20,11 +20,13 @@ from cgbm_lgb.diagnostics._mixing import Mixer
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions._links import LOG
 from cgbm_lgb.pricing._means_only import NotApplicable
+from cgbm_lgb.pricing._progress import shows_progress
 
 #: About this many made-up rows are scored for the ranking, and for one pair's table.
 _RANKING_ROWS, _TABLE_ROWS = 1_000_000, 300_000
 
 
+@shows_progress
 def interactions(
     model: Any,
     X: Any,
@@ -131,6 +133,7 @@ def _strengths(mixer: Mixer) -> Array:
     return np.sqrt(differences.prod(axis=1).mean(axis=1).clip(0)) / 2
 
 
+@shows_progress
 def two_way(
     model: Any,
     X: Any,

@@ -7,13 +7,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.distributions._base import weighted_quantile
 from cgbm_lgb.pricing._means_only import NotApplicable
+from cgbm_lgb.pricing._progress import shows_progress
 
 
+@shows_progress
 def concentration_curve(
     model: Any,
     X: Any = None,
@@ -72,6 +75,7 @@ def concentration_curve(
     return table
 
 
+@shows_progress
 def gini(
     model: Any,
     X: Any = None,
@@ -125,6 +129,7 @@ def gini_of(curve: pd.DataFrame) -> float:
     return float(1 - 2 * np.trapezoid(curve["share"].to_numpy(), curve["exposure"].to_numpy()))
 
 
+@shows_progress
 def actual_vs_expected(
     model: Any,
     X: Any = None,
@@ -182,6 +187,7 @@ def actual_vs_expected(
     return table
 
 
+@shows_progress
 def lift(
     model: Any,
     X: Any = None,
@@ -224,6 +230,7 @@ def lift(
     return _with_baseline(data, data.by_mean.pooled(bins), totals)
 
 
+@shows_progress
 def double_lift(
     model: Any,
     X: Any = None,
@@ -273,6 +280,7 @@ def double_lift(
     return _with_baseline(data, segments.pooled(bins), totals)
 
 
+@shows_progress
 def reliability(
     model: Any,
     X: Any = None,
@@ -315,6 +323,7 @@ def reliability(
     return table
 
 
+@shows_progress
 def limited_means(
     model: Any,
     X: Any = None,
@@ -351,7 +360,8 @@ def limited_means(
     limits = _thresholds(data) if thresholds is None else np.array(thresholds, float, ndmin=1)
     if limits.ndim != 1 or not limits.size or not (limits > -np.inf).all():
         raise ValueError(f"thresholds must be one or more amounts, not {thresholds!r}.")
-    comparisons = (data.compare(np.minimum(y, x), data.limited_mean(x), 0) for x in limits)
+    each = status.counted(limits, "threshold")
+    comparisons = (data.compare(np.minimum(y, x), data.limited_mean(x), 0) for x in each)
     with np.errstate(invalid="ignore"):
         table = pd.concat([data.table(comparison, data.overall) for comparison in comparisons])
     return table.set_axis(pd.Index(limits, name="threshold"))

@@ -13,7 +13,7 @@ from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.schema import Feature
 from cgbm_lgb._estimator.pipelines import layers
 from cgbm_lgb._model.explain import statistic_of
-from cgbm_lgb._utils import messages
+from cgbm_lgb._utils import messages, status
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.diagnostics._evaluation import parts, quote, unwrap
 from cgbm_lgb.diagnostics._evaluation.premiums import factors_of, is_tariff
@@ -71,7 +71,7 @@ class Mixer:
     def predict(self, rows: IntArray, donors: Mapping[Label, IntArray]) -> Array:
         """For these rows, with each feature in ``donors`` taken from the rows given there."""
         values = []
-        for start in range(0, len(rows), _BATCH):
+        for start in status.counted(range(0, len(rows), _BATCH), "batch"):
             part = slice(start, start + _BATCH)
             mixed = {
                 label: column.array.take(donors.get(label, rows)[part])

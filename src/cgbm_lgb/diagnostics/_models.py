@@ -17,6 +17,7 @@ from cgbm_lgb.diagnostics._evaluation.premiums import totals_of
 from cgbm_lgb.diagnostics._rates import warn_of_rates
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.pricing._means_only import NotApplicable
+from cgbm_lgb.pricing._progress import shows_progress
 
 SCORES = ("log_likelihood", "deviance", "crps")
 _BANDS = (-0.2, -0.1, -0.05, 0.05, 0.1, 0.2)
@@ -51,6 +52,7 @@ def loss_changes(model: Any) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+@shows_progress
 def compare_models(
     models: Mapping[str, Any],
     X: Any = None,
@@ -132,6 +134,7 @@ def _per_row(
     return result
 
 
+@shows_progress
 def premium_change(
     model: Any,
     X: Any,

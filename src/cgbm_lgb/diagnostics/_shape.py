@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cgbm_lgb._utils import checks
+from cgbm_lgb._utils import checks, status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._backtest import Backtest, Source, Z
+from cgbm_lgb.pricing._progress import shows_progress
 
 _QQ_POINTS = 201
 
 
+@shows_progress
 def pit_histogram(
     model: Any,
     X: Any = None,
@@ -73,6 +75,7 @@ def pit_histogram(
     )
 
 
+@shows_progress
 def quantile_residuals(
     model: Any,
     X: Any = None,
@@ -135,6 +138,7 @@ def quantile_residuals(
     )
 
 
+@shows_progress
 def coverage(
     model: Any,
     X: Any = None,
@@ -195,6 +199,7 @@ def coverage(
     return table
 
 
+@shows_progress
 def rootogram(
     model: Any,
     X: Any = None,
@@ -238,7 +243,7 @@ def rootogram(
     data = Backtest.of(model, Source(X, y, sample_weight, claims=claims))
     y, edges = data.require_totals(), _edges(data, bins)
     cells, above, rows = np.searchsorted(edges, y), np.ones(len(y)), []
-    for cell, edge in enumerate([*edges, None]):
+    for cell, edge in enumerate(status.counted([*edges, None], "range")):
         at_least, above = above, np.zeros(len(y)) if edge is None else data.sf(edge)
         comparison = data.event(cells == cell, (at_least - above).clip(0, 1))
         actual, margin = comparison.actual.sum(), Z * comparison.errors(data.overall)[0]

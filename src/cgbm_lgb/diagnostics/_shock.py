@@ -11,12 +11,14 @@ from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Source
+from cgbm_lgb.pricing._progress import shows_progress
 from cgbm_lgb.pricing._random_effects import variance_between
 
 #: A column with more values than this holds dates, or something other than years.
 _MOST_YEARS = 100
 
 
+@shows_progress
 def common_shock(
     model: Any, X: Any, y: Any = None, sample_weight: Any = None, *, year: Label, claims: Any = None
 ) -> pd.Series:

@@ -25,12 +25,14 @@ from cgbm_lgb._utils.messages import collected, listing
 from cgbm_lgb.pricing._marginal import Marginal
 from cgbm_lgb.pricing._means_only import MeansOnly, NotApplicable
 from cgbm_lgb.pricing._observed import COUNTS_ALONE
+from cgbm_lgb.pricing._progress import shows_progress
 from cgbm_lgb.tariff import Tariff
 
 T = TypeVar("T")
 _SOURCE = "A discrimination-free price"
 
 
+@shows_progress
 def discrimination_free(
     model: Any, X: Any, protected: Label | Sequence[Label], *, sample_weight: Any = None
 ) -> DiscriminationFree:

@@ -8,12 +8,14 @@ import pandas as pd
 from cgbm_lgb._data import frames
 from cgbm_lgb._estimator.pipelines import unwrap
 from cgbm_lgb._model.explain import MOMENTS, Statistic, with_base
-from cgbm_lgb._utils import checks
+from cgbm_lgb._utils import checks, status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import count_rows
+from cgbm_lgb.pricing._progress import shows_progress
 from cgbm_lgb.pricing._totals.policies import blocks
 
 
+@shows_progress
 def drivers(
     model: Any,
     X: Any,
@@ -69,7 +71,7 @@ def drivers(
 
     rng, count = np.random.default_rng(random_state), len(labels)
     result = np.empty((len(frame), count + 1))
-    for part in blocks(len(frame), 2 * n_draws * (count + 1)):
+    for part in status.counted(blocks(len(frame), 2 * n_draws * (count + 1)), "block"):
         rows = np.arange(len(frame))[part, None, None]
         # By row, draw and feature: the step at which that feature takes the row's own value.
         turn = rng.random((len(rows), n_draws, count)).argsort(axis=-1)

@@ -184,7 +184,7 @@ class FrequencySeverity(TotalClaims[FrequencySeverityModel]):
         """
         frame = self.model_.frame(X)
         terms = read_term(frame, deductible, "deductible"), read_term(frame, limit, "limit")
-        return Compound(*self.model_.predict(frame), *terms)
+        return Compound(*self.model_.predict(frame), *terms).showing(self.progress_setting())
 
     def predict_params(self, X: Any) -> pd.DataFrame:
         """The parameters of both distributions.

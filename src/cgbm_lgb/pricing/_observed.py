@@ -40,6 +40,8 @@ def observe(
     """
     roles, totals = model.roles, Compound(*model.predict(frame))
     low, high = _terms(model, frame)
+    if has_terms := low.any() or np.isfinite(high).any():
+        totals = Compound(totals.counts, totals.amounts, low, high)
     if np.shape(y)[1:] == (2,):
         counts, amounts = frames.beside(y, frame, "y", 2)
         rows = read_rows(NegativeBinomial(), roles, frame, counts, weight)
@@ -47,15 +49,13 @@ def observe(
     else:
         rows = read_rows(Poisson(), roles, frame, y, weight)
         if are_counts(rows.y, totals.counts.mean()):
-            return rows, _seen(totals, low), COUNTS_ALONE
+            return rows, seen_counts(totals), COUNTS_ALONE
         if low.any():
             raise ValueError(
                 "To take a deductible off each claim, y needs two columns: the number of claims "
                 "and their total amount."
             )
-    if not low.any() and np.isinf(high).all():
-        return rows, totals, ""
-    return rows, Compound(totals.counts, totals.amounts, low, high), PAYMENTS
+    return rows, totals, PAYMENTS if has_terms else ""
 
 
 def that_count(rows: Observations, totals: PredictedDistribution, note: str) -> Observed:
@@ -101,9 +101,9 @@ def are_counts(y: Array, expected: Array) -> bool:
     return bool((y == np.floor(y)).all() and 2 * large.sum() <= some.sum())
 
 
-def _seen(totals: Compound, deductible: Array) -> PredictedDistribution:
+def seen_counts(totals: Compound) -> PredictedDistribution:
     """The number of claims that reach their deductible."""
-    counts = totals.counts
+    counts, deductible = totals.counts, totals.policies.deductible
     if not deductible.any():
         return counts
     mean = counts.parameters["mean"] * totals.amounts.sf(deductible).clip(1e-40)

@@ -15,6 +15,7 @@ from cgbm_lgb._model.explain import ShapValues
 from cgbm_lgb._model.file_format import ModelFile
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._model.selected_trend import NO_TREND
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.pricing import (
@@ -199,11 +200,11 @@ class Perils(TotalClaims[PerilsModel]):
         frame, perils = self.model_.frame(X), self.model_.perils
         low = _by_peril.argument(deductible, list(perils), "deductible")
         high = _by_peril.argument(limit, list(perils), "limit")
-        return CompoundSum(
-            for_each(
+        with status.working("predicting", self.progress_setting()):
+            each = for_each(
                 perils, lambda k, own: own.predict_dist(frame, deductible=low[k], limit=high[k])
             )
-        )
+        return CompoundSum(each).showing(self.progress_setting())
 
     def predict_perils(
         self, X: Any, *, deductible: Term = None, limit: Term = None

@@ -13,6 +13,7 @@ from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._data.schema import Schema
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.messages import Said, collected, listing, warn
 from cgbm_lgb.pricing._frequency_severity import FrequencySeverity
 from cgbm_lgb.pricing._model import FrequencySeverityModel, all_features
@@ -80,7 +81,7 @@ def for_each(
     results: dict[Label, Result] = {}
     said: dict[Said, list[Label]] = {}
     for name, own in perils.items():
-        with collected() as told, frames.located(f"the peril {name!r}"):
+        with collected() as told, frames.located(f"the peril {name!r}"), status.step(str(name)):
             results[name] = call(name, own)
         for warning in dict.fromkeys(told):
             said.setdefault(warning, []).append(name)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cgbm_lgb._data import segments
 from cgbm_lgb._model.errors import Errors
-from cgbm_lgb._utils import checks
+from cgbm_lgb._utils import checks, status
 from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.pricing._errors import Models, total_errors
 from cgbm_lgb.pricing._shared_risks import SharedRisks, Shock
@@ -63,18 +63,19 @@ class MakesPortfolios:
         checks.FLAG.check("parameter_risk", parameter_risk)
         shock, frame = None if shock is None else Shock.read(shock), self.model_.frame(X)
         labels = segments.read(frame, by)
-        totals = self.predict_dist(frame, deductible=deductible, limit=limit)
-        known = totals.total(labels)
-        if not parameter_risk and shock is None:
-            return known
-        sums = segments.membership(segments.numbered(labels, len(frame))[0], len(known))
-        perils = totals.perils if isinstance(totals, CompoundSum) else {None: totals}
-        shared, risks = SharedRisks(perils, sums, known.family.payments), {}
-        if parameter_risk:
-            with collected():  # The prediction has warned of the same rows.
-                risks["parameter"] = shared.of_fit(self.peril_models, frame)
-        if shock is not None:
-            risks["shock"] = shared.of_shock(shock)
+        with status.working("portfolio", self.progress_setting()):
+            totals = self.predict_dist(frame, deductible=deductible, limit=limit)
+            known = totals.total(labels)
+            if not parameter_risk and shock is None:
+                return known
+            sums = segments.membership(segments.numbered(labels, len(frame))[0], len(known))
+            perils = totals.perils if isinstance(totals, CompoundSum) else {None: totals}
+            shared, risks = SharedRisks(perils, sums, known.family.payments), {}
+            if parameter_risk:
+                with collected():  # The prediction has warned of the same rows.
+                    risks["parameter"] = shared.of_fit(self.peril_models, frame)
+            if shock is not None:
+                risks["shock"] = shared.of_shock(shock)
         if parameter_risk and shock is not None:
             # The training years have had shocks too.
             risks["parameter"] += shock.leverage * risks["shock"]

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from cgbm_lgb._model.explain import MOMENTS
-from cgbm_lgb._utils import checks
+from cgbm_lgb._utils import checks, status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.pricing._errors import BothErrors, Models
@@ -53,6 +53,7 @@ class SharedRisks:
         # The factor scales amounts. Of few claims, that adds more variance than a rate would.
         self._of_rate = payments / (1 + payments)
 
+    @status.step("the error of the fit")
     def of_fit(self, models: Models, frame: pd.DataFrame) -> Array:
         total = np.zeros(len(self._means))
         for peril, model in models.items():

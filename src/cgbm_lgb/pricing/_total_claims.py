@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cgbm_lgb._estimator.base import Estimator, M
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._model import file_format
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.messages import suggestion
 from cgbm_lgb.distributions import Family, PredictedDistribution
@@ -58,7 +59,8 @@ class TotalClaims(MakesPortfolios, Estimator[M]):
         """
         if by not in (choices := ("line", "claim", "policy")):
             raise ValueError(f"by cannot be {by!r}. {suggestion(by, choices)}")
-        return self._reconciled(X, y, claims, by)
+        with status.working("reconcile", self.progress_setting()):
+            return self._reconciled(X, y, claims, by)
 
     @classmethod
     @abstractmethod

@@ -10,7 +10,7 @@ import pandas as pd
 from cgbm_lgb._data import frames
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._model import file_format
-from cgbm_lgb._utils import checks, files
+from cgbm_lgb._utils import checks, files, status
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb.tariff import _capping, _changes, _display, _entry, _frames, _sql
 from cgbm_lgb.tariff._plan import RatingPlan
@@ -242,7 +242,8 @@ class Tariff(RatingPlan):
         path : str or path
             An .xlsx file. If writing fails, an earlier file of that name stays as it was.
         """
-        write.write(self, path)
+        with status.working("writing the workbook"):
+            write.write(self, path)
 
     @classmethod
     def from_excel(cls, path: files.PathLike) -> Self:
@@ -261,7 +262,8 @@ class Tariff(RatingPlan):
             Each edit is added to ``changes``. A row whose edges or levels were edited has NaN for
             its exposure and its indicated relativity.
         """
-        return read.read(cls, path)
+        with status.working("reading the workbook"):
+            return read.read(cls, path)
 
     def to_sql(
         self,
@@ -293,7 +295,8 @@ class Tariff(RatingPlan):
         -------
         str
         """
-        return _sql.to_sql(self, table, dialect, column, keep)
+        with status.working("writing SQL"):
+            return _sql.to_sql(self, table, dialect, column, keep)
 
     def save(self, path: files.PathLike) -> None:
         """Write the tariff to one file, which ``cgbm_lgb.load`` reads.

@@ -2,11 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions import NON_NEGATIVE, Family, PredictedDistribution
 from cgbm_lgb.pricing._totals.window import DENSITY, LIMITED_MEAN, MASS, SF
@@ -221,7 +222,8 @@ class Total(Family):
             if not pending.size:
                 break
             x, whole, width = result[pending], chance[pending], widths[:, pending]
-            sf, density, _, mass = evaluate(x, pending)
+            with status.step(f"{len(pending):,} quantiles to find"):
+                sf, density, _, mass = evaluate(x, pending)
             reached = sf <= tail[pending]
             below = low[pending] = np.where(reached, low[pending], x)
             above = high[pending] = np.where(reached, x, high[pending])
@@ -251,6 +253,21 @@ class Total(Family):
 
 class PredictedTotals(PredictedDistribution):
     """A predicted distribution whose family knows each row by its position."""
+
+    #: Whether a long calculation shows its progress. An estimator passes its own setting on.
+    verbose: int | None = False
+
+    def showing(self, verbose: int | None) -> Self:
+        """Set ``verbose``, on totals that have just been made.
+
+        :meta private:
+        """
+        self.verbose = verbose
+        return self
+
+    def _evaluate(self, *arguments: Any) -> Array:
+        with status.working("distribution of total claims", self.verbose):
+            return super()._evaluate(*arguments)
 
     def _set_rows(self, family: Total, rows: IntArray, exposure: Array, possible: Any) -> None:
         self.family = self._evaluator = family

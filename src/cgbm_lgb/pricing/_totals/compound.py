@@ -46,7 +46,9 @@ class PolicyTotals(PredictedTotals, metaclass=ABCMeta):
         family = self._pooled(codes, count := len(segments))
         sizes = {"policies": np.bincount(codes, minlength=count)}
         sizes["exposure"] = np.bincount(codes, self.exposure, count)
-        return Portfolio(family, np.arange(count), pd.DataFrame(sizes, segments))
+        return Portfolio(family, np.arange(count), pd.DataFrame(sizes, segments)).showing(
+            self.verbose
+        )
 
 
 class Compound(PolicyTotals):
@@ -115,7 +117,7 @@ class Compound(PolicyTotals):
 
     def __getitem__(self, rows: Any) -> Compound:
         terms = self.policies.deductible[rows], self.policies.limit[rows]
-        return Compound(self.counts[rows], self.amounts[rows], *terms)
+        return Compound(self.counts[rows], self.amounts[rows], *terms).showing(self.verbose)
 
     @np.errstate(all="ignore")
     def all_at_limit(self, y: Array) -> Mask:

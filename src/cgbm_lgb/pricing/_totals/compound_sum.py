@@ -54,7 +54,9 @@ class CompoundSum(PolicyTotals):
         self._set_rows(self._sum, np.arange(len(exposure)), exposure, np.any(paying, axis=0))
 
     def __getitem__(self, rows: Any) -> CompoundSum:
-        return CompoundSum({name: own[rows] for name, own in self.perils.items()})
+        return CompoundSum({name: own[rows] for name, own in self.perils.items()}).showing(
+            self.verbose
+        )
 
     @np.errstate(all="ignore")
     def all_at_limit(self, y: Array) -> Mask:

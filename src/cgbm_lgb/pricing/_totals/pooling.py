@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.pricing._totals.base import Total, aligned, resolution
 from cgbm_lgb.pricing._totals.model_points import ModelPoints, StackedModelPoints
@@ -85,7 +86,7 @@ class PooledTotal(Total):
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         result, terms = np.empty((4, len(x))), self.n_terms(x, row, True)
-        for k in np.unique(row).tolist():
+        for k in status.counted(np.unique(row).tolist(), "segment"):
             own = row == k
             result[:, own] = self._of(k).at(x[own], terms[own], level)
         return result

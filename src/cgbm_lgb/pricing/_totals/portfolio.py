@@ -52,7 +52,8 @@ class Portfolio(PredictedTotals):
     def __getitem__(self, rows: Any) -> Portfolio:
         chosen = np.atleast_1d(np.arange(len(self))[rows])
         sizes = self._sizes.iloc[chosen]
-        return Portfolio(self._pooled, self.totals["row"][chosen], sizes, self._assumptions)
+        part = Portfolio(self._pooled, self.totals["row"][chosen], sizes, self._assumptions)
+        return part.showing(self.verbose)
 
     def with_shared_risks(self, risks: Mapping[str, Array], assumptions: str) -> Portfolio:
         """Each total times independent factors, whose variances are given by name.
@@ -66,7 +67,7 @@ class Portfolio(PredictedTotals):
             parts = np.where(logs > 0, added * logs / logs.sum(axis=0), 0.0)
         columns = {"process": self.var(), **dict(zip(risks, parts, strict=True))}
         sizes = self._sizes.assign(**{f"{name}_variance": own for name, own in columns.items()})
-        return Portfolio(family, self.totals["row"], sizes, assumptions)
+        return Portfolio(family, self.totals["row"], sizes, assumptions).showing(self.verbose)
 
     def __repr__(self) -> str:
         segments = f" in {len(self):,} segments" if len(self) > 1 else ""

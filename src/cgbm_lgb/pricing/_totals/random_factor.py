@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.pricing._totals.base import Total
 from cgbm_lgb.pricing._totals.window import DENSITY, LIMITED_MEAN, MASS, SF
@@ -56,7 +57,7 @@ class WithRandomFactor(Total):
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         result = np.empty((4, len(x)))
-        for k in np.unique(row).tolist():
+        for k in status.counted(np.unique(row).tolist(), "segment"):
             own, (factors, chances) = row == k, self._factors(k)
             amounts = (x[own, None] / factors).ravel()
             rows = np.full(len(amounts), k)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb.distributions._numerics import expm1
 from cgbm_lgb.pricing._totals import window
@@ -88,7 +89,7 @@ class SumOfPerils(Total):
         result, terms = np.empty((4, len(x))), self.n_terms(x, row, False) << level
         for n_terms in np.unique(terms).tolist():
             alike, grid = np.flatnonzero(terms == n_terms), window.series_grid(n_terms, level)
-            for part in blocks(len(alike), grid.size):
+            for part in status.counted(blocks(len(alike), grid.size), "block"):
                 own = alike[part]
                 result[:, own] = _at(self._covers(row[own], x[own]), x[own], grid)
         return result

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions import Spliced
 from cgbm_lgb.pricing._totals import mixture
@@ -97,7 +98,7 @@ class PolicyTotal(Total):
         for key in np.unique(keys := steps * 2**32 + terms):
             alike, (n_steps, n_terms) = np.flatnonzero(keys == key), divmod(int(key), 2**32)
             grid = series_grid(n_terms, level)
-            for part in blocks(len(alike), max(grid.size, n_steps)):
+            for part in status.counted(blocks(len(alike), max(grid.size, n_steps)), "block"):
                 own = self.policies[row[chosen := alike[part]]]
                 result[:, chosen] = Window(own, None, period[chosen], n_steps, grid).at(x[chosen])
         return result

@@ -9,6 +9,7 @@ from itertools import combinations
 import numpy as np
 
 from cgbm_lgb._data.frames import Label
+from cgbm_lgb._utils import status
 from cgbm_lgb.tariff._fitting import shapes
 from cgbm_lgb.tariff._fitting.balance import balanced
 from cgbm_lgb.tariff._fitting.factors import Factor, coarsened, factors_of
@@ -40,7 +41,8 @@ def banded_tariff(
     unit = float(np.clip(weights @ (logs - weights @ logs) ** 2, 1e-12, _LARGEST_VARIANCE))
     importance = quantity.importance()
     wanted = {*importance, *request.named}
-    factors = factors_of(policies, request, [own for own in policies.features if own in wanted])
+    with status.step("choosing bands"):
+        factors = factors_of(policies, request, [own for own in policies.features if own in wanted])
 
     singles = [factor for factor in factors if not factor.is_map and factor.n_bands > 2]
     paired = sorted(singles, key=lambda own: -importance.get(own.labels[0], 0))[:_PAIRED_FEATURES]
@@ -55,7 +57,8 @@ def banded_tariff(
         layout = add_pairs(layout, pairs, len(pairs), BAND_COST * unit, -np.inf)
     layout = _with_fewer_bands(_with_fewer_factors(layout, named, unit), unit)
 
-    evidence = shapes.Evidence(layout.design.least_squares(), layout.design.covariance())
+    with status.step("errors of the relativities"):
+        evidence = shapes.Evidence(layout.design.least_squares(), layout.design.covariance())
     layout = _with_neutral_missing(layout, evidence)
     steps = shapes.steps_of(layout, evidence, quantity.signs())
     fitted = layout.design.fit(layout.design.least_squares(), partial(shapes.broken_steps, steps))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.tariff._fitting.design import cross_table
 from cgbm_lgb.tariff._fitting.factors import Factor, with_missing
@@ -32,7 +33,7 @@ def add_pairs(
     """Add up to ``most`` tables, each for the pair that gains the most."""
     weights = layout.design.weights
     left = {pair: _by_bands(pair, weights) for pair in pairs}
-    for _ in range(min(most, len(left))):
+    for _ in status.counted(range(min(most, len(left))), "two-way table"):
         design = layout.design
         residuals = weights * (design.target - design.predict(design.least_squares()))
         # On few policies, a cell also gains by chance from interactions that it does not stand for.
