@@ -121,11 +121,13 @@ def _warn_of_indicated(sheet: Cells, old: RatingTable) -> None:
         return
     if INDICATED not in (headings := sheet.rows[FIRST_ROW]):
         return
-    for place in (
-        (row, headings.index(INDICATED)) for row in range(FIRST_ROW + 1, len(sheet.rows))
-    ):
-        value = sheet[place]
-        if isinstance(value, int | float) and not edits.same(value, old.indicated).any():
+    column, written = headings.index(INDICATED), np.unique(old.indicated)
+    for row in range(FIRST_ROW + 1, len(sheet.rows)):
+        if not isinstance(value := sheet[(place := (row, column))], int | float):
+            continue
+        # The rows may have been sorted, so any written value will do. These two are the nearest.
+        after = int(written.searchsorted(value))
+        if not edits.same(value, written[max(after - 1, 0) : after + 1]).any():
             warn(
                 f"Sheet {sheet.name!r}, cell {sheet.address(place)}: an edit to {INDICATED} "
                 f"changes no price, and is ignored. Edit {SELECTED} instead."
