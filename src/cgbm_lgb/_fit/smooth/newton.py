@@ -10,7 +10,8 @@ import numpy as np
 from scipy import linalg, optimize
 
 from cgbm_lgb._fit.bases import Basis
-from cgbm_lgb._fit.smooth.information import Blocks, Information
+from cgbm_lgb._fit.smooth.design import Blocks
+from cgbm_lgb._fit.smooth.information import Information
 from cgbm_lgb._utils.arrays import Array
 
 #: By basis.
@@ -84,6 +85,8 @@ class Quadratic:
     blocks: Blocks
     apart: Basis | None
     information: Information
+    #: The factor on that information.
+    scale: float
     coefficients: Coefficients
     intercept_gradient: float
     gradient: Coefficients
@@ -99,15 +102,15 @@ class Quadratic:
         gradient = np.concatenate(
             [[self.intercept_gradient], *(self.gradient[b] + slope[b] for b in places)]
         )
-        matrix = self.information.dense + np.diag(
+        matrix = self.scale * self.information.dense + np.diag(
             np.concatenate([[0.0], *(bend[b] for b in places)])
         )
         if apart:
             shared = self.information.shared[apart]
-            own_gradient, diagonal = self.gradient[apart] + slope[apart], shared[:, 0] + bend[apart]
-            leaning = shared / diagonal[:, None]
-            matrix -= shared.T @ leaning
-            gradient -= own_gradient @ leaning
+            own_gradient, penalty = self.gradient[apart] + slope[apart], bend[apart] / self.scale
+            diagonal = shared.own + penalty
+            matrix -= self.scale * shared.absorbed(penalty)
+            gradient -= shared.weighted_sum(own_gradient / diagonal)
         covariance = inverse(matrix)
         step = -covariance @ gradient
         if constrained and any(prior.signs.get(basis) for basis in places):
@@ -116,10 +119,9 @@ class Quadratic:
         covariances = {basis: covariance[place, place] for basis, place in places.items()}
         variances = {basis: np.diagonal(own) for basis, own in covariances.items()}
         if apart:
-            coefficients[apart] = (
-                self.coefficients[apart] - own_gradient / diagonal - leaning @ step
-            )
-            variances[apart] = 1 / diagonal + np.einsum("ij,ij->i", leaning @ covariance, leaning)
+            own_step = -(own_gradient / self.scale + shared.dot(step)) / diagonal
+            coefficients[apart] = self.coefficients[apart] + own_step
+            variances[apart] = (1 / self.scale + shared.variances(covariance) / diagonal) / diagonal
             covariances[apart] = variances[apart]
         coefficients = {
             basis: self._within_reach(basis, own) for basis, own in coefficients.items()
@@ -156,4 +158,13 @@ def inverse(matrix: Array) -> Array:
     """Of a positive definite matrix whose diagonal spans many orders of magnitude."""
     scale = 1 / np.sqrt(np.diagonal(matrix).clip(1e-300))
     scales = np.outer(scale, scale)
-    return np.linalg.inv(matrix * scales + 1e-11 * np.eye(len(matrix))) * scales
+    scaled = matrix * scales
+    scaled.flat[:: len(matrix) + 1] += 1e-11
+    root, failed = linalg.lapack.dpotrf(scaled)
+    if failed:
+        # Rounding can leave it not quite positive definite.
+        return np.linalg.inv(scaled) * scales
+    half = linalg.lapack.dpotri(root, overwrite_c=True)[0]
+    whole = half + half.T
+    np.fill_diagonal(whole, half.diagonal())
+    return whole * scales

@@ -13,13 +13,8 @@ from cgbm_lgb._fit.config import ParameterConfig
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import JointError
 from cgbm_lgb._fit.smooth import penalties
-from cgbm_lgb._fit.smooth.information import (
-    Blocks,
-    Cells,
-    Information,
-    own_information,
-    sums_by_coefficient,
-)
+from cgbm_lgb._fit.smooth.design import Cells, Design
+from cgbm_lgb._fit.smooth.information import Information, own_information
 from cgbm_lgb._fit.smooth.newton import Coefficients, Posterior, Prior, Quadratic
 from cgbm_lgb._fit.smooth.posterior import joint_error, with_dropped
 from cgbm_lgb._fit.ties import SpreadFloor
@@ -57,6 +52,7 @@ class ParameterFit:
             if config.allows([axis.feature for axis in basis.axes])
             and not (basis.is_by_value and basis in self._signs)
         ]
+        self._design = Design.of(self.bases, cells)
         self._candidates = [basis for basis in self.bases if not basis.is_by_value]
         self._coefficients: Coefficients = {basis: np.zeros(basis.size) for basis in self.bases}
         self._prior: Prior | None = None
@@ -79,7 +75,7 @@ class ParameterFit:
             before, freedom = len(self.bases), sum(self._freedom.values())
             # A term is only judged once the others have settled.
             judge, gain = gain < 1, 0.0
-            for turn in range(max(len(Blocks.of(self.bases).apart), 1)):
+            for turn in range(max(len(self._design.apart), 1)):
                 gained, loss = self._step(turn, loss, judge) if self.bases else (0.0, loss)
                 gain += gained
             total += gain
@@ -99,9 +95,8 @@ class ParameterFit:
         if self._summed:
             # Taking out the validation rows is cheaper than summing the others again.
             (whole, hessian), rows = self._summed, np.flatnonzero(repeats != 1)
-            cells = {basis: self._cells[basis][rows] for basis in self.bases}
             change = (repeats[rows] - 1) * hessian[rows]
-            whole = whole.plus(Information.of(Blocks.of(self.bases), cells, change))
+            whole = whole.plus(Information.of(self._design.on(rows), change))
             self._summed = whole, repeats * hessian
         counted = repeats.astype(float)
         self._weights = counted if self._weights is None else counted * self._weights
@@ -133,7 +128,7 @@ class ParameterFit:
 
     def error(self) -> JointError:
         """The posterior of the terms, and of those that were dropped for want of evidence."""
-        hessian, blocks = self._derivatives()[1], Blocks.of(self.bases)
+        hessian = self._derivatives()[1]
         if self._prior is None:
             return JointError({}, np.empty((0, 0)))
         scale, prior = 1 / self._dispersion, self._prior
@@ -144,8 +139,9 @@ class ParameterFit:
             if basis not in self.bases
             and (own := own_information(basis, self._cells, hessian)).any()
         }
-        information = self._information(blocks, hessian).times(scale)
-        return with_dropped(joint_error(blocks, information, precisions), dropped)
+        information, growth = self._information(hessian)
+        joint = joint_error(self._design.blocks, information, scale * growth, precisions)
+        return with_dropped(joint, dropped)
 
     def _average(self, basis: Basis, values: Array) -> float:
         """A term's effect on the whole portfolio, which is what a level without rows gets."""
@@ -158,9 +154,8 @@ class ParameterFit:
     def _step(self, turn: int, loss: float, judge: bool) -> tuple[float, float]:
         """What one Newton step gains, and the loss after it."""
         gradient, hessian = self._derivatives()
-        sums = [gradient.sum(), hessian.sum(), np.sum(gradient**2)]
-        slope, information, noise = workers.allreduce_sum(np.array(sums))
-        if not (1e-200 < information < 1e200 and 1e-200 < noise < 1e200):
+        total, noise = workers.allreduce_sum(np.array([hessian.sum(), np.sum(gradient**2)]))
+        if not (1e-200 < total < 1e200 and 1e-200 < noise < 1e200):
             # The rows say nothing about this parameter, or nothing more.
             self._drop([basis for basis in self.bases if basis not in self._freedom])
             return 0.0, self._loss()
@@ -169,17 +164,20 @@ class ParameterFit:
             self._dispersion = penalties.dispersion(gradient, hessian, groups, freedom)
         if self._prior is None:
             self._drop(penalties.least_promising(self.bases, self._cells, gradient, hessian))
-            strengths = penalties.first_strengths(self.bases, information / self._dispersion)
+            strengths = penalties.first_strengths(self.bases, total / self._dispersion)
             self._prior = Prior(strengths, self._link is LOG, self._signs)
 
-        blocks, scale = Blocks.of(self.bases), 1 / self._dispersion
+        blocks, scale = self._design.blocks, 1 / self._dispersion
+        information, growth = self._information(hessian)
+        slopes = scale * workers.allreduce_sum(self._design.sums(gradient))
         quadratic = Quadratic(
             blocks,
             blocks.apart[turn % len(blocks.apart)] if blocks.apart else None,
-            self._information(blocks, hessian).times(scale),
+            information,
+            scale * growth,
             self._coefficients,
-            slope * scale,
-            sums_by_coefficient(self.bases, self._cells, gradient * scale),
+            slopes[0],
+            self._design.by_basis(slopes),
             np.inf if self._link is IDENTITY else _LONGEST_STEP,
         )
         if not self._on_all_rows:
@@ -206,8 +204,7 @@ class ParameterFit:
         origin, scores = self._coefficients, self._objective.scores[self._name]
         steps = {basis: own - origin[basis] for basis, own in target.coefficients.items()}
         change = np.full(len(scores), target.shift)
-        for basis, step in steps.items():
-            change += basis.values(step).take(self._cells[basis])
+        self._design.add(steps, change)
         share, before = 1.0, loss / self._dispersion + prior.penalty(origin)
         if self._link is not IDENTITY:
             share = 2 * _LONGEST_STEP / max(workers.largest(np.abs(change)), 2 * _LONGEST_STEP)
@@ -236,15 +233,18 @@ class ParameterFit:
             return gradient, hessian
         return gradient * self._weights, hessian * self._weights
 
-    def _information(self, blocks: Blocks, hessian: Array) -> Information:
-        """It only sets the steps, and not where they lead, so a recent one will do."""
+    def _information(self, hessian: Array) -> tuple[Information, float]:
+        """The information, and the factor by which it has grown since it was summed.
+
+        It only sets the steps, and not where they lead, so a recent one will do.
+        """
         if self._summed and self._summed[0].dense[0, 0] > 0:
             information, earlier = self._summed
             scale = workers.allreduce_sum(hessian.sum()) / information.dense[0, 0]
             if workers.ratio(np.abs(hessian - scale * earlier).sum(), hessian.sum()) < _STALE:
-                return information.times(scale)
-        self._summed = Information.of(blocks, self._cells, hessian), hessian
-        return self._summed[0]
+                return information, scale
+        self._summed = Information.of(self._design, hessian), hessian
+        return self._summed[0], 1.0
 
     def _drop(self, bases: Collection[Basis]) -> None:
         if not bases:
@@ -256,4 +256,4 @@ class ParameterFit:
         self.bases = [basis for basis in self.bases if basis not in bases]
         self._coefficients = {basis: self._coefficients[basis] for basis in self.bases}
         self._freedom = {b: own for b, own in self._freedom.items() if b not in bases}
-        self._summed = None
+        self._design, self._summed = Design.of(self.bases, self._cells), None

@@ -12,7 +12,7 @@ import numpy as np
 
 from cgbm_lgb._fit import winsorise
 from cgbm_lgb._fit.bases import Basis
-from cgbm_lgb._fit.smooth.information import Cells
+from cgbm_lgb._fit.smooth.design import Cells
 from cgbm_lgb._fit.smooth.newton import Prior, Quadratic
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array, IntArray

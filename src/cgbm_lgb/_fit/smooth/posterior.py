@@ -7,7 +7,8 @@ from scipy import linalg
 
 from cgbm_lgb._fit.bases import Basis
 from cgbm_lgb._fit.results import JointError, TermError
-from cgbm_lgb._fit.smooth.information import Blocks, Information
+from cgbm_lgb._fit.smooth.design import Blocks
+from cgbm_lgb._fit.smooth.information import Information
 from cgbm_lgb._fit.smooth.newton import inverse
 from cgbm_lgb._model.errors import root_of
 from cgbm_lgb._utils.arrays import Array
@@ -17,21 +18,27 @@ _NEGLIGIBLE = 0.02
 
 
 def joint_error(
-    blocks: Blocks, information: Information, priors: Mapping[Basis, Array]
+    blocks: Blocks, information: Information, scale: float, priors: Mapping[Basis, Array]
 ) -> JointError:
-    """``priors`` are the precisions under which the terms were fitted, by coefficient."""
-    places, total = blocks.places, information.dense[0, 0]
-    from_rows = {basis: np.diagonal(information.dense)[place] for basis, place in places.items()}
-    from_rows |= {factor: shared[:, 0] for factor, shared in information.shared.items()}
+    """``scale`` is the factor on the information.
+
+    ``priors`` are the precisions under which the terms were fitted, by coefficient.
+    """
+    places, dense = blocks.places, scale * information.dense
+    total, from_rows = dense[0, 0], {b: np.diagonal(dense)[place] for b, place in places.items()}
+    from_rows |= {factor: scale * shared.own for factor, shared in information.shared.items()}
     precisions = {b: np.minimum(priors[b], _unproven(b, own)) for b, own in from_rows.items()}
-    matrix = information.dense + np.diag(np.concatenate([[0.0], *map(precisions.get, places)]))
+    matrix = dense + np.diag(np.concatenate([[0.0], *map(precisions.get, places)]))
     covariance = without_factors = inverse(matrix)
     diagonals, leanings = {}, {}
     for factor, shared in information.shared.items():
-        diagonals[factor] = shared[:, 0] + precisions[factor]
-        leanings[factor] = shared / diagonals[factor][:, None]
+        diagonals[factor] = from_rows[factor] + precisions[factor]
+        # These are the largest arrays of a fit with many levels, so they are changed in place.
+        scaled, deviations = shared.rows(), 1 / np.sqrt(diagonals[factor])[:, None]
+        scaled *= scale * deviations
         # The blocks between two such factors are not summed, so each adds its own part.
-        covariance = covariance + inverse(matrix - shared.T @ leanings[factor]) - without_factors
+        covariance = covariance + inverse(matrix - scaled.T @ scaled) - without_factors
+        leanings[factor] = np.multiply(scaled, -deviations, out=scaled)
     root = root_of(covariance)
 
     terms, rows = {}, []
@@ -39,12 +46,12 @@ def joint_error(
         own, functions = np.zeros(len(basis.counts)), None
         if basis in blocks.apart:
             own = 1 / diagonals[basis]
-            functions, mixture = _main_patterns(-leanings[basis], root, basis.counts, total)
+            functions, mixture = _main_patterns(leanings.pop(basis), root, basis.counts, total)
         elif basis.functions is None:
             mixture = root[places[basis]]
         else:
-            own_root = root[places[basis]]
-            functions, mixture = _main_patterns(basis.functions, own_root, basis.counts, total)
+            functions, own_root = basis.functions.copy(), root[places[basis]]
+            functions, mixture = _main_patterns(functions, own_root, basis.counts, total)
         credibility = from_rows[basis] / (from_rows[basis] + priors[basis])
         terms[basis] = TermError(
             credibility if basis.functions is None else np.empty(0), own, functions
@@ -57,13 +64,17 @@ def joint_error(
 def _main_patterns(
     functions: Array, root: Array, counts: Array, information: float
 ) -> tuple[Array, Array]:
-    """Two thin matrices whose product is nearly ``functions @ root``, but for a constant."""
+    """Two thin matrices whose product is nearly ``functions @ root``, but for a constant.
+
+    ``functions`` is overwritten.
+    """
     # Thin cells count too, since they have the largest errors.
     weights = (counts / counts.sum() + 1 / len(counts)) / 2
-    centred = functions - weights @ functions
-    variances, directions = np.linalg.eigh(root.T @ (centred.T * weights @ centred) @ root)
+    functions -= weights @ functions
+    functions *= np.sqrt(weights)[:, None]
+    variances, directions = np.linalg.eigh(root.T @ (functions.T @ functions) @ root)
     kept = directions[:, variances * information > _NEGLIGIBLE]
-    return centred @ (root @ kept), kept.T
+    return functions @ (root @ kept) / np.sqrt(weights)[:, None], kept.T
 
 
 def _unproven(basis: Basis, information: Array) -> Array:
