@@ -43,6 +43,19 @@ def test_the_raw_files_give_the_books_data_and_split(tmp_path, policies):
     np.testing.assert_allclose(rebuilt["ClaimTotal"], policies["ClaimTotal"])
 
 
+def test_penalties_that_swing_to_and_fro_settle(policies, monkeypatch):
+    """Those of the size do so here, and its terms then depended on where the steps ran out."""
+
+    def sizes(most_steps):
+        monkeypatch.setattr("cgbm_lgb._fit.smooth.fitting.MOST_STEPS", most_steps)
+        plain = {"smooth": True, "n_estimators": 1, "early_stopping_rounds": None}
+        model = cg.CGBMRegressor("negative_binomial", exposure="Exposure", features=FEATURES)
+        model.set_params(**plain).fit(policies, policies["ClaimNb"])
+        return model.predict_params(policies)["size"]
+
+    np.testing.assert_allclose(sizes(15), sizes(16), rtol=0.01)
+
+
 def test_counts(policies):
     model = {"distribution": "negative_binomial", "exposure": "Exposure"}
     cyclic = losses_over_seeds(policies, "ClaimNb", **model)

@@ -57,6 +57,8 @@ class ParameterFit:
         self._coefficients: Coefficients = {basis: np.zeros(basis.size) for basis in self.bases}
         self._prior: Prior | None = None
         self._freedom: dict[Basis, float] = {}
+        #: The share of the way to their best strengths that the penalties go in one step.
+        self._pace = 1.0
         #: The variance of the gradients over their information: 1 if the family is right.
         self._dispersion = 1.0
         #: How much each row counts, if not once. Only a fit on all rows chooses the penalties.
@@ -70,7 +72,7 @@ class ParameterFit:
         if self._on_all_rows and self.bases:
             hessian = self._objective.row_derivatives(self._name)[1]
             self._weights = self._floor.weight_caps(self._name, hessian)
-        total, gain, loss = 0.0, np.inf, self._loss()
+        total, gain, loss, changes = 0.0, np.inf, self._loss(), [0.0, 0.0]
         for _ in range(most_steps):
             before, freedom = len(self.bases), sum(self._freedom.values())
             # A term is only judged once the others have settled.
@@ -79,7 +81,10 @@ class ParameterFit:
                 gained, loss = self._step(turn, loss, judge) if self.bases else (0.0, loss)
                 gain += gained
             total += gain
-            moved = abs(sum(self._freedom.values()) - freedom) > 0.1 + freedom / 100
+            changes.append(sum(self._freedom.values()) - freedom)
+            moved = abs(changes[-1]) > 0.1 + freedom / 100
+            if moved and _swings(*changes[-3:]):
+                self._pace /= 2
             settled = not self._on_all_rows or (judge and not moved and len(self.bases) == before)
             if gain < _TOLERANCE and settled:
                 break
@@ -182,7 +187,9 @@ class ParameterFit:
         )
         if not self._on_all_rows:
             return self._move_towards(quadratic.minimum(self._prior), self._prior, loss)
-        self._prior = penalties.best(quadratic, self._prior)
+        self._prior = penalties.towards(
+            self._prior, penalties.best(quadratic, self._prior), self._pace
+        )
         weak: list[Basis] = []
         if judge:
             least = {
@@ -257,3 +264,8 @@ class ParameterFit:
         self._coefficients = {basis: self._coefficients[basis] for basis in self.bases}
         self._freedom = {b: own for b, own in self._freedom.items() if b not in bases}
         self._design, self._summed = Design.of(self.bases, self._cells), None
+
+
+def _swings(first: float, second: float, third: float) -> bool:
+    """Whether each change has undone the one before, which could go on for ever."""
+    return max(abs(first + second), abs(second + third)) < abs(third) / 4

@@ -94,6 +94,15 @@ def best(quadratic: Quadratic, prior: Prior, rounds: int = 8) -> Prior:
     return prior
 
 
+def towards(origin: Prior, target: Prior, share: float) -> Prior:
+    """A share of the way, on a log scale."""
+    strengths = {
+        basis: origin.strengths[basis] ** (1 - share) * own**share
+        for basis, own in target.strengths.items()
+    }
+    return replace(target, strengths=strengths)
+
+
 def without_weak_terms(
     quadratic: Quadratic, prior: Prior, least_evidence: Mapping[Basis, float]
 ) -> tuple[Prior, list[Basis]]:
