@@ -10,11 +10,18 @@ from cgbm_lgb._data import frames, leaks, mistakes
 from cgbm_lgb._data.observations import read_observations
 from cgbm_lgb._data.roles import Roles
 from cgbm_lgb._estimator.init_model import read_init_model
+from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._fit.settings import Settings
 from cgbm_lgb._fit.steps.prepare import Inputs
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.messages import warn
 from cgbm_lgb.distributions import get_family
+
+
+def verbosity(arguments: Mapping[str, Any]) -> int | None:
+    """``verbose`` under either of its names, which is needed before the rest is checked."""
+    given = {name: arguments.get(name) for name in ("verbose", "verbosity")}
+    return lightgbm_params.resolve(given).get("verbose")
 
 
 def check_inputs(

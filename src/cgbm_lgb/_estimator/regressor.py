@@ -10,7 +10,7 @@ from typing import Any, Self
 from sklearn.utils import estimator_html_repr
 
 from cgbm_lgb._data.frames import Label
-from cgbm_lgb._estimator.inputs import check_inputs
+from cgbm_lgb._estimator.inputs import check_inputs, verbosity
 from cgbm_lgb._estimator.predicting import SingleFamily
 from cgbm_lgb._fit import lightgbm_params
 from cgbm_lgb._fit.pipeline import fit_model
@@ -18,6 +18,7 @@ from cgbm_lgb._model import display, file_format
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._model.model_entry import storable
 from cgbm_lgb._utils import files
+from cgbm_lgb._utils.progress import fitting
 from cgbm_lgb.distributions import Family, get_family
 
 
@@ -258,8 +259,10 @@ class CGBMRegressor(SingleFamily):
         self
         """
         rows = X, y, sample_weight, X_val, y_val, sample_weight_val
-        inputs = check_inputs(self.get_params(deep=False), *rows, init_model)
-        self._model = self._with_arguments(fit_model(inputs))
+        arguments = self.get_params(deep=False)
+        with fitting(verbosity(arguments)):
+            model = fit_model(check_inputs(arguments, *rows, init_model))
+        self._model = self._with_arguments(model)
         return self
 
     @property

@@ -14,7 +14,7 @@ from tqdm import tqdm
 LONG_CALL, _REFRESH = 2.0, 0.25
 
 #: The call at work, and the steps within it, from the outermost in.
-_doing: ContextVar[list[str] | None] = ContextVar("doing", default=None)
+_doing: ContextVar[list[object] | None] = ContextVar("doing", default=None)
 
 T = TypeVar("T")
 
@@ -37,7 +37,8 @@ def working(title: str, verbose: int | None = None) -> Iterator[None]:
     if _doing.get() is not None:
         yield
         return
-    token, done = _doing.set(doing := [title]), Event()
+    doing: list[object] = [title]
+    token, done = _doing.set(doing), Event()
     # A single step of NumPy can take seconds, so the line has a thread of its own.
     line = Thread(target=_show, args=(doing, done), daemon=True) if is_shown(verbose) else None
     try:
@@ -52,8 +53,8 @@ def working(title: str, verbose: int | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def step(title: str) -> Iterator[None]:
-    """Name a part of the call that is at work, if there is one."""
+def step(title: object) -> Iterator[None]:
+    """Name a part of the call that is at work, if there is one. It shows as ``str`` has it."""
     doing = _doing.get() or []
     doing.append(title)
     try:
@@ -72,13 +73,13 @@ def counted(items: Collection[T], noun: str) -> Iterator[T]:
             yield item
 
 
-def _show(doing: list[str], done: Event) -> None:
+def _show(doing: list[object], done: Event) -> None:
     start = monotonic()
     if done.wait(LONG_CALL):
         return
 
     def text() -> str:
-        return f"[{tqdm.format_interval(monotonic() - start)}] {': '.join(doing)}"
+        return f"[{tqdm.format_interval(monotonic() - start)}] {': '.join(map(str, doing))}"
 
     with tqdm(desc=text(), bar_format="{desc}", leave=False) as line:
         while not done.wait(_REFRESH):

@@ -11,10 +11,12 @@ from sklearn.base import clone
 
 from cgbm_lgb._data import frames
 from cgbm_lgb._estimator.init_model import AlreadyRead, read_init_model
+from cgbm_lgb._estimator.inputs import verbosity
 from cgbm_lgb._estimator.regressor import ARGUMENTS, CGBMRegressor
 from cgbm_lgb._model.model import Model
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.messages import extra
+from cgbm_lgb._utils.progress import fitting
 from cgbm_lgb.dask import _client_job, _network, _object_columns, _partitions
 from cgbm_lgb.distributions import Family, get_family
 
@@ -138,9 +140,10 @@ class DaskCGBMRegressor(CGBMRegressor):
         if init_model is not None:
             start = read_init_model(init_model, get_family(self.distribution))
             call = partial(call, init_model=AlreadyRead(start))
-        return _client_job.run(
-            self._client(), _client_job.Job(call, train, validation, port or 0, self.verbose)
-        )
+        verbose = verbosity(self.get_params(deep=False))
+        job = _client_job.Job(call, train, validation, port or 0, verbose)
+        with fitting(verbose):
+            return _client_job.run(self._client(), job)
 
     def _lazily(self, function: Callable[..., Any], X: Any, n_trees: Any) -> Any:
         frame, model = _partitions.as_lazy_frame(X), self.to_local()

@@ -10,9 +10,11 @@ import lightgbm as lgb
 import numpy as np
 from sklearn.model_selection import StratifiedKFold
 
+from cgbm_lgb._estimator.inputs import verbosity
 from cgbm_lgb._fit.steps.prepare import with_folds
 from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.progress import fitting
 from cgbm_lgb.training import _engine, _prepare
 from cgbm_lgb.training._params import by_main_name, read
 from cgbm_lgb.training._trained import TrainedRegressor
@@ -71,9 +73,10 @@ def train(
     reported += [(names.get(i, f"valid_{i}"), part) for part, i in enumerate(others, 1)]
 
     request = read(params, train_set, num_boost_round, callbacks)
-    prepared = _prepare.prepare(request, train_set, [sets[i] for i in others], init_model)
-    finished = _engine.run(request, prepared, reported, feval, cv=False)
-    return TrainedRegressor.from_training(request, train_set, finished, 0)
+    with fitting(verbosity(request.arguments)):
+        prepared = _prepare.prepare(request, train_set, [sets[i] for i in others], init_model)
+        finished = _engine.run(request, prepared, reported, feval, cv=False)
+        return TrainedRegressor.from_training(request, train_set, finished, 0)
 
 
 def cv(
@@ -122,12 +125,13 @@ def cv(
     if metrics is not None:
         params = by_main_name(params) | {"metric": metrics}
     request = read(params, train_set, num_boost_round, callbacks)
-    prepared = _prepare.prepare(request, train_set, [], init_model)
-    splits = _splits(train_set, folds, nfold, stratified, shuffle, seed)
-    kept = _prepare.counted(request, prepared.inputs.rows)
-    prepared = prepared._replace(data=with_folds(prepared.data, prepared.inputs, splits, kept))
-    reported = [("train", 0), ("valid", 1)][not eval_train_metric :]
-    finished = _engine.run(request, prepared, reported, feval, cv=True)
+    with fitting(verbosity(request.arguments)):
+        prepared = _prepare.prepare(request, train_set, [], init_model)
+        splits = _splits(train_set, folds, nfold, stratified, shuffle, seed)
+        kept = _prepare.counted(request, prepared.inputs.rows)
+        prepared = prepared._replace(data=with_folds(prepared.data, prepared.inputs, splits, kept))
+        reported = [("train", 0), ("valid", 1)][not eval_train_metric :]
+        finished = _engine.run(request, prepared, reported, feval, cv=True)
 
     results: dict[str, Any] = {}
     for scores in finished.log:

@@ -13,12 +13,14 @@ from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import InitialValues, SmoothTerms, Split, TrainingData
 from cgbm_lgb._fit.smooth.parameter_fit import MOST_STEPS, ParameterFit
 from cgbm_lgb._fit.ties import SpreadFloor
+from cgbm_lgb._utils import status
 from cgbm_lgb._utils.arrays import Array
 
 #: The most further turns that each parameter gets, once all of them have terms.
 _SWEEPS = 2
 
 
+@status.step("smooth terms")
 def fit_terms(
     data: TrainingData, config: FitConfig, initial: InitialValues
 ) -> tuple[SmoothTerms, Objective]:
@@ -43,7 +45,8 @@ def fit_terms(
     # A later parameter without any term is taken as a constant.
     errors = {j: fit.error() for j, fit in fits.items() if fit.bases or j == next(iter(fits))}
     fits = {name: fit for name, fit in fits.items() if fit.bases}
-    folds = [_values_in_fold(fits, objective, splits[0]) for splits in data.folds]
+    each = status.counted(data.folds, "fold")
+    folds = [_values_in_fold(fits, objective, splits[0]) for splits in each]
     tables = {name: fit.tables() for name, fit in fits.items()}
     return SmoothTerms(tables, folds, errors), objective
 

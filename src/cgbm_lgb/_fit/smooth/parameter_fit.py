@@ -19,7 +19,7 @@ from cgbm_lgb._fit.smooth.newton import Coefficients, Posterior, Prior, Quadrati
 from cgbm_lgb._fit.smooth.posterior import joint_error, with_dropped
 from cgbm_lgb._fit.ties import SpreadFloor
 from cgbm_lgb._model.tables import Table
-from cgbm_lgb._utils import workers
+from cgbm_lgb._utils import status, workers
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions import IDENTITY, LOG
 
@@ -78,7 +78,8 @@ class ParameterFit:
             # A term is only judged once the others have settled.
             judge, gain = gain < 1, 0.0
             for turn in range(max(len(self._design.apart), 1)):
-                gained, loss = self._step(turn, loss, judge) if self.bases else (0.0, loss)
+                with status.step(f"{self._name}, step {len(changes) - 1}"):
+                    gained, loss = self._step(turn, loss, judge) if self.bases else (0.0, loss)
                 gain += gained
             total += gain
             changes.append(sum(self._freedom.values()) - freedom)
