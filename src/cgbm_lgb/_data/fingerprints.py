@@ -52,6 +52,15 @@ def of_groups(hashes: Hashes, groups: IntArray, n_groups: int) -> Hashes:
     return smallest
 
 
+def ranks(values: Array) -> IntArray:
+    """Each row's place among the distinct values, with NaN as the last of them."""
+    # Hashing is faster for few values, and sorting for many.
+    some = values[:: len(values) // 1000 + 1]
+    if len(pd.unique(some)) > 0.9 * len(some):
+        return np.unique(values, return_inverse=True)[1]
+    return pd.factorize(values, sort=True, use_na_sentinel=False)[0]
+
+
 def ordered_codes(values: pd.Series) -> IntArray:
     """Each row's value as a number that rises with it, from 1, or 0 where it is missing."""
     values = frames.without_arrow(values)
@@ -59,7 +68,10 @@ def ordered_codes(values: pd.Series) -> IntArray:
         if values.cat.ordered:
             return values.cat.codes.to_numpy(dtype=np.intp) + 1
     elif frames.holds_numbers(values):
-        return pd.factorize(frames.numbers(values, f"Column {values.name!r}"), sort=True)[0] + 1
+        numbers = frames.numbers(values, f"Column {values.name!r}")
+        places = ranks(numbers) + 1
+        places[np.isnan(numbers)] = 0
+        return places
     positions, texts = levels.factorize(values)
     codes = {text: code for code, text in enumerate(levels.in_order(set(texts)), 1)}
     return np.array([*map(codes.get, texts), 0], dtype=np.intp)[positions]

@@ -53,7 +53,8 @@ def levels_in(values: pd.Series) -> list[str]:
 
 def in_order(texts: Iterable[str]) -> list[str]:
     """Numbers in order of value, and then the other levels in alphabetical order."""
-    return sorted(texts, key=lambda text: (float(text) if NUMBER.fullmatch(text) else np.inf, text))
+    # Two plain sorts are several times faster than one on pairs.
+    return sorted(sorted(texts), key=lambda text: float(text) if NUMBER.fullmatch(text) else np.inf)
 
 
 def level_text(level: object) -> str:

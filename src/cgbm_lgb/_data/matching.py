@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.csgraph import minimum_spanning_tree
 
+from cgbm_lgb._data import fingerprints
 from cgbm_lgb._data.frames import Label
 from cgbm_lgb._utils.arrays import Array, IntArray
 
@@ -53,7 +54,7 @@ class Column:
         #: The columns of X that the formula takes: usually one, and none for an outcome.
         self.labels, self.formula = labels, formula
         self.values, self.ordered = values, ordered
-        self.codes: IntArray = pd.factorize(values, sort=True, use_na_sentinel=False)[0]
+        self.codes: IntArray = fingerprints.ranks(values)
         self.counts = np.bincount(self.codes)
         self.pairs = count_pairs(self.codes)
         #: The chance that two rows agree.
@@ -67,23 +68,23 @@ class Column:
     @cached_property
     def _ranks(self) -> tuple[IntArray, IntArray]:
         """For each row, how many rows lie below its value, and how many up to it."""
-        up_to = np.cumsum(self.counts).astype(np.int32)
-        return (up_to - self.counts).astype(np.int32)[self.codes], up_to[self.codes]
+        up_to = np.cumsum(self.counts).astype(np.int16)
+        return (up_to - self.counts).astype(np.int16)[self.codes], up_to[self.codes]
 
-    def between(self, first: IntArray, second: IntArray | slice) -> Array:
-        """How many rows lie from one row's value to another's. All do for different levels."""
+    def between(self, rows: IntArray) -> IntArray:
+        """How many rows lie from each of these to each other one. All do for different levels."""
         below, up_to = self._ranks
-        span = np.maximum(up_to[first], up_to[second]) - np.minimum(below[first], below[second])
-        if not self.ordered:
-            span[below[first] != below[second]] = len(below)
-        return span.astype(np.float32)
+        own_below, own_up_to = below[rows, None], up_to[rows, None]
+        if self.ordered:
+            return np.maximum(up_to - own_below, own_up_to - below)
+        return len(below) - (own_below == below) * (len(below) - own_up_to + own_below)
 
     def likeness(self, first: IntArray, second: IntArray) -> float:
         """1 if these pairs agree, nearly 1 if they are close, and 0 for unrelated rows."""
         if not self.ordered:
             return 1 - np.mean(self.codes[first] != self.codes[second]) / (1 - self.chance)
-        below, up_to = self._ranks
-        gaps = np.abs(below[first] + up_to[first] - below[second] - up_to[second]).mean()
+        middles = np.add(*self._ranks, dtype=np.int32)
+        gaps = np.abs(middles[first] - middles[second]).mean()
         return 1 - gaps / self._usual_gap
 
     @cached_property
@@ -228,8 +229,12 @@ def _nearest_rows(columns: Sequence[Column]) -> tuple[IntArray, IntArray]:
     nearest, distances = np.empty((len(probes), _NEIGHBOURS), dtype=np.intp), []
     for rows in np.array_split(probes, max(len(probes) * n_rows // 100_000, 1)):
         distance = np.zeros((len(rows), n_rows), dtype=np.float32)
-        for own in columns:
-            distance += np.log(own.between(rows[:, None], slice(None)))
+        # One logarithm serves several features, whose product still fits in a float32.
+        for start in range(0, len(columns), 8):
+            product = np.ones_like(distance)
+            for own in columns[start : start + 8]:
+                product *= own.between(rows)
+            distance += np.log(product, out=product)
         distance[np.arange(len(rows)), rows] = np.inf
         distances.append(distance.min(axis=1))
         for place in range(_NEIGHBOURS):
@@ -259,7 +264,7 @@ def _indexed(columns: Sequence[Column], first: IntArray, second: IntArray) -> It
     """Amounts that change at one rate with a year or an age, with that change taken out."""
     numbers = [own for own in columns if own.ordered]
     clocks = {own: own.values[first] - own.values[second] for own in numbers if own.whole}
-    for amount in (own for own in numbers if len(own.counts) > _LEAST_AMOUNTS):
+    for amount in (own for own in numbers if clocks and len(own.counts) > _LEAST_AMOUNTS):
         logs = _logarithm(amount.values)
         growth = logs[first] - logs[second]
         rates = {

@@ -21,8 +21,10 @@ from cgbm_lgb._utils import messages, workers
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import warn
 
-#: The most rows that are searched. Their cells' numbers must fit in 16 bits.
+#: The most rows that are searched. Their ranks must fit in a signed 16-bit number.
 _SAMPLE = 20_000
+#: Fewer repeated values than this in a column make fewer than ``LEAST_REPEATS`` pairs of rows.
+_NO_REPEATS = 6
 _HOLDER = "(pol|policy|police|policyholder|contract|customer|client|member|account)"
 _NUMBER = "(id|no|nr|nb|num|number|ref|key|code)"
 _POLICY_NUMBER = re.compile(rf"(?i)id|{_HOLDER}[\W_]*{_NUMBER}?\.?|{_NUMBER}[\W_]*{_HOLDER}")
@@ -136,29 +138,36 @@ def _comparable(frame: pd.DataFrame, label: Label, categorical: bool) -> _Values
     values = frames.without_arrow(frames.column(frame, label, "a feature"))
     if not (categorical or holds_levels(values)):
         numbers = frames.numbers(values, f"Column {label!r}")
-        return _with_summary(label, numbers, True)
+        return _with_summary(label, numbers)
     positions, texts = levels.factorize(values)
-    n_distinct = workers.allreduce_sum(len(pd.unique(positions)))
+    # Position -1 is a missing value.
+    counts = np.bincount(np.add(positions, 1, dtype=np.intp), minlength=len(texts) + 1)
     typed = isinstance(values.dtype, pd.CategoricalDtype)
     ordered = not categorical and not workers.anywhere(not (typed and values.cat.ordered))
     if ordered:
         codes = pd.Index(values.cat.categories.map(levels.level_text)).get_indexer_for(texts)
     else:
         codes = pd.util.hash_array(np.array(texts, dtype=object), categorize=False) >> 11
-    found = _with_summary(label, np.append(codes, np.nan)[positions], ordered)
-    return found._replace(n_distinct=n_distinct)
+    order, numbers = np.argsort(codes), np.append(codes, np.nan)
+    reached = np.cumsum(counts[1:][order])
+    middle = order[reached.searchsorted(_middle(len(positions) - counts[0]), "right")]
+    n_distinct, median = workers.allreduce_sum(np.count_nonzero(counts)), _median(numbers[middle])
+    return _Values((label,), numbers.take(positions), ordered, int(n_distinct), median)
 
 
-def _with_summary(label: Label, values: Array, ordered: bool) -> _Values:
+def _with_summary(label: Label, values: Array) -> _Values:
     """NumPy sorts a column several times faster than pandas hashes it."""
     rising = np.sort(values)
     known = rising[: rising.searchsorted(np.nan)]
     n_distinct = np.count_nonzero(known[1:] != known[:-1]) + bool(len(known))
     n_distinct += len(known) < len(values)
-    middle = known[(len(known) - 1) // 2 : len(known) // 2 + 1]
-    return _Values(
-        (label,), values, ordered, workers.allreduce_sum(int(n_distinct)), _median(middle)
-    )
+    n_distinct, median = workers.allreduce_sum(n_distinct), _median(known[_middle(len(known))])
+    return _Values((label,), values, True, int(n_distinct), median)
+
+
+def _middle(count: int) -> IntArray:
+    """The places of the one or two values that give a median."""
+    return np.arange(max(count - 1, 0) // 2, min(count // 2 + 1, count))
 
 
 def _is_identifier(
@@ -210,6 +219,9 @@ def _find_key(
 ) -> Sequence[Column]:
     if not columns or n_rows <= LEAST_REPEATS:
         return []
+    # A worker cannot see the values that it shares with another.
+    if not workers.member() and all(own.n_distinct > n_rows - _NO_REPEATS for own in columns):
+        return []
     finest = sorted(columns, key=lambda own: (-own.n_distinct, own.median))
     # Halving by a coarse feature, such as the year, would part too many rows of one policy.
     fine = [own for own in finest if own.n_distinct > MOST_ROWS] or finest
@@ -218,7 +230,7 @@ def _find_key(
 
 
 def _median(values: Array) -> float:
-    known = values[~np.isnan(values)]
+    known = values[~missing] if (missing := np.isnan(values)).any() else values
     with np.errstate(invalid="ignore"):
         return workers.median(known) if workers.anywhere(len(known)) else np.nan
 
@@ -229,18 +241,18 @@ def _sample(columns: Sequence[_Values], cuts: Sequence[_Values], chosen: Mask) -
     A random sample would lose the repeats. Halving the rows at the medians of the ``cuts`` keeps
     similar rows together.
     """
-    rows, idle = np.flatnonzero(chosen), 0
+    rows, idle, n_rows = np.flatnonzero(chosen), 0, workers.allreduce_sum(len(chosen))
     for turn, cut in enumerate(cycle(cuts)):
         if (count := workers.allreduce_sum(len(rows))) <= _SAMPLE or idle > len(cuts):
             break
-        values = cut.values[rows]
-        middle = _median(values)
+        values = cut.values if len(rows) == len(chosen) else cut.values.take(rows)
+        middle = cut.median if count == n_rows else _median(values)
         halves = [values <= middle, ~(values < middle), values < middle, ~(values <= middle)]
-        sizes = workers.allreduce_sum(np.count_nonzero(halves, axis=1))
+        sizes = workers.allreduce_sum(np.array([*map(np.count_nonzero, halves)]))
         # Ties can put most rows on one side. Otherwise the sides take turns.
         best = np.argmin(np.abs(sizes / count - 0.5) + 0.01 * (np.arange(4) % 2 == turn % 2))
         useful = count / 10 < sizes[best] < count * 0.9
-        rows, idle = (rows[halves[best]], 0) if useful else (rows, idle + 1)
+        rows, idle = (rows.compress(halves[best]), 0) if useful else (rows, idle + 1)
     # What cannot be halved is mostly one large cell, in which no policy could be found.
     rows = rows[: _SAMPLE * len(rows) // max(count, 1)]
     table = np.hstack(workers.allreduce_sum([np.array([own.values[rows] for own in columns])]))
