@@ -9,8 +9,10 @@ from cgbm_lgb._model.trees import ZERO
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.jit import compiled
 
-#: Rows binned together. Their bytes stay in the processor's nearest caches.
-_BLOCK = 2048
+#: Rows binned together. They stay in the processor's nearest caches.
+_BLOCK = 8192
+#: LightGBM puts a threshold here when a split only sets the missing values apart.
+_NO_THRESHOLD = 1e300
 #: On fewer rows than this, a table of the sums of several trees costs more than it saves.
 _FEW_ROWS = 32
 #: The groups of trees in a word, and the bits of each. Their tables fit in the nearest cache.
@@ -25,15 +27,45 @@ def _bin_levels(x: Array, missing: int, bins: IntArray) -> None:
 
 
 @compiled
+def _stretch_of(x: float, low: float, scale: float, last: float) -> np.uint32:
+    """Which of some equally long stretches a number lies in. It never falls as the number rises."""
+    place = (x - low) * scale
+    return np.uint32((place if place < last else last) if place > 0 else 0.0)
+
+
+@compiled
 def _bin_numbers(
-    x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray, values: Array
+    x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray
 ) -> None:
-    """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity."""
+    """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity.
+
+    Arithmetic finds a value's stretch, so that a binary search needs only the edges in that.
+    """
+    values, starts = np.empty(len(x), np.float64), np.empty(len(x) // 8 + 1, np.uint32)
+    low, high, last = np.inf, -np.inf, len(starts) - 1.0
+    for edge in edges:
+        if abs(edge) < _NO_THRESHOLD:
+            low, high = edge if edge < low else low, edge
+    scale = last / (high - low) if low < high else 0.0
+    # Count each stretch's edges. The window of the search is a power of 2 above all those counts.
+    window = 1
+    for k in range(len(starts)):
+        starts[k] = 0
+    for edge in edges:
+        k = _stretch_of(edge, low, scale, last)
+        starts[k] += edge < np.inf
+        if starts[k] >= window:
+            window *= 2
+    below, latest, step = 0, len(edges) + 1 - window, window // 2
+    for k in range(len(starts)):
+        starts[k], below = below if below < latest else latest, below + starts[k]
+
     for i in range(len(x)):
         values[i] = 0.0 if abs(x[i]) <= ZERO else x[i]
-        bins[i] = 0
+        bins[i] = _stretch_of(values[i], low, scale, last)
+    for i in range(len(x)):
+        bins[i] = starts[bins[i]]
     # All rows take one step of the binary search together, so that none waits for another.
-    step = (len(edges) + 1) // 2
     while step:
         ahead = edges[step - 1 :]
         for i in range(len(x)):
@@ -46,13 +78,13 @@ def _bin_numbers(
 
 @compiled
 def bin_column(column: Array, categorical: bool, edges: Array, missing: int, out: IntArray) -> None:
-    bins, scratch = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK)
+    bins = np.empty(_BLOCK, np.uint32)
     for start in range(0, len(column), _BLOCK):
         x, own = column[start : start + _BLOCK], out[start : start + _BLOCK]
         if categorical:
             _bin_levels(x, missing, bins)
         else:
-            _bin_numbers(x, edges, False, missing, bins, scratch)
+            _bin_numbers(x, edges, np.bool_(False), missing, bins)
         for i in range(len(x)):
             own[i] = bins[i]
 
@@ -97,23 +129,21 @@ def fill_masks(
     answers: IntArray,
     step_sums: IntArray,
     step_values: Array,
-    bins: IntArray,
-    values: Array,
     masks: IntArray,
     totals: Array,
 ) -> None:
     """Bin each source, make the masks of its tests, and add its step functions to ``totals``.
 
-    A row of ``masks`` takes 64 of them. ``bins`` and ``values`` are room to work in.
+    A row of ``masks`` takes 64 of them.
     """
-    n = columns.shape[1]
+    n, bins = columns.shape[1], np.empty(columns.shape[1], np.uint32)
     first_edge = first_answer = first_value = first_step = first_mask = 0
     for s in range(len(sources)):
         x, missing, end_edge = columns[sources[s, 0]], sources[s, 3], first_edge + sources[s, 4]
         if sources[s, 1]:
             _bin_levels(x, missing, bins)
         else:
-            _bin_numbers(x, edges[first_edge:end_edge], sources[s, 2] != 0, missing, bins, values)
+            _bin_numbers(x, edges[first_edge:end_edge], sources[s, 2] != 0, missing, bins)
         first_edge = end_edge
         for _ in range(sources[s, 5]):
             table, own = answers[first_answer:], masks[first_mask]

@@ -124,8 +124,8 @@ class Masks:
                 n = columns.shape[1]
                 width = -(-n // 64)
                 masks = aligned(self._n_words, 64 * width)
-                totals, scratch = np.zeros((self._n_sums, n)), (np.empty(n, np.uint32), np.empty(n))
-                kernels.fill_masks(columns, *self._plan, *scratch, masks, totals)
+                totals = np.zeros((self._n_sums, n))
+                kernels.fill_masks(columns, *self._plan, masks, totals)
                 use(rows, masks.reshape(-1, width), totals)
 
         starts, each = range(0, len(matrix), block), _BLOCKS_PER_TASK
