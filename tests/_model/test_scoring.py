@@ -1,6 +1,7 @@
 """The compiled scorer, and the reading and writing of trees, against LightGBM's own predict."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import lightgbm as lgb
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import cgbm_lgb as cg
+from cgbm_lgb._model import kernels
 from cgbm_lgb._model.lightgbm_format import parse, parse_trees, write
+from cgbm_lgb._model.masks import Steps, padded_edges
 from cgbm_lgb._model.scoring import Forest
 
 # We add the trees in small groups, and LightGBM adds them one by one.
@@ -77,6 +80,17 @@ def test_a_feature_with_more_thresholds_than_fit_in_a_byte():
     assert_same(Forest([trees]).score(X)[0], booster.predict(X))
 
 
+def test_more_different_splits_than_share_their_bins():
+    rng = np.random.default_rng(0)
+    booster, X = train(rng, 2, 0.1, 1, num_leaves=400)
+    (tree,) = parse_trees(booster.model_to_string())
+    shifts = np.outer(rng.normal(size=60) / 100, tree.split_feature == 0)
+    trees = [replace(tree, threshold=tree.threshold + shift) for shift in shifts]
+    assert len({t for own in trees for t in own.threshold[own.split_feature == 0]}) > 2**12
+    expected = lgb.Booster(model_str=write(trees, list("abcd"))).predict(X)
+    assert_same(Forest([trees]).score(X)[0], expected)
+
+
 def test_splits_that_are_binned_in_several_groups():
     rng = np.random.default_rng(0)
     booster, X = train(rng, 600, 0.1, 10, num_leaves=60, max_cat_threshold=1)
@@ -85,7 +99,7 @@ def test_splits_that_are_binned_in_several_groups():
     assert lengths.min() < 8 < lengths.max()
     X = awkward_rows(rng, X, trees)
     assert_same(Forest([trees]).score(X)[0], booster.predict(X))
-    # So many splits on one feature no longer share one table.
+    # Repeated splits share their tests.
     copies = 1 + 70_000 // np.bincount(np.concatenate([t.split_feature for t in trees])).max()
     many = Forest([trees * copies]).score(X[:50])[0]
     np.testing.assert_allclose(many, copies * booster.predict(X[:50]), rtol=1e-9, atol=1e-9)
@@ -126,6 +140,63 @@ def test_several_sums_and_earlier_stages(n_rows):
     if n_rows:
         expected = [first.predict(X), np.zeros(n_rows), second.predict(X, num_iteration=4)]
         assert_same(scores, expected)
+
+
+def test_a_score_is_the_same_in_any_batch_and_any_number_of_threads():
+    rng = np.random.default_rng(0)
+    boosters = [train(rng, 33, 0.1, 25, num_leaves=leaves) for leaves in (2, 7, 31)]
+    trees = [tree for booster, _ in boosters for tree in parse_trees(booster.model_to_string())]
+    forest = Forest([[trees[k] for k in rng.permutation(len(trees))]])
+    X = boosters[0][1][rng.integers(1500, size=40_000)]
+    (whole,) = forest.score(X, n_jobs=1)
+    assert_same(whole[:999], sum(booster.predict(X[:999]) for booster, _ in boosters))
+    assert_array_equal(forest.score(X, n_jobs=3)[0], whole)
+    for size in (1, 31, 32, 65, 1000):
+        assert_array_equal(forest.score(X[77 : 77 + size])[0], whole[77 : 77 + size])
+
+
+def test_a_tree_too_large_for_a_group_among_small_ones():
+    rng = np.random.default_rng(0)
+    large, X = train(rng, 7, 0.1, 2, n_rows=4000, num_leaves=1500)
+    small, _ = train(rng, 7, 0.1, 4, num_leaves=4)
+    wide, narrow = (parse_trees(own.model_to_string()) for own in (large, small))
+    assert min(len(tree.leaf_value) for tree in wide) > 1024
+    forest = Forest([[narrow[0], *wide, *narrow[1:]]])
+    assert_same(forest.score(X)[0], large.predict(X) + small.predict(X))
+    assert_same(forest.score(X, [4])[0], large.predict(X) + small.predict(X, num_iteration=2))
+
+
+def test_step_functions_share_the_bins_of_the_trees():
+    """On a number and a factor that the trees split, and on one of each that they do not."""
+    rng = np.random.default_rng(0)
+    booster, X = train(rng, 40, 0.1, 5)
+    trees, X = parse_trees(booster.model_to_string()), np.column_stack([X, X[:, [0, 2]]])
+    edges = np.sort(np.append(rng.choice(X[X[:, 0] < 9, 0], 300), trees[0].threshold))
+    steps, expected = [], booster.predict(X[:, :4])
+    for feature in (0, 2, 4, 5):
+        column, own = X[:, feature], edges if feature in (0, 4) else None
+        values = rng.normal(size=41 if own is None else len(own) + 2)
+        steps.append(Steps(feature, own, values))
+        found = column if own is None else own.searchsorted(column)
+        expected += values[np.where(np.isnan(column), -1, found).astype(int)]
+    assert_same(Forest([[], trees], [[], steps]).score(X), [np.zeros(len(X)), expected])
+
+
+@settings(max_examples=100)
+@given(
+    edges=st.lists(st.floats(allow_nan=False) | st.floats(-3, 3), max_size=40),
+    values=st.lists(st.floats() | st.floats(-3, 3), max_size=20),
+    copies=st.sampled_from([1, 9, 300]),
+)
+def test_bins_equal_those_of_a_plain_search(edges, values, copies):
+    edges = np.sort(edges)
+    with np.errstate(over="ignore"):
+        beside = [np.nextafter(edges, end) for end in (-np.inf, np.inf)]
+    column = np.tile(np.concatenate([values, edges, *beside]), copies)
+    bins = np.empty(len(column), np.intp)
+    kernels.bin_column(column, False, padded_edges(edges), 99, bins)
+    expected = edges.searchsorted(np.where(abs(column) <= np.float32(1e-35), 0, column))
+    assert_array_equal(bins, np.where(np.isnan(column), 99, expected))
 
 
 def test_too_few_columns_are_refused_before_the_unchecked_loop():

@@ -1,17 +1,16 @@
 """Estimating the error of a fit, from what the fit has worked out in any case."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from cgbm_lgb._fit.balance import Calibrated
-from cgbm_lgb._fit.objective import CHUNK, Objective
+from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Boosted, FoldModels, InitialValues, JointError, TrainingData
 from cgbm_lgb._fit.unshrunk import controls
-from cgbm_lgb._model.errors import slopes_of
-from cgbm_lgb._model.explain import MOMENTS
+from cgbm_lgb._model.errors import step_for
 from cgbm_lgb._model.tables import Table
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._model.trend import Trend
@@ -94,8 +93,8 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
     """The covariance of the intercepts, by the sandwich formula, which trusts no family."""
     names, rows = objective.family.parameters, objective.rows
     covariance = np.zeros((len(names), len(names)))
-    sums = objective.intercept_derivatives(free)[1] * rows.count
-    information = dict(zip(free, sums.tolist(), strict=True))
+    gradient, sums = objective.intercept_derivatives(free)
+    information = dict(zip(free, (sums * rows.count).tolist(), strict=True))
     known = [name for name in free if 1e-200 < information[name] < 1e200]
     for name in free:
         if objective.family.links[name] is not IDENTITY and information[name] < 1 / _AT_AN_END:
@@ -105,7 +104,7 @@ def of_levels(objective: Objective, free: Sequence[str]) -> Array:
         return covariance
     scales = np.array([information[name] ** -0.5 for name in known])
     noise = np.outer(scales, scales) * _noise(objective, known)
-    bread = _inverse_coupling(objective, known, scales)
+    bread = _inverse_coupling(objective, known, gradient[[*map(free.index, known)]], scales)
     places = [names.index(name) for name in known]
     covariance[np.ix_(places, places)] = np.outer(scales, scales) * (bread @ noise @ bread)
     if objective.family.response_shape or not abs(objective.balance_ratio() - 1) < _BALANCED:
@@ -122,18 +121,27 @@ def _noise(objective: Objective, names: Sequence[str]) -> Array:
     return workers.allreduce_sum(sums) if groups is None else sums
 
 
-def _inverse_coupling(objective: Objective, names: Sequence[str], errors: Array) -> Array:
+def _moved(objective: Objective, steps: Sequence[tuple[str, float]]) -> Iterator[Objective]:
+    """The objective after each step in one parameter. Each is valid only until the next."""
+    moved = Objective.at(objective.family, objective.rows, objective.scores)
+    for name, step in steps:
+        yield moved.plus({name: step})
+        moved.set_scores(name, objective.scores[name])
+
+
+def _inverse_coupling(
+    objective: Objective, names: Sequence[str], gradient: Array, errors: Array
+) -> Array:
     """The inverse of the intercepts' Hessian, once that is scaled to a diagonal of ones.
 
     Families give only each parameter's own information, so this takes differences of gradients.
     """
     if len(names) == 1:
         return np.ones((1, 1))
-    start, hessian = objective.intercept_derivatives(names)[0], np.empty((len(names),) * 2)
-    for row, name, step in zip(hessian, names, errors / 100, strict=True):
-        scores = objective.scores | {name: objective.scores[name] + step}
-        moved = Objective.at(objective.family, objective.rows, scores)
-        row[:] = (moved.intercept_derivatives(names)[0] - start) / step
+    steps = errors / 100
+    moved = _moved(objective, [*zip(names, steps, strict=True)])
+    hessian = np.array([own.intercept_derivatives(names)[0] - gradient for own in moved])
+    hessian /= steps[:, None]
     sizes = np.sqrt(np.diagonal(hessian))
     coupling = np.nan_to_num((hessian + hessian.T) / 2 / np.outer(sizes, sizes), posinf=0, neginf=0)
     np.fill_diagonal(coupling, 1)
@@ -144,23 +152,27 @@ def _inverse_coupling(objective: Objective, names: Sequence[str], errors: Array)
 
 def _balanced(objective: Objective, covariance: Array) -> Array:
     """A model that adds up to the training total is just as wrong as that total."""
-    rows, predicted = objective.rows, objective.distribution()
-    residuals = rows.weights * (rows.y - predicted.mean())
+    rows, weights, predicted = objective.rows, objective.rows.weights, objective.distribution()
+    residuals = weights * (rows.y - predicted.mean())
     noise = workers.allreduce_sum(np.einsum("i,i", residuals, residuals))
     if rows.groups is not None:
         noise = np.sum(workers.bincount(rows.groups, residuals) ** 2)
-    expected, slopes = 0.0, np.zeros(len(covariance))
-    for start in range(0, len(rows), CHUNK):
-        own, weights = predicted[start : start + CHUNK], rows.weights[start : start + CHUNK]
-        expected += np.sum(weights**2 * own.var())
-        by_row = slopes_of(MOMENTS["mean"], own, covariance).values()
-        slopes += [np.sum(weights * slope) for slope in by_row]
     # A sample seldom shows how large a claim can be, and a family may miss it too.
-    expected = workers.allreduce_sum(float(expected))
+    expected = workers.allreduce_sum(float(np.einsum("i,i,i", weights, weights, predicted.var())))
     if not objective.family.discrete and rows.count >= _ENOUGH_AMOUNTS:
         expected = min(expected, _MOST_UNSEEN * noise)
     variance = max(noise, expected) if np.isfinite(expected) else noise
-    return with_variance(covariance, workers.allreduce_sum(slopes), variance)
+    return with_variance(covariance, _slopes_of_total(objective, covariance), variance)
+
+
+def _slopes_of_total(objective: Objective, covariance: Array) -> Array:
+    """How the expected total over the rows moves with each intercept."""
+    names, links = objective.family.parameters, objective.family.links.values()
+    steps = np.array([*map(step_for, links, np.diagonal(covariance))])
+    both = [(name, own) for name, step in zip(names, steps, strict=True) for own in (-step, step)]
+    below, above = np.reshape([own.totals()[1] for own in _moved(objective, both)], (-1, 2)).T
+    weight = workers.allreduce_sum(float(objective.rows.weights.sum()))
+    return np.where(steps > 0, weight * (above - below) / (2 * steps), 0.0)
 
 
 def with_variance(covariance: Array, slopes: Array, variance: float) -> Array:

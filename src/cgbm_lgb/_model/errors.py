@@ -22,8 +22,6 @@ LEVEL = checks.real("a probability between 0 and 1, such as 0.9", lambda v: 0 < 
 
 #: The step of a difference, on any link but the identity.
 _STEP = 0.01
-#: The most numbers in one temporary array.
-_BLOCK = 2**18
 
 
 class SmoothPart(NamedTuple):
@@ -33,23 +31,22 @@ class SmoothPart(NamedTuple):
     #: With each cell of each term, in the shape (values, cells), and with the whole parameter.
     by_cell: sparse.csr_array
     slopes: Array
+    n_jobs: int | None
 
     def sums(self, weights: sparse.csr_array) -> SmoothPart:
-        return SmoothPart(self.errors, weights @ self.by_cell, weights @ self.slopes)
+        return self._replace(by_cell=weights @ self.by_cell, slopes=weights @ self.slopes)
 
     def variance(self) -> Array:
-        errors, by_cell, slopes = self
+        errors, by_cell, slopes, n_jobs = self
         own, shares = errors.own_variance, errors.shares
-        total = slopes * (slopes * np.sum(own * shares**2) - 2 * (by_cell @ (own * shares)))
-        total += by_cell**2 @ own
-        stride = 1 + _BLOCK // max(errors.loadings.shape[1], 1)
-        for start in range(0, len(total), stride):
-            loadings = by_cell[start : start + stride] @ errors.loadings
-            total[start : start + stride] += np.einsum("ik,ik->i", loadings, loadings)
+        total = errors.shared_variance(by_cell, n_jobs)
+        if own.any():
+            total += slopes * (slopes * np.sum(own * shares**2) - 2 * (by_cell @ (own * shares)))
+            total += by_cell**2 @ own
         return total.clip(0)
 
     def covariance(self) -> Array:
-        errors, by_cell, slopes = self
+        errors, by_cell, slopes, _ = self
         own, shares = errors.own_variance, errors.shares
         loadings, common = by_cell @ errors.loadings, np.outer(slopes, by_cell @ (own * shares))
         alone = by_cell[:, own > 0]
@@ -90,6 +87,7 @@ class Errors:
                 same[0].errors,
                 sparse.vstack([own.by_cell for own in same], format="csr"),
                 np.concatenate([own.slopes for own in same]),
+                same[0].n_jobs,
             ).sums(adding)
             for same in zip(*(part.terms for part in parts), strict=True)
         ]
@@ -205,7 +203,7 @@ def errors_of(
             loadings.append(own[:, None] * trees.loadings(matrix, model.n_jobs))
             row_variance += own**2 * trees.row_variance
         if own.any() and (smooth := uncertainty.smooth.get(name)):
-            terms.append(SmoothPart(smooth, smooth.cells(matrix, own), own))
+            terms.append(SmoothPart(smooth, smooth.cells(matrix, own), own, model.n_jobs))
     if trend := model.trend:
         moves = trend.loadings(matrix, uncertainty.trend_origin)
         if (periods := model.controls.get(trend.feature)) and not uncertainty.trend_origin:
@@ -225,6 +223,11 @@ def slopes_of(
     }
 
 
+def step_for(link: Link, variance: float) -> float:
+    """Of a difference in a parameter whose level has this variance. It is 0 if that is known."""
+    return float(np.sqrt(variance) if link is IDENTITY else _STEP * (variance > 0))
+
+
 @np.errstate(all="ignore")
 def _slope_of(
     statistic: Statistic, predicted: PredictedDistribution, name: str, variance: float
@@ -232,7 +235,7 @@ def _slope_of(
     """How each row's statistic moves with a parameter whose level has this variance."""
     family, parameters = predicted.family, predicted.parameters
     link = family.links[name]
-    if not (step := np.sqrt(variance) if link is IDENTITY else _STEP * (variance > 0)):
+    if not (step := step_for(link, variance)):
         return np.zeros(len(predicted))
     below, above = (
         statistic(

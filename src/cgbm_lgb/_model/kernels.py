@@ -1,4 +1,4 @@
-"""Compiled loops over trees. ``masks``, ``scoring`` and ``tree_shap`` explain and prepare them.
+"""Compiled loops. ``masks``, ``scoring``, ``tree_shap`` and ``uncertainty`` prepare them.
 
 Importing this module imports numba, so that is put off until the first prediction.
 """
@@ -6,7 +6,7 @@ Importing this module imports numba, so that is put off until the first predicti
 import numpy as np
 
 from cgbm_lgb._model.trees import ZERO
-from cgbm_lgb._utils.arrays import Array, IntArray
+from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
 from cgbm_lgb._utils.jit import compiled
 
 #: Rows binned together. They stay in the processor's nearest caches.
@@ -18,6 +18,8 @@ _FEW_ROWS = 32
 #: The groups of trees in a word, and the bits of each. Their tables fit in the nearest cache.
 GROUPS, GROUP_BITS = 6, 10
 _GROUP_SIZE = 2**GROUP_BITS
+#: The columns of loadings that are summed together.
+PANEL = 64
 
 
 @compiled
@@ -255,3 +257,38 @@ def add_contributions(
                 total = out[features[first + j]]
                 for i in range(n):
                     total[i] += product[i] * (gain if own[i] else loss)
+
+
+@compiled
+def add_squares(
+    ends: IntArray, cells: IntArray, weights: Array, first: int, panel: Float32Array, total: Array
+) -> None:
+    """Add the squares in each row of a sparse matrix times a panel, which starts at a cell."""
+    # With a constant in its place, the compiler would unroll the loops and not vectorise them.
+    width = panel.shape[1]
+    sums, kept = np.empty(width, np.float64), np.empty(ends[-1] - ends[0] + 3, np.float64)
+    places = np.empty(len(kept), np.uint32)
+    for row in range(len(total)):
+        count = 0
+        for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):
+            if cells[entry] >= first:
+                kept[count], places[count] = weights[entry], cells[entry] - first
+                count += 1
+        for j in range(count, count + 3):
+            kept[j], places[j] = 0.0, 0
+        for k in range(width):
+            sums[k] = 0.0
+        # Four entries in one pass over the sums.
+        for j in range(0, count, 4):
+            a, b, c, d = kept[j], kept[j + 1], kept[j + 2], kept[j + 3]
+            p, q, r, s = places[j], places[j + 1], places[j + 2], places[j + 3]
+            for k in range(width):
+                sums[k] += a * panel[p, k] + b * panel[q, k] + c * panel[r, k] + d * panel[s, k]
+        # In eight parts, so that no addition waits for the one before it.
+        value = 0.0
+        for part in range(0, PANEL, 8):
+            square = 0.0
+            for k in range(part, part + 8):
+                square += sums[k] * sums[k]
+            value += square
+        total[row] += value

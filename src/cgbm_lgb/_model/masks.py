@@ -19,8 +19,8 @@ from cgbm_lgb._utils.threads import thread_count
 
 #: The tables of tests that share their bins grow with the square of their number.
 _MOST_SHARING = 2**12
-#: A thread takes this many blocks at a time. Fewer do not pay for starting one.
-_BLOCKS_PER_TASK = 2
+#: Fewer blocks of rows than this do not pay for starting threads.
+_FEW_BLOCKS = 4
 
 
 class Steps(NamedTuple):
@@ -117,23 +117,25 @@ class Masks:
         if matrix.shape[1] < self._n_columns:
             raise ValueError(f"The trees need {self._n_columns} columns, not {matrix.shape[1]}.")
 
-        def run(starts: range) -> None:
-            for start in starts:
-                rows = slice(start, start + block)
-                columns = np.array(matrix[rows].T, dtype=float, order="C")
-                n = columns.shape[1]
-                width = -(-n // 64)
-                masks = aligned(self._n_words, 64 * width)
-                totals = np.zeros((self._n_sums, n))
-                kernels.fill_masks(columns, *self._plan, masks, totals)
-                use(rows, masks.reshape(-1, width), totals)
+        def run(rows: slice) -> None:
+            columns = np.array(matrix[rows].T, dtype=float, order="C")
+            width = -(-columns.shape[1] // 64)
+            masks = aligned(self._n_words, 64 * width)
+            totals = np.zeros((self._n_sums, columns.shape[1]))
+            kernels.fill_masks(columns, *self._plan, masks, totals)
+            use(rows, masks.reshape(-1, width), totals)
 
-        starts, each = range(0, len(matrix), block), _BLOCKS_PER_TASK
-        if len(starts) < 2 * each:
-            run(starts)
-        else:
-            with ThreadPoolExecutor(thread_count(n_jobs)) as pool:
-                list(pool.map(run, (starts[k : k + each] for k in range(0, len(starts), each))))
+        in_blocks(run, len(matrix), block, n_jobs)
+
+
+def in_blocks(run: Callable[[slice], None], n_rows: int, block: int, n_jobs: int | None) -> None:
+    """Call ``run`` on each block of rows, in threads if there are enough."""
+    blocks = [slice(start, start + block) for start in range(0, n_rows, block)]
+    if len(blocks) < _FEW_BLOCKS or (threads := thread_count(n_jobs)) == 1:
+        list(map(run, blocks))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(run, blocks))
 
 
 def aligned(n_rows: int, width: int) -> IntArray:

@@ -31,7 +31,7 @@ def relativities(model: Model, term: Any, parameter: str | None, level: float) -
         effects -= np.log(np.average(np.exp(effects), weights=exposure))
     else:
         effects -= np.average(effects, weights=exposure)
-    part = SmoothPart(smooth.only(chosen), cells, np.ones(n_cells))
+    part = SmoothPart(smooth.only(chosen), cells, np.ones(n_cells), model.n_jobs)
     # Without the error of the level, a straight line's band would vanish where it crosses 1.
     levels, position = model.uncertainty.levels, model.family.parameters.index(name)
     of_level = np.full(n_cells, 0.0 if levels is None else levels[position, position])

@@ -16,10 +16,14 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from cgbm_lgb._model.masks import in_blocks
 from cgbm_lgb._model.scoring import Forest
 from cgbm_lgb._model.tables import Axis, cells_of
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array, Float32Array
+
+#: The rows that a thread takes at a time.
+_BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +60,31 @@ class SmoothErrors:
     def cells(self, matrix: Array, values: Array) -> sparse.csr_array:
         """For each row, its value in its cell of each term."""
         starts = np.cumsum([0, *(len(term.values) for term in self.terms)])
-        found = np.empty((len(matrix), len(self.terms)), dtype=np.int32)
-        for column, term, start in zip(found.T, self.terms, starts, strict=False):
-            column[:] = cells_of(term.axes, matrix) + start
-        ends = np.arange(0, found.size + 1, len(self.terms))
+        found = np.empty((len(self.terms), len(matrix)), dtype=np.int32)
+        for own, term, start in zip(found, self.terms, starts, strict=False):
+            np.add(cells_of(term.axes, matrix), start, out=own, casting="unsafe")
+        # With wider ends than it needs, SciPy would copy the cells into that type too.
+        ends = np.arange(0, found.size + 1, len(found)).astype(
+            sparse.get_index_dtype(maxval=found.size)
+        )
         repeated = np.repeat(values, len(self.terms))
-        return sparse.csr_array((repeated, found.ravel(), ends), (len(matrix), starts[-1]))
+        return sparse.csr_array((repeated, found.T.ravel(), ends), (len(matrix), starts[-1]))
+
+    def shared_variance(self, by_cell: sparse.csr_array, n_jobs: int | None) -> Array:
+        """The sum of squares in each row of ``by_cell @ loadings``."""
+        from cgbm_lgb._model import kernels
+
+        total = np.zeros(by_cell.shape[0])
+        ends, cells = by_cell.indptr.astype(np.int64), by_cell.indices.astype(np.int32, copy=False)
+        panels = self._panels
+
+        def add(rows: slice) -> None:
+            own = ends[rows.start : rows.stop + 1]
+            for first, panel in panels:
+                kernels.add_squares(own, cells, by_cell.data, first, panel, total[rows])
+
+        in_blocks(add, len(total), _BLOCK, n_jobs)
+        return total
 
     def only(self, terms: Sequence[TermEstimate]) -> SmoothErrors:
         """The error of some of the terms."""
@@ -73,13 +96,30 @@ class SmoothErrors:
         return dict(zip(self.terms, np.split(self.root, ends), strict=False))
 
     @cached_property
-    def loadings(self) -> Array:
+    def loadings(self) -> Float32Array:
         """A row for each cell of each term."""
         parts = []
         for term, root in self._roots.items():
             by_cell = root if term.functions is None else term.functions @ root
             parts.append(by_cell - term.shares @ by_cell)
-        return np.vstack(parts, dtype=float)
+        return np.vstack(parts, dtype=np.float32)
+
+    @cached_property
+    def _panels(self) -> list[tuple[int, Float32Array]]:
+        """The loadings in strips of columns that fit in the processor's cache.
+
+        The root is triangular, so each strip starts at the first cell where it is not 0.
+        """
+        from cgbm_lgb._model.kernels import PANEL
+
+        panels = []
+        for start in range(0, self.loadings.shape[1], PANEL):
+            strip = self.loadings[:, start : start + PANEL]
+            first = int(strip.any(axis=1).argmax())
+            panel = np.zeros((len(strip) - first, PANEL), np.float32)
+            panel[:, : strip.shape[1]] = strip[first:]
+            panels.append((first, panel))
+        return panels
 
     @cached_property
     def own_variance(self) -> Array:
