@@ -1,6 +1,6 @@
 """Scoring a default model, and a cold ``python -m cgbm_lgb``, against an earlier release.
 
-    python benchmarks/released.py SOURCE FOLDER [--only scoring|cold] [--cpu] [--keep MODELS]
+    python -m benchmarks.released SOURCE FOLDER [--only scoring|cold] [--cpu] [--keep MODELS]
 
 SOURCE is the release's ``src`` folder, and FOLDER has the real data. Each version fits its own
 default model to the same rows, and scores rows drawn from those. The two take turns, and each time
@@ -21,6 +21,10 @@ from pathlib import Path
 import numpy as np
 
 import cgbm_lgb as cg
+
+from .peers.page import duration, table
+from .peers.problems import DEVELOPMENT
+from .peers.real import real_problems
 
 OURS = Path(__file__).parents[1] / "src"
 #: The rows of a call, and the calls in a turn.
@@ -57,28 +61,23 @@ def one_turn(data, path, clock):
 
 
 def compared(ours, released):
-    from peers.page import duration
-
     ratio = f"{ours / released:.2f}"
     return {"now": duration(ours), "released": duration(released), "times as long": ratio}
 
 
 def scoring(source, folder, models, clock):
-    # The release is asked to import only this file, since it may lack what the others need.
-    from peers.problems import DEVELOPMENT
-    from peers.real import real_problems
-
     problems = real_problems(folder) | DEVELOPMENT
     for name in ("fremtpl2_counts", "australian_injuries", "paper_normal"):
         case, data = problems[name](0), Path(models, f"{name}.pickle")
         data.write_bytes(pickle.dumps((case.family, case.exposure, case.train, case.y)))
+        turn = "-m", __spec__.name, "--turn"
         turns = {"now": [], "released": []}
         for _ in range(TURNS):
             for (version, own), place in zip(turns.items(), (OURS, source), strict=True):
                 path = Path(models, f"{name}-{version}.cgbm")
-                own.append(pickle.loads(python(place, __file__, "--turn", data, path, clock)))
+                own.append(pickle.loads(python(place, *turn, data, path, clock)))
         for call in turns["now"][0]:
-            times = (min(turn[call] for turn in own) for own in turns.values())
+            times = (min(each[call] for each in own) for own in turns.values())
             yield {"problem": f"`{name}`", "call": call} | compared(*times)
 
 
@@ -92,8 +91,6 @@ def cold(source):
 
 
 def main():
-    from peers.page import table
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("source", help="the src folder of the release")
     parser.add_argument("folder", help="the folder with the real data")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from math import inf, isfinite
 from typing import Any
 
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trees import Tree, check_structure
 
 _TREE = "\nTree="
 #: An unused feature, the range of a number, or the codes of a categorical's levels.
@@ -64,8 +64,7 @@ def parse(text: str) -> LightGBMModel:
         if not isfinite(constant):
             raise ValueError("a tree's leaves are not finite")
         trees = [_tree(block) for block in blocks if block["num_leaves"] != "1"]
-        for tree in trees:
-            tree.check_structure(int(header["max_feature_idx"]) + 1)
+        check_structure(trees, int(header["max_feature_idx"]) + 1)
         levels = [list(own) for own in (json.loads(categories) or [])] if marker else []
     except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(f"it is damaged: {error!r}") from None

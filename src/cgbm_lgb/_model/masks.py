@@ -13,7 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cgbm_lgb._model.trees import CATEGORICAL, DEFAULT_LEFT, NAN_IS_MISSING, ZERO_IS_MISSING, Tree
+from cgbm_lgb._model.trees import (
+    CATEGORICAL,
+    DEFAULT_LEFT,
+    NAN_IS_MISSING,
+    ZERO_IS_MISSING,
+    Tree,
+    stacked,
+)
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.threads import thread_count
 
@@ -93,10 +100,10 @@ class Masks:
             rows.append([*source[:3], len(bins), len(edges[-1]), len(answers) - first, len(shared)])
         self._plan = (
             np.array(rows, dtype=np.int64).reshape(-1, 7),
-            joined(edges, float),
-            joined(answers, np.int64),
+            _joined(edges, float),
+            _joined(answers, np.int64),
             np.array(step_sums, dtype=np.int64),
-            joined(step_values, float),
+            _joined(step_values, float),
         )
         self._n_words, self._n_sums = len(answers), len(sums)
         self._n_columns = max((source.feature + 1 for source in sources), default=0)
@@ -144,7 +151,7 @@ def aligned(n_rows: int, width: int) -> IntArray:
     return words[-words.ctypes.data // 8 % 8 :][: n_rows * width].reshape(n_rows, width)
 
 
-def joined(arrays: Sequence[Any], dtype: Any) -> Any:
+def _joined(arrays: Sequence[Any], dtype: Any) -> Any:
     """As ``np.concatenate``, which refuses an empty list."""
     return np.concatenate([np.empty(0, dtype), *arrays], dtype=dtype)
 
@@ -156,9 +163,9 @@ def padded_edges(edges: Array) -> Array:
 
 def _sources(trees: Sequence[Tree]) -> Iterator[_Source]:
     """All splits, in groups that share their bins."""
-    features = joined([tree.split_feature for tree in trees], np.int64)
-    decisions = joined([tree.decision_type for tree in trees], np.int64)
-    thresholds = joined([tree.threshold for tree in trees], float)
+    features = stacked(trees, "split_feature")
+    decisions = stacked(trees, "decision_type")
+    thresholds = stacked(trees, "threshold")
     words, starts, lengths = _bit_sets(trees, decisions, thresholds)
     knows_missing = decisions & (ZERO_IS_MISSING | NAN_IS_MISSING) > 0
     missing_goes_right = np.where(knows_missing, decisions & DEFAULT_LEFT == 0, thresholds < 0)
@@ -201,14 +208,14 @@ def _bit_sets(
     starts, lengths = np.zeros((2, len(decisions)), np.int64)
     if not len(by_level):
         return np.empty(0, "<u4"), starts, lengths
-    ends = np.concatenate([tree.cat_boundaries for tree in trees])
+    ends = stacked(trees, "cat_boundaries")
     counts = np.array([len(tree.cat_boundaries) for tree in trees])
     last_ends = counts.cumsum() - 1
     owners = np.repeat(np.arange(len(trees)), [len(tree.threshold) for tree in trees])[by_level]
     sets = (last_ends + 1 - counts)[owners] + thresholds[by_level].astype(np.int64)
     starts[by_level] = (ends[last_ends].cumsum() - ends[last_ends])[owners] + ends[sets]
     lengths[by_level] = ends[sets + 1] - ends[sets]
-    return np.concatenate([tree.cat_threshold for tree in trees]).astype("<u4"), starts, lengths
+    return stacked(trees, "cat_threshold").astype("<u4"), starts, lengths
 
 
 def _without_tests(feature: int, categorical: bool, zero_is_missing: bool) -> _Source:

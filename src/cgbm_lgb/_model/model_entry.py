@@ -19,7 +19,7 @@ from cgbm_lgb._model import uncertainty_entry
 from cgbm_lgb._model.model import Model, history_table
 from cgbm_lgb._model.tables import Table, axes_entry, axes_from_entry
 from cgbm_lgb._model.terms import BoostedTrees, Term, Terms, Trees
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trees import Tree, check_trees
 from cgbm_lgb._model.trend import Slope, Trend
 from cgbm_lgb.distributions import FAMILIES, Family, get_family
 
@@ -157,8 +157,7 @@ def _term_entry(term: Term) -> dict[str, Any]:
 def _terms(entries: Sequence[Any], features: Sequence[Feature]) -> list[Term]:
     def trees(entry: Mapping[str, Any]) -> list[Tree]:
         found = [Tree.from_lists(lists) for lists in entry["trees"]]
-        for tree in found:
-            tree.check(features)
+        check_trees(found, features)
         return found
 
     readers: dict[str, Callable[[Any], Term]] = {

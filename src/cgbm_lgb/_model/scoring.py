@@ -21,9 +21,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from cgbm_lgb._model.masks import Masks, Steps, aligned, joined
+from cgbm_lgb._model.masks import Masks, Steps, aligned
 from cgbm_lgb._model.masks import padded_edges as padded_edges
-from cgbm_lgb._model.trees import Tree
+from cgbm_lgb._model.trees import Tree, stacked
 from cgbm_lgb._utils.arrays import Array, IntArray
 
 #: Rows scored together. Their masks stay in the processor's caches.
@@ -55,7 +55,7 @@ class Forest:
         self._splits = np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
         self._leaf_values = np.zeros(self._trees[-1, 1])
         codes = self._trees[:-1, 1].repeat(sizes + 1) + (places ^ (places >> 1))
-        self._leaf_values[codes] = joined([tree.leaf_value for tree in trees], float)
+        self._leaf_values[codes] = stacked(trees, "leaf_value")
 
     def score(
         self, matrix: Array, n_trees: Sequence[int] | None = None, n_jobs: int | None = None
@@ -116,8 +116,8 @@ def _leaf_ranges(
     n_splits, roots = sizes.sum(), sizes.cumsum() - sizes
     first_split = roots.repeat(sizes)
     first_leaf = (n_splits + roots + np.arange(len(trees))).repeat(sizes)
-    left = joined([tree.left_child for tree in trees], np.int64)
-    right = joined([tree.right_child for tree in trees], np.int64)
+    left = stacked(trees, "left_child")
+    right = stacked(trees, "right_child")
     left, right = (np.where(own < 0, first_leaf + ~own, first_split + own) for own in (left, right))
     depths = [roots]
     while len(depths[-1]):

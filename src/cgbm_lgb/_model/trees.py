@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ MISSING = -1
 #: LightGBM reads anything this small as 0.
 ZERO = float(np.float32(1e-35))
 
-_NUMERIC_DECISIONS = {0, 2, 4, 6, 8, 10}
-_CATEGORICAL_DECISIONS = {1, 5, 9}
+_NUMERIC_DECISIONS = [0, 2, 4, 6, 8, 10]
+_CATEGORICAL_DECISIONS = [1, 5, 9]
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,43 +139,7 @@ class Tree:
         }
 
     def check(self, features: Sequence[Feature]) -> None:
-        """Raise ValueError unless walking this tree over those features is safe.
-
-        Neither LightGBM nor our scorer checks an index, so a tree from a file must pass this.
-        """
-        self.check_structure(len(features))
-        for position, decision in zip(self.split_feature, self.decision_type, strict=True):
-            by_level = features[position].kind == "categorical"
-            valid = _CATEGORICAL_DECISIONS if by_level else _NUMERIC_DECISIONS
-            _require(decision in valid, "split does not suit its feature")
-
-    def check_structure(self, n_features: int) -> None:
-        """The part of ``check`` that holds whatever the features are."""
-        splits = self.split_feature.size
-        for name in _DTYPES:
-            values = getattr(self, name)
-            size = values.size if name.startswith("cat_") else splits + name.startswith("leaf_")
-            _require(values.shape == (size,) and not np.isnan(values).any(), f"{name} is malformed")
-        _require(splits > 0 and np.isfinite(self.leaf_value).all(), "leaves are not finite")
-        counts = np.concatenate([self.leaf_count, self.internal_count])
-        _require(((counts >= 0) & (counts < 2**31)).all(), "row counts are out of range")
-        children = np.array([self.left_child, self.right_child])
-        each_once = sorted(children.ravel().tolist()) == [*range(~splits, 0), *range(1, splits)]
-        downwards = ((children < 0) | (children > np.arange(splits))).all()
-        _require(each_once and downwards, "nodes are not connected as a tree")
-        ends, words = self.cat_boundaries.tolist(), self.cat_threshold
-        _require(
-            ends[:1] == [0] and ends[-1] == len(words) and ends == sorted(set(ends)),
-            "sets of levels overlap",
-        )
-        _require(((words >= 0) & (words < 2**32)).all(), "sets of levels are out of range")
-        # Each has its own, or a change to one split's set would reach another split.
-        used = np.sort(self.threshold[self.decision_type & CATEGORICAL > 0])
-        _require(
-            used.tolist() == [*range(len(ends) - 1)], "splits do not each have a set of levels"
-        )
-        known = (self.split_feature >= 0) & (self.split_feature < n_features)
-        _require(known.all(), "split is on an unknown feature")
+        check_trees([self], features)
 
 
 #: LightGBM's names for a tree's arrays, which its model text and our files both use.
@@ -191,6 +156,82 @@ _DTYPES: dict[str, Any] = {
     "internal_count": np.int64,
     **dict.fromkeys(["cat_boundaries", "cat_threshold"], np.int64),
 }
+
+
+def check_trees(trees: Sequence[Tree], features: Sequence[Feature]) -> None:
+    """Raise ValueError unless walking these trees over those features is safe.
+
+    Neither LightGBM nor our scorer checks an index, so trees from a file must pass this.
+    """
+    check_structure(trees, len(features))
+    by_level = np.array([feature.kind == "categorical" for feature in features], dtype=bool)
+    decisions = stacked(trees, "decision_type")
+    valid = np.where(
+        by_level[stacked(trees, "split_feature")],
+        np.isin(decisions, _CATEGORICAL_DECISIONS),
+        np.isin(decisions, _NUMERIC_DECISIONS),
+    )
+    _require(valid.all(), "split does not suit its feature")
+
+
+def check_structure(trees: Sequence[Tree], n_features: int) -> None:
+    """The part of ``check_trees`` that holds whatever the features are.
+
+    An average has thousands of trees, so all are checked at once.
+    """
+    sizes, arrays = {}, {}
+    for name in _DTYPES:
+        own = [*map(attrgetter(name), trees)]
+        _require(all(values.ndim == 1 for values in own), f"{name} is malformed")
+        sizes[name], arrays[name] = np.array([*map(len, own)], np.int64), stacked(trees, name)
+        expected = sizes["split_feature"] + name.startswith("leaf_")
+        fits = name.startswith("cat_") or (sizes[name] == expected).all()
+        _require(fits and not np.isnan(arrays[name]).any(), f"{name} is malformed")
+    splits = sizes["split_feature"]
+    _require(splits.all() and np.isfinite(arrays["leaf_value"]).all(), "leaves are not finite")
+    counts = np.concatenate([arrays["leaf_count"], arrays["internal_count"]])
+    _require(((counts >= 0) & (counts < 2**31)).all(), "row counts are out of range")
+
+    owners, numbers = np.arange(len(trees)).repeat(splits), _numbered(splits)
+    children = np.array([arrays["left_child"], arrays["right_child"]])
+    downwards = ((children < 0) | (children > numbers)).all()
+    # The first split is no child, so the others and the leaves are twice as many as the splits.
+    places = children + splits[owners] + (children < 0)
+    each_once = _each_once(places.ravel(), np.tile(owners, 2), 2 * splits)
+    _require(each_once and downwards, "nodes are not connected as a tree")
+
+    ends, words, n_ends = arrays["cat_boundaries"], arrays["cat_threshold"], sizes["cat_boundaries"]
+    rising = np.where(_numbered(n_ends) == 0, ends == 0, ends > np.roll(ends, 1)).all()
+    _require(
+        rising and n_ends.all() and (ends[n_ends.cumsum() - 1] == sizes["cat_threshold"]).all(),
+        "sets of levels overlap",
+    )
+    _require(((words >= 0) & (words < 2**32)).all(), "sets of levels are out of range")
+    # Each has its own, or a change to one split's set would reach another split.
+    by_level = arrays["decision_type"] & CATEGORICAL > 0
+    _require(
+        _each_once(arrays["threshold"][by_level], owners[by_level], n_ends - 1),
+        "splits do not each have a set of levels",
+    )
+    known = (arrays["split_feature"] >= 0) & (arrays["split_feature"] < n_features)
+    _require(known.all(), "split is on an unknown feature")
+
+
+def stacked(trees: Sequence[Tree], name: str) -> Any:
+    """One of the arrays of all trees, end to end."""
+    return np.concatenate([np.empty(0, _DTYPES[name]), *map(attrgetter(name), trees)])
+
+
+def _numbered(counts: IntArray) -> IntArray:
+    """For each count in turn, the numbers from 0 up to it."""
+    return np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
+
+
+def _each_once(numbers: Any, owners: IntArray, counts: IntArray) -> bool:
+    """Whether each tree owns exactly the numbers from 0 up to its count."""
+    order = np.lexsort([numbers, owners])
+    right_owners = np.array_equal(owners[order], np.arange(len(counts)).repeat(counts))
+    return right_owners and np.array_equal(numbers[order], _numbered(counts))
 
 
 def _require(condition: object, fault: str) -> None:
