@@ -1,6 +1,7 @@
 """Compiled loops. ``masks``, ``scoring``, ``tree_shap`` and ``uncertainty`` prepare them.
 
-Importing this module imports numba, so that is put off until the first prediction.
+Importing this module imports numba, so that is put off until the first prediction. Most loops
+are handed their room to work in, since one that makes arrays takes longer to compile.
 """
 
 import numpy as np
@@ -29,34 +30,35 @@ def _bin_levels(x: Array, missing: int, bins: IntArray) -> None:
 
 
 @compiled
-def _stretch_of(x: float, low: float, scale: float, last: float) -> np.uint32:
-    """Which of some equally long stretches a number lies in. It never falls as the number rises."""
-    place = (x - low) * scale
-    return np.uint32((place if place < last else last) if place > 0 else 0.0)
-
-
-@compiled
 def _bin_numbers(
-    x: Array, edges: Array, zero_is_missing: bool, missing: int, bins: IntArray
+    x: Array, edges: Array, zero_is_missing: bool, missing: int, room: IntArray, values: Array
 ) -> None:
     """Count the edges below each value. There are ``2^k - 1`` edges, padded with infinity.
 
-    Arithmetic finds a value's stretch, so that a binary search needs only the edges in that.
+    The range is cut into equal stretches. Arithmetic finds a value's stretch, so that a binary
+    search needs only the edges in that. ``room`` is twice as long as ``x``, and the counts go
+    into its first half.
     """
-    values, starts = np.empty(len(x), np.float64), np.empty(len(x) // 8 + 1, np.uint32)
+    bins, starts = room, room[len(x) : len(x) + (len(x) + 7) // 8]
     low, high, last = np.inf, -np.inf, len(starts) - 1.0
     for edge in edges:
         if abs(edge) < _NO_THRESHOLD:
             low, high = edge if edge < low else low, edge
     scale = last / (high - low) if low < high else 0.0
+
+    def stretch_of(value: float) -> np.uint32:
+        """It never falls as the value rises, so rounding cannot put a value in the wrong bin."""
+        place = (value - low) * scale
+        return np.uint32((place if place < last else last) if place > 0 else 0.0)
+
     # Count each stretch's edges. The window of the search is a power of 2 above all those counts.
     window = 1
     for k in range(len(starts)):
         starts[k] = 0
     for edge in edges:
-        k = _stretch_of(edge, low, scale, last)
-        starts[k] += edge < np.inf
-        if starts[k] >= window:
+        own = stretch_of(edge)
+        starts[own] += edge < np.inf
+        if starts[own] >= window:
             window *= 2
     below, latest, step = 0, len(edges) + 1 - window, window // 2
     for k in range(len(starts)):
@@ -64,7 +66,7 @@ def _bin_numbers(
 
     for i in range(len(x)):
         values[i] = 0.0 if abs(x[i]) <= ZERO else x[i]
-        bins[i] = _stretch_of(values[i], low, scale, last)
+        bins[i] = stretch_of(values[i])
     for i in range(len(x)):
         bins[i] = starts[bins[i]]
     # All rows take one step of the binary search together, so that none waits for another.
@@ -80,19 +82,24 @@ def _bin_numbers(
 
 @compiled
 def bin_column(column: Array, categorical: bool, edges: Array, missing: int, out: IntArray) -> None:
-    bins = np.empty(_BLOCK, np.uint32)
+    bins, values = np.empty(2 * _BLOCK, np.uint32), np.empty(_BLOCK)
     for start in range(0, len(column), _BLOCK):
         x, own = column[start : start + _BLOCK], out[start : start + _BLOCK]
         if categorical:
             _bin_levels(x, missing, bins)
         else:
-            _bin_numbers(x, edges, np.bool_(False), missing, bins)
+            _bin_numbers(x, edges, np.bool_(False), missing, bins, values)
         for i in range(len(x)):
             own[i] = bins[i]
 
 
 @compiled
 def find_leaves(planes: IntArray, splits: IntArray, leaf: IntArray) -> None:
+    """Replay one tree's splits in order, for a fit. ``scoring.replay_order`` numbers the leaves.
+
+    A plane has a byte for each row. A split is a plane, a mask, a cut and a leaf: the rows of that
+    leaf with ``plane & mask > cut`` move to a new one.
+    """
     for i in range(len(leaf)):
         leaf[i] = 0
     for k in range(len(splits)):
@@ -131,21 +138,23 @@ def fill_masks(
     answers: IntArray,
     step_sums: IntArray,
     step_values: Array,
+    bins: IntArray,
+    values: Array,
     masks: IntArray,
     totals: Array,
 ) -> None:
     """Bin each source, make the masks of its tests, and add its step functions to ``totals``.
 
-    A row of ``masks`` takes 64 of them.
+    A row of ``masks`` takes 64 of them. ``bins`` and ``values`` are room to work in.
     """
-    n, bins = columns.shape[1], np.empty(columns.shape[1], np.uint32)
+    n = columns.shape[1]
     first_edge = first_answer = first_value = first_step = first_mask = 0
     for s in range(len(sources)):
         x, missing, end_edge = columns[sources[s, 0]], sources[s, 3], first_edge + sources[s, 4]
         if sources[s, 1]:
             _bin_levels(x, missing, bins)
         else:
-            _bin_numbers(x, edges[first_edge:end_edge], sources[s, 2] != 0, missing, bins)
+            _bin_numbers(x, edges[first_edge:end_edge], sources[s, 2] != 0, missing, bins, values)
         first_edge = end_edge
         for _ in range(sources[s, 5]):
             table, own = answers[first_answer:], masks[first_mask]
@@ -261,13 +270,23 @@ def add_contributions(
 
 @compiled
 def add_squares(
-    ends: IntArray, cells: IntArray, weights: Array, first: int, panel: Float32Array, total: Array
+    ends: IntArray,
+    cells: IntArray,
+    weights: Array,
+    first: int,
+    panel: Float32Array,
+    sums: Array,
+    kept: Array,
+    places: IntArray,
+    total: Array,
 ) -> None:
-    """Add the squares in each row of a sparse matrix times a panel, which starts at a cell."""
+    """Add the squares in each row of a sparse matrix times a panel, which starts at a cell.
+
+    ``sums`` is room for a row of the product. ``kept`` and ``places`` are room for a row's entries,
+    and three more.
+    """
     # With a constant in its place, the compiler would unroll the loops and not vectorise them.
     width = panel.shape[1]
-    sums, kept = np.empty(width, np.float64), np.empty(ends[-1] - ends[0] + 3, np.float64)
-    places = np.empty(len(kept), np.uint32)
     for row in range(len(total)):
         count = 0
         for entry in range(np.uint64(ends[row]), np.uint64(ends[row + 1])):

@@ -126,10 +126,10 @@ class Masks:
 
         def run(rows: slice) -> None:
             columns = np.array(matrix[rows].T, dtype=float, order="C")
-            width = -(-columns.shape[1] // 64)
+            width = -(-(n := columns.shape[1]) // 64)
             masks = aligned(self._n_words, 64 * width)
-            totals = np.zeros((self._n_sums, columns.shape[1]))
-            kernels.fill_masks(columns, *self._plan, masks, totals)
+            totals, room = np.zeros((self._n_sums, n)), (np.empty(2 * n, np.uint32), np.empty(n))
+            kernels.fill_masks(columns, *self._plan, *room, masks, totals)
             use(rows, masks.reshape(-1, width), totals)
 
         in_blocks(run, len(matrix), block, n_jobs)

@@ -80,8 +80,10 @@ class SmoothErrors:
 
         def add(rows: slice) -> None:
             own = ends[rows.start : rows.stop + 1]
+            most = np.diff(own).max() + 3
+            room = np.empty(kernels.PANEL), np.empty(most), np.empty(most, np.uint32)
             for first, panel in panels:
-                kernels.add_squares(own, cells, by_cell.data, first, panel, total[rows])
+                kernels.add_squares(own, cells, by_cell.data, first, panel, *room, total[rows])
 
         in_blocks(add, len(total), _BLOCK, n_jobs)
         return total
