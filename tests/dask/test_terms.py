@@ -71,3 +71,19 @@ def test_the_model_has_only_the_allowed_pairs(spread, interactions):
     for pair in combinations(X, 2):
         expected, tolerance = (1.5, 0.25) if pair == ("a", "b") else (0, 1e-12)
         assert_allclose(contrast(*pair), expected, atol=tolerance)
+
+
+@pytest.mark.filterwarnings("ignore:Column 'postcode' has .* levels")
+def test_a_factor_with_very_many_levels_is_that_of_one_machine(spread):
+    """Its sums are sparse, and no worker has all of its levels."""
+    rng = np.random.default_rng(0)
+    postcode, age = np.sort(rng.integers(1500, size=9000)), rng.integers(10, size=9000)
+    y = rng.poisson(np.exp(rng.normal(0, 0.5, 1500)[postcode] - age / 10))
+    learn = pd.DataFrame({"postcode": pd.Categorical(postcode), "age": age, "y": y})
+    arguments = {"features": ["postcode", "age"], "smooth": True, "early_stopping_rounds": None}
+    arguments |= {"n_estimators": 1, "learning_rate": 1e-9}
+    lazy = spread(learn)
+    ours = DaskCGBMRegressor("poisson", **arguments).fit(lazy, lazy["y"])
+    local = cg.CGBMRegressor("poisson", **arguments).fit(learn, y)
+    assert ours.fit_summary_["degrees_of_freedom"]["mean"]["postcode"] > 500
+    assert_allclose(ours.predict(learn), local.predict(learn), rtol=1e-6)
