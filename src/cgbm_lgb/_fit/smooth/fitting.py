@@ -13,13 +13,14 @@ from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import InitialValues, SmoothTerms, Split, TrainingData
 from cgbm_lgb._fit.smooth.parameter_fit import MOST_STEPS, ParameterFit
 from cgbm_lgb._fit.ties import SpreadFloor
-from cgbm_lgb._utils import status
+from cgbm_lgb._utils import blas, status
 from cgbm_lgb._utils.arrays import Array
 
 #: The most further turns that each parameter gets, once all of them have terms.
 _SWEEPS = 2
 
 
+@blas.one_thread()
 @status.step("smooth terms")
 def fit_terms(
     data: TrainingData, config: FitConfig, initial: InitialValues
