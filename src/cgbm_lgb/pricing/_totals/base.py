@@ -1,7 +1,7 @@
 """The mathematics of a total of claims, in the form that a predicted distribution asks for."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -49,6 +49,10 @@ class Total(Family):
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
         """The four rows of a window, for ``x > 0``."""
 
+    def on_grids(self, x: Array, row: IntArray, levels: Sequence[int]) -> Sequence[Array]:
+        """The same for some rising levels, which may share their work."""
+        return [self.on_grid(x, row, level) for level in levels]
+
     @abstractmethod
     def square_on_grid(self, row: IntArray, level: int) -> Array:
         """The integral of the squared survival function."""
@@ -85,7 +89,7 @@ class Total(Family):
     def mean_of_minimum(self, row: IntArray) -> Array:
         rows, place = np.unique(row, return_inverse=True)
         found = self._refine(
-            lambda pending, level: self.square_on_grid(rows[pending], level)[None],
+            lambda pending, levels: [self.square_on_grid(rows[pending], k)[None] for k in levels],
             lambda _, values: (_TOLERANCE * values[0], 1e-3 / _FINAL_SLACK * values[0]),
             len(rows),
             0,
@@ -119,7 +123,7 @@ class Total(Family):
             return _TOLERANCE * np.minimum(value, excess), _FLOOR * value
 
         return self._refine(
-            lambda pending, level: self.on_grid(x[pending], row[pending], level),
+            lambda pending, levels: self.on_grids(x[pending], row[pending], levels),
             tolerance,
             len(x),
             wanted,
@@ -154,7 +158,7 @@ class Total(Family):
 
     def _refine(
         self,
-        compute: Callable[[IntArray, int], Array],
+        compute: Callable[[IntArray, Sequence[int]], Sequence[Array]],
         tolerance: Callable[[IntArray, Array], tuple[Array, Array]],
         count: int,
         wanted: int,
@@ -162,9 +166,10 @@ class Total(Family):
     ) -> Array:
         """Refine the grid of each result until two in a row agree."""
         pending = np.arange(count)
-        result = compute(pending, 0)
+        result, finer = compute(pending, [0, 1])
         for level in range(1, _LEVELS + 1):
-            finer = compute(pending, level)
+            if level > 1:
+                (finer,) = compute(pending, [level])
             allowed, floor = tolerance(pending, finer)
             floor = floor * (_FINAL_SLACK if level == _LEVELS else 1)
             done = np.abs(finer[wanted] - result[wanted, pending]) <= np.maximum(allowed, floor)

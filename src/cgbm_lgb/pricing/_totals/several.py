@@ -25,6 +25,7 @@ from cgbm_lgb.pricing._totals.transform import Grid
 _UNLIKELY = 1e-12
 #: The most outcomes that are tried for one block of policies.
 _MOST_OUTCOMES = 2**24
+_ALL = slice(None)
 
 #: For each peril: the positions of the totals that it can add to, and its policies there.
 Covers = list[tuple[IntArray, Policies]]
@@ -56,7 +57,7 @@ class SumOfPerils(Total):
 
     @cached_property
     def widths(self) -> Array:
-        return self._each("width", np.inf)
+        return self._each("width", otherwise=np.inf)
 
     @cached_property
     def width(self) -> Array:  # type: ignore[override]
@@ -64,13 +65,13 @@ class SumOfPerils(Total):
         return np.where(self.widths.min(axis=0) == most, most, np.inf)
 
     def mean(self, row: IntArray) -> Array:
-        return self._each("mean").sum(axis=0)[row]
+        return self._each("mean", row).sum(axis=0)
 
     def var(self, row: IntArray) -> Array:
-        return self._each("var").sum(axis=0)[row]
+        return self._each("var", row).sum(axis=0)
 
     def max_payments(self, row: IntArray) -> Array:
-        return self._each("max_payments").sum(axis=0)[row]
+        return self._each("max_payments", row).sum(axis=0)
 
     def sample(self, rng: np.random.Generator, row: IntArray) -> Array:
         result = np.zeros(len(row))
@@ -86,13 +87,17 @@ class SumOfPerils(Total):
         return result
 
     def on_grid(self, x: Array, row: IntArray, level: int) -> Array:
-        result, terms = np.empty((4, len(x))), self.n_terms(x, row, False) << level
+        return self.on_grids(x, row, [level])[0]
+
+    def on_grids(self, x: Array, row: IntArray, levels: Sequence[int]) -> Sequence[Array]:
+        result, terms = np.empty((len(levels), 4, len(x))), self.n_terms(x, row, False)
         for n_terms in np.unique(terms).tolist():
-            alike, grid = np.flatnonzero(terms == n_terms), window.series_grid(n_terms, level)
-            for part in status.counted(blocks(len(alike), grid.size), "block"):
+            alike = np.flatnonzero(terms == n_terms)
+            grids = [window.series_grid(n_terms << level, level) for level in levels]
+            for part in status.counted(blocks(len(alike), grids[-1].size), "block"):
                 own = alike[part]
-                result[:, own] = _at(self._covers(row[own], x[own]), x[own], grid)
-        return result
+                result[..., own] = _at(self._covers(row[own], x[own]), x[own], grids)
+        return list(result)
 
     def square_on_grid(self, row: IntArray, level: int) -> Array:
         result, resolutions = np.empty(len(row)), resolution(self.payments[row])
@@ -105,10 +110,12 @@ class SumOfPerils(Total):
                 result[own] = _integral_of_square(covers, units[own], steps, level)
         return result
 
-    def _each(self, name: str, otherwise: float = 0.0) -> Array:
+    def _each(self, name: str, row: IntArray | slice = _ALL, otherwise: float = 0.0) -> Array:
         """One figure of the policies, by peril and row."""
         pairs = zip(self._perils, self._paying, strict=True)
-        return np.array([np.where(paying, getattr(own, name), otherwise) for own, paying in pairs])
+        return np.array(
+            [np.where(paying[row], getattr(own, name)[row], otherwise) for own, paying in pairs]
+        )
 
     def _covers(self, row: IntArray, x: Array) -> Covers:
         """A limit above x changes nothing up to x, and the series is smoother without it."""
@@ -121,25 +128,39 @@ class SumOfPerils(Total):
         return covers
 
 
-def _at(covers: Covers, x: Array, grid: Grid) -> Array:
-    """The four rows of a window, at one amount for each total."""
+def _at(covers: Covers, x: Array, grids: Sequence[Grid]) -> Array:
+    """On each of some ever finer grids: the four rows of a window, at one amount for each total."""
     period = window.PERIOD * x
-    log_total, log_none, one = np.zeros((3, len(x), len(grid.s)), dtype=complex)
+    rest, simple = _simple_outcomes(covers, x)
+    finest, result = _transform(covers, period, grids[-1]), []
+    # A transform in closed form needs no cells, so a coarser grid only has fewer of its terms.
+    is_exact = all(policies.has_transform for _, policies in covers)
+    for grid in grids:
+        transform = finest if is_exact or grid is grids[-1] else _transform(covers, period, grid)
+        terms = window.series_terms(transform[:, : len(grid.s)], rest, grid)
+        result.append(window.four_rows(window.sum_series(terms, x / period), x, period))
+    return simple + np.array(result)
+
+
+def _transform(covers: Covers, period: Array, grid: Grid) -> Any:
+    """Minus that of the outcomes that are not simple."""
+    log_total, one = np.zeros((2, len(period), len(grid.s)), dtype=complex)
+    # Unless a payment can be at its limit, that of no payment is the same for all terms.
+    has_limits = any(policies.capped.any() for _, policies in covers)
+    log_none = np.zeros((len(period), len(grid.s) if has_limits else 1), dtype=complex)
     for where, policies in covers:
-        complement, free = _complement(policies, period[where], grid), policies.paid[:, None]
+        rows = where if len(where) < len(period) else _ALL
+        complement, free = _complement(policies, period[rows], grid), policies.paid[:, None]
         if (capped := policies.capped).any():
-            end = np.where(capped > 0, policies.width / period[where], 0.0)
+            end = np.where(capped > 0, policies.width / period[rows], 0.0)
             free = free - capped[:, None] * np.exp(-end[:, None] * grid.s)
         own, slope = policies.log_pgf(free), window.slope_of_pgf(policies, free)
         # The one payment below its limit is of an earlier peril, or else of this one.
-        one[where] = one[where] * np.exp(own) + np.exp(log_none[where]) * slope * (
-            free - complement
-        )
-        log_none[where] += own
-        log_total[where] += policies.log_pgf(complement)
-    rest, simple = _simple_outcomes(covers, x)
-    terms = window.series_terms(expm1(log_none) - expm1(log_total) + one, rest, grid)
-    return simple + window.four_rows(window.sum_series(terms, x / period), x, period)
+        one[rows] *= np.exp(own)
+        one[rows] += np.exp(log_none[rows]) * slope * (free - complement)
+        log_none[rows] += own
+        log_total[rows] += policies.log_pgf(complement)
+    return expm1(log_none) - expm1(log_total) + one
 
 
 def _integral_of_square(covers: Covers, unit: Array, steps: int, level: int) -> Array:
