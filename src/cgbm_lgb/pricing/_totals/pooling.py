@@ -100,13 +100,17 @@ class PooledTotal(Total):
             ]
         )
 
+    @cached_property
+    def _members(self) -> list[IntArray]:
+        ends = np.bincount(self._segment, minlength=self._count).cumsum()
+        return np.split(np.argsort(self._segment, kind="stable"), ends[:-1])
+
     def _add(self, values: Array) -> Array:
         return np.bincount(self._segment, values, self._count).astype(float)
 
     def _of(self, k: int) -> "_Segment":
         if k not in self._segments:
-            policies = self._each
-            policies = policies if self._count == 1 else policies[self._segment == k]
+            policies = self._each if self._count == 1 else self._each[self._members[k]]
             self._segments[k] = _Segment(policies, self.typical[k], self.width[k])
         return self._segments[k]
 
@@ -131,9 +135,16 @@ class _Segment:
         octave = np.ceil(np.log2(2 * x / self._unit) - 1e-9).astype(np.intp)
         keys = np.column_stack([octave, x > self._least_width * (1 + 1e-12), terms])
         result = np.empty((4, len(x)))
+        # Of the windows with as many steps, the widest gives the simple outcomes of them all.
+        widest: dict[int, Window] = {}
+        steps = np.empty(len(x), dtype=np.intp)
         for key in np.unique(keys, axis=0):
-            own = (keys == key).all(axis=1)
-            result[:, own] = self._window(level, *key.tolist()).at(x[own])
+            own, window = (keys == key).all(axis=1), self._window(level, *key.tolist())
+            result[:, own] = window.series_at(x[own])
+            steps[own] = count = self._steps(*key[:2].tolist())
+            widest[count] = window
+        for count, window in widest.items():
+            result[:, steps == count] += window.simple_at(x[steps == count])
         return result
 
     @cached_property
@@ -172,9 +183,12 @@ class _Segment:
             )
         return False
 
+    def _steps(self, octave: int, limited: int) -> int:
+        return 2**octave if limited and self._limits_add_up else limited
+
     def _window(self, level: int, octave: int, limited: int, n_terms: int) -> Window:
         if (key := (level, octave, limited, n_terms)) not in self._windows:
-            steps = 2**octave if limited and self._limits_add_up else limited
+            steps = self._steps(octave, limited)
             period = np.array([self._unit * 2.0**octave])
             grid, n_needed = series_grid(n_terms << level, level), None
             if level:

@@ -102,15 +102,23 @@ class Window:
 
     def at(self, x: Array) -> Array:
         """The four rows, at one amount for each policy, or at many for one total of them all."""
+        return self.series_at(x) + self.simple_at(x)
+
+    def series_at(self, x: Array) -> Array:
+        """The part of those that comes from the series."""
         position = x / self._period
         few = self._copies is None or len(x) * self._terms.shape[-1] <= _MOST_SUMMED
         series = sum_series(self._terms, position) if few else self._table(position)
-        result = four_rows(series, x, self._period)
+        return four_rows(series, x, self._period)
+
+    def simple_at(self, x: Array) -> Array:
+        """The rest. It holds for any smaller x too, in place of a window with as many steps."""
         if self._copies is None:
-            result += self._of_simple(x[:, None])[..., 0]
-        elif self._rest[0] < 1 - 1e-15:
+            return self._of_simple(x[:, None])[..., 0]
+        result = np.zeros((4, len(x)))
+        if self._rest[0] < 1 - 1e-15:
             for part in blocks(len(x), len(self._policies)):
-                result[:, part] += self._of_simple(x[None, part])[:, 0]
+                result[:, part] = self._of_simple(x[None, part])[:, 0]
         return result
 
     @cached_property
