@@ -161,7 +161,7 @@ def _residue_advice(family: Family) -> str:
 
 
 def _read_bounds(roles: Roles, frame: pd.DataFrame, least: float) -> dict[str, Array]:
-    if roles.truncation is None and roles.censoring is None:
+    if not roles.has_bounds:
         return {}
     low = read_bound(frame, roles.truncation, "the truncation", -np.inf)
     high = read_bound(frame, roles.censoring, "the censoring", np.inf)

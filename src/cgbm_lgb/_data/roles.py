@@ -43,6 +43,11 @@ class Roles:
     #: Whether it was trained with an offset that has no column, and that predictions leave out.
     init_score: bool = False
 
+    @property
+    def has_bounds(self) -> bool:
+        """Whether a loss is seen only above a deductible, or up to a limit."""
+        return self.truncation is not None or self.censoring is not None
+
     @classmethod
     def from_arguments(
         cls,

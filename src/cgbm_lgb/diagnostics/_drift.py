@@ -16,6 +16,7 @@ from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.diagnostics._drift_steps import only_part, steps_between
 from cgbm_lgb.diagnostics._drift_tests import Check, Grids, by_factor, checks_of, grids_of
 from cgbm_lgb.diagnostics._factors import rating_factors
+from cgbm_lgb.diagnostics._scan import SIGNIFICANCE
 from cgbm_lgb.diagnostics._segments import Segments
 from cgbm_lgb.pricing._means_only import NotApplicable
 from cgbm_lgb.pricing._progress import shows_progress
@@ -86,8 +87,7 @@ def drift(
     >>> table["change"].dropna().to_dict(), table.attrs["verdict"]
     ({'mix': 0.0, 'frequency': 1.5, 'severity': 0.0, 'total': 1.5}, 'recalibrate')
     """
-    if not 0 < significance < 1:
-        raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
+    SIGNIFICANCE.check("significance", significance)
     if X_new is None:
         raise TypeError("Give both periods: drift(model, X, y, X_new, y_new).")
     is_pair = isinstance(model, tuple | list) and len(model) == 2

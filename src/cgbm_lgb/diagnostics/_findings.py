@@ -14,7 +14,7 @@ from cgbm_lgb.diagnostics._apart import Book
 from cgbm_lgb.diagnostics._backtest import Backtest, Comparison, Source
 from cgbm_lgb.diagnostics._dominant_claims import dominant_claims
 from cgbm_lgb.diagnostics._factors import rating_factors
-from cgbm_lgb.diagnostics._scan import Flag, Scan, search
+from cgbm_lgb.diagnostics._scan import SIGNIFICANCE, Flag, Scan, search
 from cgbm_lgb.diagnostics._segments import text
 from cgbm_lgb.diagnostics._shape import tail_share
 from cgbm_lgb.pricing._progress import shows_progress
@@ -95,8 +95,7 @@ def findings(
     >>> print(cg.diagnostics.findings(dist, [0, 1, 2] * 100)["message"][0])
     Claims are 100% above prediction overall: a mean of 1, against 0.5.
     """
-    if not 0 < significance < 1:
-        raise ValueError(f"significance must be between 0 and 1, not {significance!r}.")
+    SIGNIFICANCE.check("significance", significance)
     book = Book.of(model, Source(X, y, sample_weight, exposure, claims))
     by = rating_factors(book.whole) if by is None else by
     found = find(book, list(by) if isinstance(by, list | pd.Index) else [by], significance)

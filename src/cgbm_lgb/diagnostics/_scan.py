@@ -12,9 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
+from cgbm_lgb._utils import checks
 from cgbm_lgb._utils.arrays import Array, Mask
 from cgbm_lgb.diagnostics._backtest import Comparison
 from cgbm_lgb.diagnostics._segments import Segments
+
+SIGNIFICANCE = checks.real("between 0 and 1", lambda v: 0 < v < 1)
 
 #: A column is cut into this many cells. A range to either end may stop at any of them, and an
 #: inner range runs between two of a few edges.

@@ -281,8 +281,7 @@ def log_likelihood(model: FrequencySeverityModel, experience: Experience) -> flo
     )
     if not (weights := claims[WEIGHT].to_numpy()).any():
         return total / weight
-    roles = severity.model_.roles
-    bounded = roles.truncation is not None or roles.censoring is not None
+    bounded = severity.model_.roles.has_bounds
     if experience.single or bounded or closed_under_sums(severity.family_):
         return (
             total + _summed(severity, _part_data.of_amounts(severity, experience, None))[0]

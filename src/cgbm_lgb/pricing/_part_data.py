@@ -54,7 +54,7 @@ def of_amounts(severity: CGBMRegressor, experience: Experience, cap: float | Non
     roles, family = roles_of(severity, claims), get_family(severity.distribution)
     if not experience.single:
         advice = "give one row for each claim, as claims=."
-        if roles.truncation is not None or roles.censoring is not None:
+        if roles.has_bounds:
             raise ValueError(f"Truncation and censoring apply to single claims, so {advice}")
         if not closed_under_sums(family):
             raise ValueError(

@@ -57,5 +57,4 @@ def observe_perils(
 
 def has_terms(model: PerilsModel) -> bool:
     """Whether any peril's claims were seen only above a deductible, or up to a limit."""
-    roles = [own.severity.model_.roles for own in model.models.values()]
-    return any(own.truncation is not None or own.censoring is not None for own in roles)
+    return any(own.severity.model_.roles.has_bounds for own in model.models.values())

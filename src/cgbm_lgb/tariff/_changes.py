@@ -56,7 +56,7 @@ def differences(
     """The cell, name and two relativities of each row that changed. A whole zone counts once."""
     after, named = table.selected.ravel(), set()
     for cell in np.flatnonzero(before.ravel() != after).tolist():
-        name, zone = table.label(cell), "" if table.zones is None else table.zones.flat[cell]
+        name, zone = table.label(cell), table.zone(cell)
         if zone and zone != zones_before.flat[cell]:
             name += f", now in {zone}"
         elif zone in named:

@@ -25,7 +25,7 @@ def trace(plan: RatingPlan, policy: Any) -> pd.DataFrame:
     steps: list[tuple[str, Any, str, float]] = [(BASE_RATE, "", "", plan.base)]
     for table, (cell,) in zip(plan.rating_tables, plan.cells(frame), strict=True):
         values = tuple(frame[axis.column].tolist()[0] for axis in table.axes)
-        zone = "" if table.zones is None else table.zones.flat[cell]
+        zone = table.zone(cell)
         row = table.label(cell) + (f" ({zone})" if zone else "")
         value = values if len(values) > 1 else values[0]
         steps.append((table.name, value, row, table.selected.flat[cell]))
@@ -61,11 +61,11 @@ def headline(plan: RatingPlan) -> str:
     if count := len(plan.change_log):
         facts.append(f"{count:,} change{'s' * (count > 1)}")
     facts += [f"with tables of the {name}" for name in plan.other_parameters]
-    return (
-        "Tariff"
-        + f" of the {plan.parameter}" * (plan.parameter != "mean")
-        + f": {', '.join(facts)}"
-    )
+    return f"{title(plan)}: {', '.join(facts)}"
+
+
+def title(plan: RatingPlan) -> str:
+    return "Tariff" + f" of the {plan.parameter}" * (plan.parameter != "mean")
 
 
 def to_text(plan: RatingPlan) -> str:

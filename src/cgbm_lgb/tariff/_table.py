@@ -70,6 +70,9 @@ class RatingTable:
     def name(self) -> str:
         return " x ".join(str(axis.column) for axis in self.axes)
 
+    def zone(self, cell: int) -> str:
+        return "" if self.zones is None else str(self.zones.flat[cell])
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes))

@@ -72,9 +72,7 @@ class Cells:
         raise self.fault((row, 0), f"this row no longer has the heading {heading!r}.")
 
     def number(self, place: Place, what: str) -> float:
-        value = self[place]
-        if value is None:
-            raise self.fault(place, f"{what} is empty. {_NO_RESULT}")
+        value = self._filled(place, what)
         if isinstance(value, bool) or not isinstance(value, int | float):
             kind = "the text " * isinstance(value, str)
             raise self.fault(place, f"{what} must be a number, but is {kind}{str(value)!r}.")
@@ -87,8 +85,11 @@ class Cells:
 
     def text(self, place: Place, what: str, known: Collection[str] = ()) -> str:
         """A level or a name. The file keeps some characters as codes such as _x000D_."""
-        if self[place] is None:
-            raise self.fault(place, f"{what} is empty. {_NO_RESULT}")
-        if (text := level_text(self[place])) in known:
+        if (text := level_text(self._filled(place, what))) in known:
             return text
         return "" if text == EMPTY_TEXT else extra("openpyxl.utils.escape", "excel").unescape(text)
+
+    def _filled(self, place: Place, what: str) -> Any:
+        if (value := self[place]) is None:
+            raise self.fault(place, f"{what} is empty. {_NO_RESULT}")
+        return value

@@ -10,6 +10,7 @@ import pandas as pd
 from cgbm_lgb._utils import files
 from cgbm_lgb._utils.messages import extra
 from cgbm_lgb.tariff import _display, _entry
+from cgbm_lgb.tariff._display import title
 from cgbm_lgb.tariff._plan import RatingPlan
 from cgbm_lgb.tariff._workbook import layout
 from cgbm_lgb.tariff._workbook.calculator import write_calculator
@@ -67,8 +68,7 @@ def _write_summary(sheet: Sheet, plan: RatingPlan, placed: Sequence[Placed]) -> 
     terms = ["base rate", "one relativity from each table"]
     terms += [f"exp({label})" for label in plan.offsets]
     terms += [f"{plan.exposure}"] * (plan.exposure is not None)
-    title = "Tariff" + f" of the {plan.parameter}" * (plan.parameter != "mean")
-    sheet.title(title, f"{layout.result_name(plan)} = {' x '.join(terms)}")
+    sheet.title(title(plan), f"{layout.result_name(plan)} = {' x '.join(terms)}")
     sheet.put(row := FIRST_ROW, 0, layout.BASE, "cell bold")
     sheet.put(row, 1, plan.base, f"input right {money_style(plan.base)}")
     sheet.widen(0, [" " * 24])
