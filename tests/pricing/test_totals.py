@@ -304,6 +304,21 @@ class TestPortfolio:
         for text in (repr(summary), summary._repr_html_()):
             assert "independent policies and known parameters" in text
 
+    @pytest.mark.parametrize("n_amounts", [12, 12_000])
+    def test_few_and_many_amounts_over_many_windows_meet_the_closed_form(self, n_amounts):
+        counts = d.Poisson().distribution(mean=[0.5, 1.0])
+        total, alone = (Compound(own, AMOUNTS["gamma"]) for own in (counts, COUNTS["poisson"]))
+        x = np.geomspace(20, 20_000, n_amounts)[:, None]
+        assert_allclose(total.total().sf(x), alone.sf(x), 1e-4)
+
+    def test_a_summary_has_the_tvar_of_every_level_from_0_to_1(self):
+        counts = d.Binomial().distribution(mean=0.3, exposure=[2, 3])
+        total, levels = Compound(counts, AMOUNTS["gamma"], limit=2000).total([1, 2]), [0, 0.8, 1]
+        summary = total.summary(levels)
+        assert_allclose(summary.filter(like="TVaR").T, [total.tvar(q) for q in levels])
+        assert_allclose(summary["TVaR 0%"], summary["mean"])
+        assert summary["TVaR 100%"].tolist() == [4000, 6000]
+
     @pytest.mark.parametrize("n", [20, 4000])
     def test_samples_follow_the_distribution(self, n):
         counts = d.Poisson().distribution(mean=np.full(n, 0.1))
