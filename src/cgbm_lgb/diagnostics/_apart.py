@@ -11,7 +11,7 @@ import numpy as np
 from cgbm_lgb._data import frames, rounding
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._estimator.pipelines import layers, unwrap
-from cgbm_lgb._utils.arrays import IntArray, Mask
+from cgbm_lgb._utils.arrays import Array, IntArray, Mask
 from cgbm_lgb._utils.messages import collected
 from cgbm_lgb.diagnostics._backtest import Backtest, Source
 from cgbm_lgb.distributions import Gamma
@@ -31,24 +31,35 @@ class Apart:
     #: Which of the book's rows have an exposure to this peril.
     covered: Mask
     total: Backtest
-    frequency: Backtest | None
+    #: The number of claims in each row of the total.
+    counts: Array | None
 
     @classmethod
     def of(cls, model: Any, total: Backtest, whole: Backtest) -> Apart:
         estimator = own if isinstance(own := layers(model)[-1], Estimator) else None
-        y, dist, frequency = total.source.y, total.ground_up, None
-        if estimator is not None and isinstance(dist, Compound) and np.shape(y)[1:] == (2,):
-            counts = frames.numbers(frames.beside(y, total.given, "y", 2)[0], "y")[total.kept]
-            rows = replace(total.rows, y=rounding.without_residues(counts))
-            frequency = replace(total, rows=rows, ground_up=seen_counts(dist), note=COUNTS_ALONE)
-        return cls(estimator, total.kept[whole.kept], total, frequency)
+        y, counts = total.source.y, None
+        if (
+            estimator is not None
+            and isinstance(total.ground_up, Compound)
+            and np.shape(y)[1:] == (2,)
+        ):
+            given = frames.numbers(frames.beside(y, total.given, "y", 2)[0], "y")
+            counts = rounding.without_residues(given)[total.kept]
+        return cls(estimator, total.kept[whole.kept], total, counts)
 
     def among(self, rows: IntArray) -> Apart:
         """On some of the book's rows."""
         covered = self.covered[rows]
         own = self.covered.cumsum()[rows[covered]] - 1
-        frequency = None if self.frequency is None else self.frequency[own]
-        return Apart(self.estimator, covered, self.total[own], frequency)
+        counts = None if self.counts is None else self.counts[own]
+        return Apart(self.estimator, covered, self.total[own], counts)
+
+    @cached_property
+    def frequency(self) -> Backtest | None:
+        if self.counts is None or not isinstance(dist := self.total.ground_up, Compound):
+            return None
+        rows = replace(self.total.rows, y=self.counts)
+        return replace(self.total, rows=rows, ground_up=seen_counts(dist), note=COUNTS_ALONE)
 
     @cached_property
     @np.errstate(all="ignore")

@@ -120,13 +120,16 @@ class Backtest(Evaluation):
 
     def __getitem__(self, chosen: IntArray) -> Backtest:
         """Some of the rows that count, as if X had held no others."""
+        if self.kept.all() and np.array_equal(chosen, np.arange(len(self.kept))):
+            return replace(self, source=Source())
+        given = self.given.iloc[np.flatnonzero(self.kept)[chosen]]
         return replace(
             self,
-            given=self.given.iloc[np.flatnonzero(self.kept)[chosen]],
+            given=given,
             kept=np.ones(len(chosen), dtype=bool),
             rows=self.rows[chosen],
             ground_up=self.ground_up[chosen],
-            frame=self.frame.iloc[chosen],
+            frame=given if self.frame is self.given else self.frame.iloc[chosen],
             groups=None if self.groups is None else self.groups[chosen],
             source=Source(),
         )
