@@ -165,11 +165,12 @@ def _cut(matrix: Array, position: int, most: int) -> tuple[Axis, Array]:
     """
     column = matrix[:, position]
     column = column[np.isfinite(column)]
-    pooled = workers.pooled(column, np.ones(len(column)), exactly=not workers.member())
-    values, found = np.unique(pooled[0], return_inverse=True)
+    values, rows = workers.pooled(column, exactly=not workers.member())
+    if workers.member():
+        values, found = np.unique(values, return_inverse=True)
+        rows = np.bincount(found, rows)
     if len(values) < 2:
         return Axis(position, 3, np.append(values, 0.0)[:1]), np.array([0.0, 1.0])
-    rows = np.bincount(found, pooled[1])
     quantiles = (np.cumsum(rows) - rows / 2) / rows.sum()
     inner = values.clip(*np.interp([0.001, 0.999], quantiles, values)) / 2
     scale = quantiles + np.linspace(0, 1, len(values))
@@ -177,7 +178,8 @@ def _cut(matrix: Array, position: int, most: int) -> tuple[Axis, Array]:
     scale = (scale - scale[0]) / (scale[-1] - scale[0])
     cells = np.arange(len(values))
     if len(values) > most:
-        cells = np.unique(np.minimum(scale * most, most - 1).astype(int), return_inverse=True)[1]
+        bands = np.minimum(scale * most, most - 1).astype(int)
+        cells = (np.cumsum(np.bincount(bands) > 0) - 1).take(bands)
     last = np.flatnonzero(np.diff(cells))
     edges = values[last] / 2 + values[last + 1] / 2
     places = np.bincount(cells, rows * scale) / np.bincount(cells, rows)
@@ -186,4 +188,8 @@ def _cut(matrix: Array, position: int, most: int) -> tuple[Axis, Array]:
 
 def cells_by_basis(bases: Iterable[Basis], matrix: Array) -> dict[Basis, IntArray]:
     """Each row's cell in each basis, in the smallest type that holds it."""
-    return {b: cells_of(b.axes, matrix).astype(np.min_scalar_type(len(b.counts))) for b in bases}
+    bases = list(bases)
+    # A curve and the effects of its single values share their cells.
+    sizes = {tuple(basis.axes): len(basis.counts) for basis in bases}
+    cells = {own: cells_of(own, matrix).astype(np.min_scalar_type(n)) for own, n in sizes.items()}
+    return {basis: cells[tuple(basis.axes)] for basis in bases}

@@ -86,13 +86,17 @@ def median(values: Array) -> float:
     return float(np.median(allreduce_sum([np.median(values)] if len(values) else [])))
 
 
-def pooled(values: Array, weights: Array, exactly: bool = False) -> Array:
+def pooled(values: Array, weights: Array | None = None, exactly: bool = False) -> Array:
     """A column's values on all workers, and below them their weights.
 
     A worker with many different values sends only quantiles, each with the weight since the last.
     """
-    distinct, positions = np.unique(values, return_inverse=True)
-    reached = np.cumsum(np.bincount(positions, weights))
+    if weights is None:
+        distinct, totals = np.unique(values, return_counts=True)
+    else:
+        distinct, positions = np.unique(values, return_inverse=True)
+        totals = np.bincount(positions, weights)
+    reached = np.cumsum(totals)
     if len(distinct) > _QUANTILES and not exactly:
         kept = np.unique(np.searchsorted(reached, np.linspace(0, reached[-1], _QUANTILES)))
         distinct, reached = distinct[kept], reached[kept]
