@@ -19,8 +19,10 @@ from cgbm_lgb._utils.arrays import Array, IntArray
 
 #: Above so many levels, those of about the same credibility are eliminated together.
 MANY_LEVELS = 1000
-#: In that many bands, and so many levels at a time.
-_BANDS, _CHUNK = 24, 2048
+#: The number of such bands is in this range, and as high as their matrices' entries allow.
+_BANDS, _MOST_ENTRIES = (6, 24), 2**24
+#: Levels whose rows are held as a matrix at one time.
+_CHUNK = 2048
 
 
 @dataclass(eq=False)
@@ -106,14 +108,14 @@ class ManyLevels:
         return total
 
     def absorbed(self, penalty: Array) -> Array:
-        self._bands = bands = self._bands or self._in_bands(penalty)
-        credible = np.bincount(bands.numbers, self.own**2 / (self.own + penalty), _BANDS)
-        return np.tensordot(credible / bands.absorbed[:, 0, 0].clip(1e-300), bands.absorbed, 1)
+        numbers, absorbed = self._bands = self._bands or self._in_bands(penalty)
+        credible = np.bincount(numbers, self.own**2 / (self.own + penalty), len(absorbed))
+        return np.tensordot(credible / absorbed[:, 0, 0].clip(1e-300), absorbed, 1)
 
     def variances(self, covariance: Array) -> Array:
         assert self._bands, "The covariance comes from what the levels have absorbed."
         numbers, absorbed = self._bands
-        n_levels = np.bincount(numbers, self.own > 0, _BANDS).clip(1)
+        n_levels = np.bincount(numbers, self.own > 0, len(absorbed)).clip(1)
         return self.own * (np.tensordot(absorbed, covariance) / n_levels)[numbers]
 
     def _in_bands(self, penalty: Array) -> _Bands:
@@ -122,8 +124,9 @@ class ManyLevels:
         # Below a credibility of 1%, it hardly matters to the dense terms what it is.
         odds = np.log(self.own.clip(0) / penalty + 0.01)
         places = (odds - odds.min()) / (np.ptp(odds) or 1)
-        numbers = np.minimum(places * _BANDS, _BANDS - 1).astype(np.intp)
-        absorbed = np.zeros((_BANDS, self._size, self._size))
+        n_bands = np.clip(_MOST_ENTRIES // self._size**2, *_BANDS)
+        numbers = np.minimum(places * n_bands, n_bands - 1).astype(np.intp)
+        absorbed = np.zeros((n_bands, self._size, self._size))
         for band, total in enumerate(absorbed):
             levels = np.flatnonzero(present & (numbers == band))
             for start in range(0, len(levels), _CHUNK):
