@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from cgbm_lgb._data.segments import membership
 from cgbm_lgb._estimator.base import Estimator
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.messages import collected
@@ -18,9 +17,9 @@ from cgbm_lgb.diagnostics._apart import Apart, counts_of
 from cgbm_lgb.diagnostics._backtest import Backtest, Comparison
 from cgbm_lgb.diagnostics._segments import Segments
 
-#: From weights of shape (sums, rows) to the covariance that the fit gives to those weighted sums
-#: of the rows' log predictions.
-FitError = Callable[[sparse.csr_array], Array]
+#: From each row's segment, the number of segments and each row's expected value, to the covariance
+#: that the fit gives to the segments' expected totals.
+FitError = Callable[[IntArray, int, Array], Array]
 #: By factor, the ways in which it is cut into segments.
 Grids = Mapping[Any, list[Segments]]
 #: Few bands have the most power against a broad change, and the usual ten against a local one.
@@ -105,7 +104,7 @@ class _Response:
     def _overall(self) -> Sums:
         # Every model knows the error of its level.
         unknown = self.unknown if self.fit_error is None else 0.0
-        return next(self._sums(self.data.mean_comparison, [self.data.overall.codes], [1], unknown))
+        return self._sums(self.data.mean_comparison, self.data.overall.codes, 1, unknown)
 
     def _after_recalibration(self, grids: Sequence[Segments]) -> list[Sums]:
         data, comparison = self.data, self.data.mean_comparison
@@ -114,24 +113,16 @@ class _Response:
         power = 1 if data.ground_up.family.discrete else 2
         scale = data.rows.weights if data.is_frequency else 1
         moved = data.compare(data.y, ratio * data.expected, ratio**power * data.noise / scale)
-        codes = [grid.codes[self.rows] for grid in grids]
-        return list(self._sums(moved, codes, [len(grid) + 1 for grid in grids], self.unknown))
+        return [
+            self._sums(moved, grid.codes[self.rows], len(grid) + 1, self.unknown) for grid in grids
+        ]
 
-    def _sums(
-        self,
-        comparison: Comparison,
-        codes: Sequence[IntArray],
-        sizes: Sequence[int],
-        unknown: float,
-    ) -> Iterator[Sums]:
-        members = [membership(own, size) for own, size in zip(codes, sizes, strict=True)]
-        of_fit, ends = np.zeros((sum(sizes),) * 2), np.cumsum(sizes)
+    def _sums(self, comparison: Comparison, codes: IntArray, size: int, unknown: float) -> Sums:
+        actual, expected, squares, variances = (np.bincount(codes, own, size) for own in comparison)
+        covariance = np.diag(np.maximum(squares, variances) * (1 + unknown))
         if self.fit_error is not None:
-            of_fit = self.fit_error(sparse.vstack(members, format="csr") * comparison.expected)
-        for own, start, stop in zip(members, ends - sizes, ends, strict=True):
-            actual, expected, squares, variances = (own @ values for values in comparison)
-            noise = np.diag(np.maximum(squares, variances) * (1 + unknown))
-            yield Sums(actual, expected, noise + of_fit[start:stop, start:stop])
+            covariance += self.fit_error(codes, size, comparison.expected)
+        return Sums(actual, expected, covariance)
 
 
 def checks_of(new: Apart, old: Apart, grids: Grids) -> dict[str, Check]:
@@ -153,7 +144,8 @@ def checks_of(new: Apart, old: Apart, grids: Grids) -> dict[str, Check]:
     if (severity := new.severity) is not None:
         whole, part = _fit_error(estimator, severity.frame), _fit_error(counts, severity.frame)
         # The two parts are wrong independently, so the severity has the rest of the total's error.
-        own = _Response(severity, rows[new.frequency.y > 0], lambda w: whole(w) - part(w), unknown)
+        with_claims = rows[new.frequency.y > 0]
+        own = _Response(severity, with_claims, lambda *by: whole(*by) - part(*by), unknown)
         checks["severity"] = own.check(flat)
     return checks
 
@@ -161,14 +153,19 @@ def checks_of(new: Apart, old: Apart, grids: Grids) -> dict[str, Check]:
 def _fit_error(estimator: Estimator[Any], frame: pd.DataFrame) -> FitError:
     with collected():  # The backtest has warned of the same rows.
         errors = estimator.errors(frame)
-    return lambda weights: errors.covariance_of_sums(weights * (1 / errors.values))
+
+    def of_segments(codes: IntArray, size: int, expected: Array) -> Array:
+        columns = expected / errors.values, codes, np.arange(len(codes) + 1)
+        return errors.covariance_of_sums(sparse.csc_array(columns, (size, len(codes))).tocsr())
+
+    return of_segments
 
 
 def grids_of(columns: Mapping[Any, Segments]) -> Grids:
     """A factor with a single value has none."""
     grids = {}
     for label, column in columns.items():
-        if len(np.unique(column.codes)) > 1:
+        if np.ptp(column.codes) > 0:
             few = [column.pooled(_FEW_BANDS)] * (column.ordered and len(column) > _FEW_BANDS)
             grids[label] = [column.pooled(None), *few]
     return grids
