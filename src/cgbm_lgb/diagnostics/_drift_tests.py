@@ -118,7 +118,8 @@ class _Response:
         ]
 
     def _sums(self, comparison: Comparison, codes: IntArray, size: int, unknown: float) -> Sums:
-        actual, expected, squares, variances = (np.bincount(codes, own, size) for own in comparison)
+        sums = np.array([np.bincount(codes, own, size) for own in comparison], dtype=float)
+        actual, expected, squares, variances = sums
         covariance = np.diag(np.maximum(squares, variances) * (1 + unknown))
         if self.fit_error is not None:
             covariance += self.fit_error(codes, size, comparison.expected)
