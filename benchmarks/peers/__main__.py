@@ -19,7 +19,7 @@ ACCURACY = {
 }
 SPEED = {
     "fit": speed.fit,
-    "blocks": speed.blocks,
+    "samples": speed.samples,
     "default": speed.default,
     "scoring": speed.scoring,
     "width": width.width,

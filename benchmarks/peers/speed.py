@@ -14,8 +14,9 @@ import lightgbm as lgb
 import numpy as np
 from scipy.stats import gmean
 
+from ..league import Problem
 from . import ours, remote
-from .adapters import PATIENCE, Settings, lightgbm_params
+from .adapters import Settings
 from .cases import paired
 from .environments import HESSBOOST, LIGHTGBM, PEERS
 from .page import duration, table
@@ -118,43 +119,53 @@ def race(label, case, workers, depth=ours.DEPTH):
     }
 
 
-def blocks(folder, scale):
-    """Splits from blocks against splits from all rows, in CPU time on one thread."""
+def samples(folder, scale):
+    """Splits from a sample against splits from all rows, in CPU time on one thread."""
     rows = []
     for name, problem in UNSEEN.items():
         case = replace(problem, rows=round(ROWS * scale))(0)
         ours.warm_up(case)
         times, excesses = [], []
-        for on_blocks in (True, False):
+        for on_sample in (True, False):
             start = time.process_time()
-            model = ours.fit(case, **ours.FIXED, split_on_blocks=on_blocks, n_jobs=1)
+            model = ours.fit(case, **ours.FIXED, split_on_sample=on_sample, n_jobs=1)
             times.append(time.process_time() - start)
             excesses.append(f"{1000 * case.excess(model.predict_params(case.test)):.2f}")
         row = {"problem": f"`{name}`", "times as fast": f"{times[1] / times[0]:.2f}"}
-        rows.append(row | {"excess loss, with blocks": excesses[0], "on all rows": excesses[1]})
+        rows.append(row | {"excess loss, with a sample": excesses[0], "on all rows": excesses[1]})
     return table(rows)
 
 
 def default(folder, scale):
-    """The default fit, against LightGBM's own way to a stopping time for the mean alone."""
+    """The default fit on real counts, against LightGBM's own way to a size and a stopping time."""
     case = counts(folder, scale)
-    params = lightgbm_params(EQUAL) | {"objective": "poisson"}
+    tables = {"fremtpl2_counts": (case.train.rename(columns={case.exposure: "exposure"}), case.y)}
+    for path in sorted(Path(folder, "league").glob("*_counts.parquet")):
+        problem = Problem(path)
+        learn = problem.rows[problem.rows["fold"] != problem.folds[0]]
+        tables[problem.name] = learn[[*problem.features, "exposure"]], learn["y"]
+    rows, ratios = [], []
+    for name, (X, y) in tables.items():
+        fit = partial(ours.fit, replace(case, train=X, y=y, exposure="exposure"))
+        fit(n_estimators=1)
+        own, theirs = timed(fit)[0], timed(partial(tuned_lightgbm, X, y))[0]
+        ratios.append(theirs / own)
+        row = {"problem": f"`{name}`", "rows": f"{len(X):,}", "cgbm-lgb": duration(own)}
+        rows.append(row | {"LightGBM": duration(theirs), "times as fast": f"{ratios[-1]:.2f}"})
+    return f"{table(rows)}\n\nThe geometric mean is **{gmean(ratios):.2f}** times as fast."
 
-    def plain():
-        w = case.train[case.exposure]
-        data = lgb.Dataset(
-            case.train.drop(columns=w.name), case.y / w, weight=w, free_raw_data=False
-        )
-        stop = [lgb.early_stopping(PATIENCE, verbose=False)]
-        history = lgb.cv(params, data, 10_000, nfold=5, stratified=False, callbacks=stop)
-        return lgb.train(params, data, len(history["valid poisson-mean"]))
 
-    ours.warm_up(case)
-    (own, model), (theirs, booster) = timed(lambda: ours.fit(case)), timed(plain)
-    trees = " + ".join(map(str, model.n_trees_.values()))
-    row = {"cgbm-lgb": f"{duration(own)}, {trees} trees"}
-    row["`lightgbm.cv`, then `lightgbm.train`"] = f"{duration(theirs)}, {booster.num_trees()} trees"
-    return table([row | {"times as long": f"{own / theirs:.2f}"}])
+def tuned_lightgbm(X, y):
+    params = {"objective": "poisson", "learning_rate": 0.05, "min_data_in_leaf": 50}
+    params |= {"feature_fraction": 0.8, "num_threads": THREADS, "verbose": -1}
+    w, losses = X["exposure"], {}
+    data = lgb.Dataset(X.drop(columns=w.name), y / w, weight=w, free_raw_data=False)
+    for leaves in (4, 16):
+        own, stop = params | {"num_leaves": leaves}, [lgb.early_stopping(50, verbose=False)]
+        history = lgb.cv(own, data, 10_000, nfold=5, stratified=False, callbacks=stop)
+        losses[leaves, len(history["valid poisson-mean"])] = history["valid poisson-mean"][-1]
+    leaves, rounds = min(losses, key=losses.get)
+    return lgb.train(params | {"num_leaves": leaves}, data, rounds)
 
 
 def scoring(folder, scale):

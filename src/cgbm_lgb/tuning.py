@@ -14,9 +14,9 @@ from cgbm_lgb._data import folds
 from cgbm_lgb._estimator.inputs import check_inputs
 from cgbm_lgb._estimator.regressor import CGBMRegressor
 from cgbm_lgb._fit.config import FitConfig
-from cgbm_lgb._fit.loop import early_stopping
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Callback
+from cgbm_lgb._fit.loop.losses import pooled_loss, validation_loss
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import CVResult, InitialValues, Split, TrainingData
 from cgbm_lgb._fit.steps.boost import boost, one_fold
@@ -218,7 +218,7 @@ class _Pruner(Callback):
     def after_round(self, k: int, rounds: Mapping[str, int]) -> bool:
         losses = self._losses
         if self._judged and k % 5 == 0:
-            losses[k] = early_stopping.validation_loss(self._folds)
+            losses[k] = validation_loss(self._folds)
             self._trial.report(losses[k], k)
         due = self._judged and k >= _WARM_UP and k % 10 == 0
         if (due and 2 * losses[k] - losses[k // 2] > self._best) or _is_past(self._deadline):
@@ -227,7 +227,7 @@ class _Pruner(Callback):
 
     def after_boosting(self, rounds: dict[str, int]) -> None:
         if self._judged:
-            self._trial.set_user_attr("first member", early_stopping.validation_loss(self._folds))
+            self._trial.set_user_attr("first member", validation_loss(self._folds))
         self._judged = False
 
 
@@ -242,7 +242,7 @@ def _loss(
     if sides[0].positions is None:
         return _finished(data, config, initial, selected, sides[0]).loss()
     folds = (one_fold(data, initial, selected, k) for k in range(len(sides)))
-    return early_stopping.pooled_loss(
+    return pooled_loss(
         [
             _finished(own, config, start, chosen, side)
             for (own, start, chosen), side in zip(folds, sides, strict=True)

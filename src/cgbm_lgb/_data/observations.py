@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -45,6 +45,21 @@ class Observations:
             {name: bound[rows] for name, bound in self.bounds.items()},
             None if self.given is None else self.given[rows],
             None if self.groups is None else self.groups[rows],
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Observations]) -> Observations:
+        """The rows of several parts of one table, with only what their likelihood needs."""
+
+        def join(arrays: list[Any]) -> Any:
+            return None if arrays[0] is None else np.concatenate(arrays)
+
+        return cls(
+            join([own.y for own in parts]),
+            join([own.exposure for own in parts]),
+            {name: join([own.offsets[name] for own in parts]) for name in parts[0].offsets},
+            join([own.weight for own in parts]),
+            {name: join([own.bounds[name] for own in parts]) for name in parts[0].bounds},
         )
 
     def informative(self) -> Mask:

@@ -102,7 +102,7 @@ class CGBMRegressor(SingleFamily):
         default it shows only after two seconds, in a terminal or a notebook.
     **settings
         Any other LightGBM setting, under any of its aliases, for all parameters. And
-        ``split_on_blocks=True``, which finds a large table's splits on a part of its rows.
+        ``split_on_sample=False``, which finds a large table's splits on all of its rows.
 
     Notes
     -----

@@ -14,7 +14,7 @@ from cgbm_lgb._fit.byte_bins import ByteBins
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
 from cgbm_lgb._fit.rare_values import ValueCounts
 from cgbm_lgb._utils import workers
-from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray
+from cgbm_lgb._utils.arrays import Array, IntArray
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,6 @@ class Bins:
     counts: ValueCounts | None = None
     #: What the Datasets were made from, if that is not the features themselves.
     bytes: ByteBins | None = None
-    _blocks: dict[int, list[tuple[IntArray, Bins]]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -42,14 +41,17 @@ class Bins:
         like: Bins | None = None,
         codes: Mapping[int, IntArray] | None = None,
     ) -> Bins:
-        """Bin a matrix, with the bins of other rows if those are given. ``codes`` overwrite it."""
+        """Bin a matrix, with the bins of other rows if given. It may be overwritten."""
         counts = like.counts if like else ValueCounts.of(matrix, schema)
         codes = like.codes if like else codes or {}
         for position, own in codes.items():
             renumbered = np.where(own < 0, np.nan, own)
             matrix[:, position] = translate_codes(matrix[:, position], renumbered)
-        coded = ByteBins.of(matrix, schema, like.bytes if like else None) if fit.own_bins else None
-        table = coded.as_features() if coded else matrix
+        coded = (
+            ByteBins.of(matrix, schema, like.bytes if like else None, fit.n_jobs)
+            if fit.own_bins
+            else None
+        )
         datasets: dict[str, lgb.Dataset] = {}
         built: dict[str, lgb.Dataset] = {}
         for name, config in fit.parameters.items():
@@ -59,11 +61,19 @@ class Bins:
             if key not in built:
                 reference = None if like is None else like.datasets[name]
                 if reference is None and workers.member():
-                    reference = _dataset(_marginals(matrix, schema, config), schema, config, None)
+                    pooled = _marginals(matrix, schema, config)
+                    reference = _dataset(_columns(pooled, config), schema, config, None)
                 elif reference is None and coded:
                     each = replace(config, binning={**config.binning, "min_data_in_bin": 1})
-                    reference = _dataset(coded.specimen(schema), schema, each, None)
-                built[key] = _dataset(padded(table), schema, config, reference)
+                    reference = _dataset(
+                        _columns(coded.specimen(schema), config), schema, each, None
+                    )
+                table = (
+                    coded.for_lightgbm(config.features, matrix, fit.n_jobs)
+                    if coded
+                    else _columns(padded(matrix), config)
+                )
+                built[key] = _dataset(table, schema, config, reference)
             if can_split(built[key]):
                 datasets[name] = built[key]
         raw = np.asfortranarray(matrix) if fit.update == "line_search" else None
@@ -71,32 +81,23 @@ class Bins:
 
     def subset(self, rows: IntArray) -> Bins:
         """Some of the rows, given in ascending order, in Datasets of their own."""
-        parts = {own: own.subset([]) for own in set(self.datasets.values())}
-        for part in parts.values():
-            # Given to subset, the positions would be sorted again, as a list of Python's integers.
-            part.used_indices = padded(rows).astype(np.int32)
-            part.construct()
+        parts = {own: _some_rows(own, rows) for own in set(self.datasets.values())}
         datasets = {name: parts[own] for name, own in self.datasets.items()}
         matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
         coded = self.bytes.subset(rows) if self.bytes else None
         return replace(self, datasets=datasets, matrix=matrix, bytes=coded)
 
-    def blocks(self, count: int) -> list[tuple[IntArray, Bins]]:
-        """The rows dealt into equal blocks, each with its positions and with Datasets of its own.
+    def sample(self, name: str, rows: IntArray) -> Bins:
+        """As ``subset``, with only what it takes to grow one parameter's trees."""
+        return replace(self, datasets={name: _some_rows(self.datasets[name], rows)})
 
-        Each hand of ``count`` neighbouring rows starts at a random block. So every block has its
-        share of each part of the table, and none follows a rhythm in the rows, such as their years.
-        """
-        assert self.bytes is not None
-        if count not in self._blocks:
-            n_rows = self.bytes.values.shape[1]
-            hands = np.arange(0, n_rows, count)
-            first = np.random.default_rng(0).integers(count, size=len(hands))
-            dealt = [hands + (first + number) % count for number in range(count)]
-            dealt = [rows[rows < n_rows] for rows in dealt]
-            without = replace(self, bytes=self.bytes._replace(values=self.bytes.values[:0]))
-            self._blocks[count] = [(rows, without.subset(rows)) for rows in dealt]
-        return self._blocks[count]
+
+def _some_rows(dataset: lgb.Dataset, rows: IntArray) -> lgb.Dataset:
+    # LightGBM's number of threads holds for the whole process, where others may be growing trees.
+    part = dataset.subset([], {**(dataset.params or {}), "num_threads": 1})
+    # Given to subset, the positions would be sorted again, as a list of Python's integers.
+    part.used_indices = padded(rows).astype(np.int32)
+    return part.construct()
 
 
 def can_split(dataset: lgb.Dataset) -> bool:
@@ -104,13 +105,17 @@ def can_split(dataset: lgb.Dataset) -> bool:
     return any(dataset.feature_num_bin(i) > 1 for i in range(dataset.num_feature()))
 
 
+def _columns(matrix: Any, config: ParameterConfig) -> Any:
+    return matrix if len(config.features) == matrix.shape[1] else matrix[:, config.features]
+
+
 def _dataset(
-    matrix: Array | Float32Array, schema: Schema, config: ParameterConfig, like: lgb.Dataset | None
+    table: Any, schema: Schema, config: ParameterConfig, like: lgb.Dataset | None
 ) -> lgb.Dataset:
     kinds = [schema.features[position].kind for position in config.features]
     binning = config.binning if like is None else like.get_params()
     return lgb.Dataset(
-        matrix if len(kinds) == matrix.shape[1] else matrix[:, config.features],
+        table,
         reference=like,
         categorical_feature=[i for i, kind in enumerate(kinds) if kind == "categorical"],
         params={**binning, "num_threads": config.trees["num_threads"], "verbosity": -1},

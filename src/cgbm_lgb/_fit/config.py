@@ -33,10 +33,10 @@ class ParameterConfig:
     given: frozenset[str] = frozenset()
     #: Whether it gets the kinds of tree in ``members`` and feature weights, or the plain algorithm.
     automatic: bool = False
-    #: Whether its settings let a large table's splits come from blocks of the rows, and from how
-    #: many they do.
-    allows_blocks: bool = False
-    n_blocks: int = 1
+    #: Whether its settings let a large table's splits come from a sample of the rows, and about how
+    #: many rows that has if they do.
+    allows_sample: bool = False
+    sample_size: int | None = None
 
     @property
     def monotone_signs(self) -> dict[int, int]:
@@ -75,7 +75,7 @@ class FitConfig:
     verbose: int | None
     #: How the paths of this fit's checkpoints begin, if it keeps any.
     checkpoints: Path | None = None
-    #: Whether we bin the features ourselves, as blocks of the rows need.
+    #: Whether we bin the features ourselves, as samples of the rows need.
     own_bins: bool = False
     #: What was decided on the way from the user's settings to these, for ``fit_summary_``.
     choices: Mapping[str, Any] = field(default_factory=dict)

@@ -119,7 +119,7 @@ _FOR_THE_FIT = {
             isinstance(v, np.random.RandomState | np.random.Generator) or whole(0, 2**64).accepts(v)
         ),
     ),
-    "split_on_blocks": FLAG,
+    "split_on_sample": FLAG,
     "verbose verbosity": Rule("True, False or a whole number", lambda v: isinstance(v, Integral)),
 }
 
@@ -187,9 +187,9 @@ WHOLE_FIT = {names.split()[0] for names in _FOR_THE_FIT}
 #: Never passed on to LightGBM. enable_bundle can only repeat our default.
 OURS = WHOLE_FIT | {names.split()[0] for names in _FOR_A_PARAMETER} | {"enable_bundle"}
 
-#: The settings that still mean the same if splits come from a block of the rows. Others count rows
+#: The settings that still mean the same if splits come from a sample of the rows. Others count rows
 #: or gains, draw rows, or shape the leaves in ways that only LightGBM knows.
-FOR_BLOCKS = OURS | set(
+FOR_SAMPLES = OURS | set(
     """deterministic extra_seed extra_trees feature_contri feature_fraction feature_fraction_bynode
     feature_fraction_seed force_col_wise force_row_wise interaction_constraints lambda_l2
     learning_rate max_cat_threshold max_cat_to_onehot max_delta_step max_depth monotone_constraints

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from cgbm_lgb._data.folds import LARGE
 from cgbm_lgb._data.schema import Schema
 from cgbm_lgb._fit.config import FitConfig, ParameterConfig
-from cgbm_lgb._fit.results import InitialValues, TrainingData
+from cgbm_lgb._fit.results import InitialValues, Member, TrainingData
 from cgbm_lgb._utils import workers
 
 
@@ -73,6 +73,22 @@ def members(data: TrainingData, config: FitConfig, initial: InitialValues) -> di
         if (member := replace(config, parameters=parameters)) not in found.values():
             found[label] = member
     return found
+
+
+def in_doubt(config: FitConfig, initial: InitialValues) -> list[str]:
+    """The parameters, other than the first, for which no smooth term has had enough evidence."""
+    return [
+        name
+        for name, own in [*config.parameters.items()][1:]
+        if own.automatic and own.smooth and not initial.smooth.tables.get(name)
+    ]
+
+
+def without_constants(config: FitConfig, initial: InitialValues, first: Member) -> FitConfig:
+    """A later member, without trees for a parameter in doubt if the first has kept none either."""
+    constants = [name for name in in_doubt(config, initial) if not first.rounds[name]]
+    parameters = {name: replace(config.parameters[name], max_rounds=0) for name in constants}
+    return replace(config, parameters={**config.parameters, **parameters})
 
 
 def _of_depth(depth: int) -> dict[str, Any]:

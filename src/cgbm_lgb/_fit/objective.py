@@ -14,7 +14,7 @@ from cgbm_lgb.distributions._incomplete import Incomplete
 from cgbm_lgb.distributions._links import IDENTITY, LOG
 
 #: Rows that a family sees at once, so that its temporary arrays stay in the processor's cache.
-CHUNK = 32_768
+CHUNK = 65_536
 
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -8,16 +8,17 @@ import numpy as np
 
 from cgbm_lgb._utils.arrays import Array, IntArray
 
-#: Fewer rows than this fit in the cache anyway.
-_LEAST_ROWS = 100_000
+#: It pays from this many rows on, or from the second number if many folds and members follow.
+_LEAST_ROWS, _LEAST_IF_MANY_FITS = 100_000, 10_000
 #: NumPy sorts 16-bit keys in linear time.
 _KEY_BITS = 16
 
 
-def gather_similar_rows(matrix: Array) -> IntArray | slice:
+def gather_similar_rows(matrix: Array, many_fits: bool = False) -> IntArray | slice:
     """Reorder a matrix in place along a Z-curve through its quantiles, and return the order."""
     n_rows, n_features = matrix.shape
-    if n_rows < _LEAST_ROWS or not 0 < n_features <= _KEY_BITS:
+    least = _LEAST_IF_MANY_FITS if many_fits else _LEAST_ROWS
+    if n_rows < least or not 0 < n_features <= 2 * _KEY_BITS:
         return slice(None)
     depth = min(-(-_KEY_BITS // n_features), 3)
     sample = np.sort(matrix[:: n_rows // 1000], axis=0)

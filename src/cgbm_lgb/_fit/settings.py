@@ -113,7 +113,7 @@ class Settings:
         n_jobs, verbose = self._shared.get("n_jobs"), self._shared.get("verbose")
         free = [c for c in schema.columns if c not in roles]
         constraints = self._monotone(schema, free)
-        parameters, blocks = {}, self._allows_blocks(schema)
+        parameters, samples = {}, self._allows_samples(schema)
         for name, given in self._given.items():
             signs = constraints.signs[name]
             used = {i: f for i, f in enumerate(schema.features) if f.label in signs}
@@ -143,7 +143,7 @@ class Settings:
                 given=frozenset(given),
                 # With neither smooth terms nor an average, it is the paper's algorithm.
                 automatic=by_default and (smooth or self._average != 1),
-                allows_blocks=blocks and given.keys() <= lightgbm_params.FOR_BLOCKS,
+                allows_sample=samples and given.keys() <= lightgbm_params.FOR_SAMPLES,
             )
         conflicts.warn_of_idle_settings(parameters)
         shape = structure.Structure.of(self._structure, schema)
@@ -160,14 +160,14 @@ class Settings:
             choices=constraints.choices,
         )
 
-    def _allows_blocks(self, schema: Schema) -> bool:
-        """Blocks need bins of our own, which all parameters share."""
+    def _allows_samples(self, schema: Schema) -> bool:
+        """Samples need bins of our own, which all parameters share."""
         factors = [own for own in schema.features if own.kind == "categorical"]
         return (
-            self._shared.get("split_on_blocks", False)
+            self._shared.get("split_on_sample", True)
             and not (self._plain or workers.member() or self._method["update"] == "line_search")
             and not any(lightgbm_params.BINNING.intersection(own) for own in self._given.values())
-            and all(len(own.levels) <= byte_bins.MOST_BINS for own in factors)
+            and all(len(own.levels) <= byte_bins.MOST_LEVELS for own in factors)
         )
 
     def _monotone(self, schema: Schema, free: list[Label]) -> monotone.Constraints:

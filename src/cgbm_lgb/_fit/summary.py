@@ -39,8 +39,8 @@ def _of_member(data: TrainingData, member: Member, name: str, weight: float) -> 
     settings, config = member.tree_settings[name], member.config.parameters[name]
     found: dict[str, Any] = {"weight": round(weight, 3), "rounds": member.rounds[name]}
     found |= {key: settings[key] for key in _TREE_SETTINGS if key in settings}
-    if (blocks := settings.get("blocks", 1)) > 1:
-        found["blocks"] = blocks
+    if size := settings.get("sample_size"):
+        found["sample_size"] = size
     if config.left_to_credibility:
         found["never_split_on"] = [data.schema.labels[k] for k in config.left_to_credibility]
     return found

@@ -13,6 +13,8 @@ from cgbm_lgb._utils.arrays import Array
 
 #: On fewer values than this, NumPy is fast enough to spare the import.
 _MIN_VALUES = 4096
+#: A fit that has taken a short formula through this many values is long enough for the import.
+_VALUES_FOR_IMPORT = 10_000_000
 
 #: Compiled code is reused while no file of the package has changed. They are read on import,
 #: since an upgrade may replace them under a running process, which still has the old code.
@@ -28,6 +30,12 @@ def compiled(function: Callable[..., Any], elementwise: bool = False) -> Callabl
     """A function in machine code, which is kept on disk for the next process."""
     _start_numba()
     return _compiled(function, elementwise)
+
+
+def compiled_sums(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As ``compiled``, with leave to add in any order, without which no sum is vectorised."""
+    _start_numba()
+    return _compiled(function, False, fastmath={"reassoc"})
 
 
 @cache
@@ -46,13 +54,15 @@ def _nothing() -> None:
     pass
 
 
-def _compiled(function: Callable[..., Any], elementwise: bool) -> Callable[..., Any]:
+def _compiled(
+    function: Callable[..., Any], elementwise: bool, **options: Any
+) -> Callable[..., Any]:
     import numba
 
     from cgbm_lgb._utils import jit_cache
 
     if not elementwise:
-        dispatcher = numba.njit(function, nogil=True, error_model="numpy")
+        dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
         jit_cache.enable(dispatcher, function, _SOURCE_HASH)
         return dispatcher
     ufunc = numba.vectorize(function)
@@ -88,9 +98,16 @@ def fused(formula: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def fused_if_at_hand(formula: Callable[..., Array]) -> Callable[..., Array]:
-    """As ``fused``, but only if numba is loaded: that costs more than a short formula gains."""
-    one_pass = fused(formula)
-    return lambda *arrays: (one_pass if "numba" in sys.modules else formula)(*arrays)
+    """As ``fused``, for a formula so short that it takes many calls to pay for loading numba."""
+    one_pass, n_values = fused(formula), 0
+
+    def evaluate(*arrays: Array) -> Array:
+        nonlocal n_values
+        n_values += arrays[0].size
+        at_hand = "numba" in sys.modules or n_values > _VALUES_FOR_IMPORT
+        return (one_pass if at_hand else formula)(*arrays)
+
+    return evaluate
 
 
 @cache

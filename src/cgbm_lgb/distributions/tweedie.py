@@ -1,6 +1,7 @@
 """The Tweedie family."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 from scipy import optimize, special
@@ -8,9 +9,9 @@ from scipy import optimize, special
 from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb.distributions._base import Average, Family, Gradient, unit_moments
 from cgbm_lgb.distributions._links import LOG
-from cgbm_lgb.distributions._numerics import half_mean_difference, positive_quantile
+from cgbm_lgb.distributions._numerics import expm1, half_mean_difference, positive_quantile
 from cgbm_lgb.distributions._predicted import PredictedDistribution
-from cgbm_lgb.distributions._special import HALF_LOG_2PI
+from cgbm_lgb.distributions._special import HALF_LOG_2PI, log1p
 from cgbm_lgb.distributions._support import NON_NEGATIVE
 from cgbm_lgb.distributions._tweedie_series import log_correction, log_poisson, sum_around
 
@@ -139,11 +140,15 @@ class Tweedie(Family):
         tail = self._nearer_tail(x, mean, dispersion, weighted=True)
         return np.where(x < mean, mean - tail, tail) - x * self.sf(x, mean, dispersion)
 
+    def log_laplace(self, s: Any, mean: Array, dispersion: Array) -> Any:
+        rate, alpha = self._rate(mean, dispersion), self._alpha
+        return rate * expm1(-alpha * log1p(mean / (alpha * rate) * s))
+
     def mean_of_minimum(self, mean: Array, dispersion: Array) -> Array:
         rate, alpha = self._rate(mean, dispersion), self._alpha
         scale = mean / (alpha * rate)
         return mean - half_mean_difference(
-            lambda t: rate * special.expm1(-alpha * special.log1p(-1j * scale * t)),
+            lambda t: self.log_laplace(-1j * t, mean, dispersion),
             scale * np.sqrt(alpha * (1 + alpha) * (1 + rate)),
             step=0.3 / np.sqrt(1 + alpha),
         )

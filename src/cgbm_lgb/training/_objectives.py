@@ -40,7 +40,7 @@ class ObjectiveSettings(Settings):
         mean = replace(mean, binning={**mean.binning, **shared})
         return replace(config, parameters={**config.parameters, "mean": mean})
 
-    def _allows_blocks(self, schema: Schema) -> bool:
+    def _allows_samples(self, schema: Schema) -> bool:
         return False
 
     def _defaults(self, name: str) -> dict[str, Any]:

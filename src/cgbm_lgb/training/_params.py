@@ -92,7 +92,7 @@ def read(
         del given["categorical_feature"]
     for name in [name for name in _WITHOUT_EFFECT if name in given]:
         warn(f"{name}={given.pop(name)!r} has no effect, as in lightgbm.train.")
-    refused = {"average", "checkpoint", "controls", "cv", "groups", "split_on_blocks", "trend"}
+    refused = {"average", "checkpoint", "controls", "cv", "groups", "split_on_sample", "trend"}
     for name in refused.intersection(given):
         raise ValueError(f"{name} is for CGBMRegressor, and not for train or cv.")
     patience = given.pop("early_stopping_rounds", 0)

@@ -5,14 +5,14 @@ of parameter ``j``. The comments that begin with "Step" mark the steps of its al
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.config import FitConfig
-from cgbm_lgb._fit.loop import blocks, feature_weights, updates
+from cgbm_lgb._fit.loop import feature_weights, updates
 from cgbm_lgb._fit.loop.parameter_booster import Derivatives, GrownTrees, ParameterBooster
+from cgbm_lgb._fit.loop.sampled_booster import SampledBooster, with_sample
 from cgbm_lgb._fit.objective import Objective
 from cgbm_lgb._fit.results import Boosted, CycleResult, InitialValues, Split
 from cgbm_lgb._fit.ties import SpreadFloor
@@ -50,8 +50,7 @@ class CyclicBooster:
         self._configs = {}
         for j in self._bins[0].datasets:
             own = updates.for_lightgbm(config.parameters[j], config.update, self.train, j)
-            n_blocks = blocks.block_count(own, self._bins[0], self.train, j)
-            self._configs[j] = replace(own, n_blocks=n_blocks)
+            self._configs[j] = with_sample(own, self._bins[0], len(self.train.rows))
         self.restart(0, {})
 
     def cycle(self, kappa: Mapping[str, int], done: int = 0) -> Iterator[tuple[int, str]]:
@@ -79,9 +78,9 @@ class CyclicBooster:
 
     def restart(self, k: int, grown: Mapping[str, GrownTrees]) -> None:
         """Start Boosters at the current scores, with seeds that depend on the round."""
-        #: On a large table, a ``BlockBooster`` grows the same kind of tree with less work.
+        #: On a large table, a ``SampledBooster`` grows the same kind of tree with less work.
         self.boosters: dict[str, Any] = {
-            j: (blocks.BlockBooster if config.n_blocks > 1 else ParameterBooster)(
+            j: (SampledBooster if config.sample_size else ParameterBooster)(
                 j,
                 config.reseeded(k),
                 [(b, own.scores[j]) for b, own in zip(self._bins, self.objectives, strict=True)],
@@ -89,6 +88,7 @@ class CyclicBooster:
                 self._feature_weights(j, grown[j][1]) if j in grown else None,
             )
             for j, config in self._configs.items()
+            if config.max_rounds
         }
 
     def resume(self, boosted: Boosted, train: Objective) -> None:
@@ -99,7 +99,9 @@ class CyclicBooster:
 
     @property
     def tree_settings(self) -> dict[str, Mapping[str, Any]]:
-        return {j: {**own.trees, "blocks": own.n_blocks} for j, own in self._configs.items()}
+        return {
+            j: {**own.trees, "sample_size": own.sample_size} for j, own in self._configs.items()
+        }
 
     def grown(self) -> dict[str, GrownTrees]:
         return {j: booster.grown() for j, booster in self.boosters.items()}

@@ -1,7 +1,6 @@
 """A stopping time for each parameter, from the change in validation loss by each of its trees."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,19 +8,19 @@ import numpy as np
 from cgbm_lgb._fit import intercepts
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.lockstep import Lockstep
-from cgbm_lgb._fit.objective import Objective
+from cgbm_lgb._fit.loop.losses import LossChanges, validation_loss
 from cgbm_lgb._model.model import LossChange
 from cgbm_lgb._utils import workers
 from cgbm_lgb._utils.arrays import Array
 
-#: The training loss decides nothing, and on all rows of a large table it would cost as much as
-#: the gradients. So from the first number of rows on, it is reported on a sample of the second.
-SAMPLED_FROM, REPORTED_ROWS = 16_384, 8192
 #: A smaller gain per row is no gain. On a flat likelihood, such gains would never end.
 _LEAST_GAIN = 1e-10
 #: In a default fit, what a round must add to the total validation log-likelihood, per unit of the
 #: learning rate. Without it, a flat loss has its minimum anywhere, and prices move with the seed.
 _COST_OF_ROUND = 0.4
+#: The wait after a minimum at the start. It grows by one for every so many rounds before it, since
+#: a parameter that learns for long learns slowly.
+_SHORTEST_WAIT, _ROUNDS_PER_WAIT = 10, 5
 
 
 class EarlyStopping(Lockstep):
@@ -34,13 +33,15 @@ class EarlyStopping(Lockstep):
     rounds, and all parameters stop together.
     """
 
-    def __init__(self, folds: Sequence[CyclicBooster]) -> None:
+    def __init__(self, folds: Sequence[CyclicBooster], least_gains: Mapping[str, float]) -> None:
+        """A parameter keeps its trees if they add over its least gain to the log-likelihood."""
+        self._least_gains = least_gains
         configs, self._rule = folds[0].config.parameters, folds[0].config.stopping
         super().__init__(folds, {j: config.max_rounds for j, config in configs.items()})
         self._watched = [j for j in folds[0].boosters if configs[j].patience]
         groups = [self._watched] if self._rule == "shared" else [[j] for j in self._watched]
         self._minima = [_Minimum(group, folds) for group in groups]
-        self._losses = _Losses(folds)
+        self._losses = LossChanges(folds)
         self._history: list[Any] = []
 
     @property
@@ -51,7 +52,8 @@ class EarlyStopping(Lockstep):
         # Under deductibles or limits, the other parameters' trees rest on the level of each one.
         separable = self._rule == "individual" and not self.folds[0].train.rows.bounds
         for j in self._watched:
-            if separable and self.rounds[j] and _drop_trees_that_only_shift(j, self.folds):
+            least = self._least_gains.get(j, 0.0)
+            if separable and self.rounds[j] and _drop_trees_that_only_shift(j, self.folds, least):
                 self.rounds[j] = 0
 
     def state(self) -> tuple[Any, list[Array]]:
@@ -66,12 +68,12 @@ class EarlyStopping(Lockstep):
             own.round, own.excess = lowest
             for _, _, scores in own.saved:
                 scores[:] = arrays.pop(0)
-        self._losses = _Losses(self.folds)
+        self._losses = LossChanges(self.folds)
 
     def _after_tree(self, k: int, j: str, running: Sequence[str]) -> None:
-        train, validation = self._losses.changes([j])
+        train, validation = self._losses.since_last([j])
         self._history.append((k, j, train, validation))
-        if not (patience := self._configs[j].patience):
+        if not self._configs[j].patience:
             return
         (minimum,) = (each for each in self._minima if j in each.group)
         minimum.excess += validation
@@ -79,18 +81,24 @@ class EarlyStopping(Lockstep):
         if j != [name for name in minimum.group if name in running][-1]:
             return
         minimum.end_round(k)
-        if k == max(most.values()) or k - minimum.round >= patience:
+        if k == max(most.values()) or k - minimum.round >= self._patience(j, minimum.round):
             minimum.go_back()
-            self._losses.changes(minimum.group)
+            self._losses.since_last(minimum.group)
             self.rounds |= {name: min(most[name], minimum.round) for name in most}
 
+    def _patience(self, name: str, best_round: int) -> int:
+        """By default, an early minimum of several folds' pooled loss gets a shorter wait."""
+        config = self._configs[name]
+        assert config.patience is not None
+        chosen = config.given & {"early_stopping_rounds", "learning_rate"}
+        # On a cluster, groups of interacting features take turns, so a gain can be rounds away.
+        in_turns = workers.member() and "interaction_constraints" in config.trees
+        if chosen or in_turns or not config.automatic or len(self.folds) < 3:
+            return config.patience
+        return min(config.patience, _SHORTEST_WAIT + best_round // _ROUNDS_PER_WAIT)
 
-def validation_loss(folds: Sequence[CyclicBooster]) -> float:
-    """The loss that chooses the stopping times, as it stands."""
-    return pooled_loss([objective for fold in folds for objective in fold.objectives[1:2]])
 
-
-def _drop_trees_that_only_shift(name: str, folds: Sequence[CyclicBooster]) -> bool:
+def _drop_trees_that_only_shift(name: str, folds: Sequence[CyclicBooster], least: float) -> bool:
     """Take back all of a parameter's trees if a constant validates as well, and tell if it did.
 
     As the other parameters are learnt, the best constant for this one moves away from its start.
@@ -106,11 +114,17 @@ def _drop_trees_that_only_shift(name: str, folds: Sequence[CyclicBooster]) -> bo
             fold.objectives[1].set_scores(name, validation + shift)
         return validation_loss(folds)
 
-    dropped = loss_at_best_level(constant) <= loss_at_best_level(boosted)
+    dropped = loss_at_best_level(constant) - loss_at_best_level(boosted) <= least / _held_out(folds)
     for fold, scores in zip(folds, constant if dropped else boosted, strict=True):
         for objective, own in zip(fold.objectives, scores, strict=True):
             objective.set_scores(name, own)
     return dropped
+
+
+def _held_out(folds: Sequence[CyclicBooster]) -> int:
+    """The number of validation rows. One that is held out twice counts once."""
+    held_out = sum(fold.objectives[1].rows.count for fold in folds)
+    return min(held_out, sum(own.rows.count for own in folds[0].objectives[:2]))
 
 
 class _Minimum:
@@ -123,10 +137,7 @@ class _Minimum:
         self.excess = 0.0
         self._cost = 0.0
         if group and (config := folds[0].config.parameters[group[0]]).automatic:
-            # A row that is held out twice counts once.
-            held_out = sum(fold.objectives[1].rows.count for fold in folds)
-            rows = min(held_out, sum(own.rows.count for own in folds[0].objectives[:2]))
-            self._cost = _COST_OF_ROUND * config.trees["learning_rate"] / rows
+            self._cost = _COST_OF_ROUND * config.trees["learning_rate"] / _held_out(folds)
             if folds[0].train.rows.weight is not None:
                 # A row with a weight may stand for many, and then has less noise than one.
                 gradient, hessian = folds[0].train.row_derivatives(group[0])
@@ -145,37 +156,3 @@ class _Minimum:
     def go_back(self) -> None:
         for objective, j, scores in self.saved:
             objective.set_scores(j, scores)
-
-
-class _Losses:
-    """The mean training and validation loss, pooled over the folds."""
-
-    def __init__(self, folds: Sequence[CyclicBooster]) -> None:
-        self._train: list[Objective] = []
-        self._samples = []
-        for fold in folds:
-            objective, rows = fold.train, fold.train.rows
-            if rows.count >= SAMPLED_FROM:
-                size = REPORTED_ROWS * len(rows) // rows.count
-                chosen = np.sort(np.random.default_rng(0).choice(len(rows), size, False))
-                objective = objective.subset(chosen)
-                self._samples.append((objective, fold.train, chosen))
-            self._train.append(objective)
-        self._runs = folds
-        self._last = pooled_loss(self._train), validation_loss(self._runs)
-
-    def changes(self, moved: Sequence[str]) -> tuple[float, float]:
-        """How both losses have changed since the last call, through the parameters that moved."""
-        for (sample, whole, chosen), j in product(self._samples, moved):
-            sample.set_scores(j, whole.scores[j][chosen])
-        before, self._last = self._last, (pooled_loss(self._train), validation_loss(self._runs))
-        return self._last[0] - before[0], self._last[1] - before[1]
-
-
-def pooled_loss(objectives: Sequence[Objective]) -> float:
-    if not objectives:
-        return np.nan
-    weights = [objective.rows.total_weight for objective in objectives]
-    return sum(
-        w * objective.loss() for w, objective in zip(weights, objectives, strict=True)
-    ) / sum(weights)

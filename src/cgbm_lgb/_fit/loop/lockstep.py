@@ -5,6 +5,8 @@ from typing import Any
 
 from cgbm_lgb._fit.loop.checkpoints import Checkpoint
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
+from cgbm_lgb._fit.loop.parameter_booster import silence_thread
+from cgbm_lgb._utils import threads
 from cgbm_lgb._utils.arrays import Array
 
 #: A fit can be resumed after every so many rounds.
@@ -39,7 +41,16 @@ class Lockstep:
         callback: Callback | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> None:
-        callback = callback or Callback()
+        # Only boosters on samples have jobs for these threads, and none starts without a job.
+        with threads.pool(threads.thread_count(self.folds[0].config.n_jobs), silence_thread):
+            self._run(progress, callback or Callback(), checkpoint)
+
+    def _run(
+        self,
+        progress: Callable[[int, str], None],
+        callback: Callback,
+        checkpoint: Checkpoint | None,
+    ) -> None:
         callback.before_boosting(self.folds)
         rounds, done = self.rounds, checkpoint.resume(self) if checkpoint else 0
         for (k, j), *_ in zip(*(fold.cycle(rounds, done) for fold in self.folds), strict=True):

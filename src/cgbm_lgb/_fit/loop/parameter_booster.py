@@ -25,6 +25,11 @@ GrownTrees = tuple[Sequence[bool], Sequence[Tree]]
 _RESET_SEEDS = ("bagging_seed", "extra_seed")
 
 
+def silence_thread() -> None:
+    """For a new thread that grows trees on samples. LightGBM keeps a verbosity for each thread."""
+    lgb.Dataset(np.zeros((1, 1)), params={"verbosity": -1, "num_threads": 1}).construct()
+
+
 class _BoosterInTraining(lgb.Booster):
     """A booster in training. Callbacks get to see it, and must not take it for the model."""
 

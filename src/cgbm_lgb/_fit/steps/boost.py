@@ -43,9 +43,8 @@ class _Fit(NamedTuple):
 def boost(
     data: TrainingData, config: FitConfig, initial: InitialValues, selected: CVResult
 ) -> Boosted:
-    constants = Objective(initial.family, data.train.rows, initial.intercepts)
-    best_constants = intercepts.maximise(constants, initial.intercepts, initial.free)
-    constant_loss, names = constants.loss(), initial.family.parameters
+    best_constants, constant_loss = _best_constants(data, initial, selected)
+    names = initial.family.parameters
     shares = {name: dict.fromkeys(own, 0.0) for name, own in initial.smooth.tables.items()}
     shape = 1 if data.needs_refit else len(data.folds), len(data.train.rows)
     scores, tree_sums = ({name: np.zeros(shape) for name in names} for _ in range(2))
@@ -116,6 +115,18 @@ def one_fold(
         replace(initial, smooth=smooth),
         replace(selected, members=members),
     )
+
+
+def _best_constants(
+    data: TrainingData, initial: InitialValues, selected: CVResult
+) -> tuple[Mapping[str, float], float]:
+    """The intercepts of a model without terms, and its loss. The cycle may have started there."""
+    started_there = data.folds[0][0] is data.train and not initial.smooth.tables
+    found = selected.members[0].folds[0].intercepts if started_there else initial.intercepts
+    constants = Objective(initial.family, data.train.rows, found)
+    if not started_there:
+        found = intercepts.maximise(constants, found, initial.free)
+    return found, constants.loss()
 
 
 def _fits(

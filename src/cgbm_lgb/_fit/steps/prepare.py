@@ -19,7 +19,7 @@ from cgbm_lgb._fit.bases import Basis, bases_for, cells_by_basis
 from cgbm_lgb._fit.bins import Bins
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.init_model import InitModel
-from cgbm_lgb._fit.loop import blocks, checkpoints
+from cgbm_lgb._fit.loop import checkpoints, sampled_booster
 from cgbm_lgb._fit.results import Split, TrainingData
 from cgbm_lgb._fit.settings import Settings
 from cgbm_lgb._fit.unshrunk import inherited
@@ -80,7 +80,8 @@ class Layout(NamedTuple):
         """Some rows, encoded and binned as by ``Bins.of``, with the starting model as an offset."""
         frame, rows = table
         matrix = self.schema.encode(frame)
-        order = row_order.gather_similar_rows(matrix) if reorder else slice(None)
+        many_fits = any(own.automatic for own in self.config.parameters.values())
+        order = row_order.gather_similar_rows(matrix, many_fits) if reorder else slice(None)
         rows = self.init_model.as_offsets(rows[order], matrix, self.config.n_jobs)
         if like is None and (self.config.needs_bases or self.unshrunk.roles):
             bases = bases_for(self.schema, matrix, self.config.structure)
@@ -115,7 +116,7 @@ def prepare_splits(inputs: Inputs, find_repeats: bool = True) -> tuple[TrainingD
     layout = Layout.of(inputs._replace(family=family), frame, found.identifiers)
     winsorise.warn_of_enormous_claim(family, frame, rows)
     config = leaf_limits.by_information(layout.config, family, rows)
-    layout = layout._replace(config=blocks.with_own_bins(config, layout.schema, rows))
+    layout = layout._replace(config=sampled_booster.with_own_bins(config, len(rows)))
     splits = [layout.split((frame, rows), reorder=True)]
     with frames.located("X_val or valid_sets"):
         splits += [

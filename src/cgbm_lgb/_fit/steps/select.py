@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from sklearn.exceptions import ConvergenceWarning
 
-from cgbm_lgb._fit import stacking
+from cgbm_lgb._fit import evidence, stacking
 from cgbm_lgb._fit.config import FitConfig
 from cgbm_lgb._fit.loop.checkpoints import Checkpoint
 from cgbm_lgb._fit.loop.cycle import CyclicBooster
 from cgbm_lgb._fit.loop.early_stopping import EarlyStopping
 from cgbm_lgb._fit.loop.lockstep import Callback
-from cgbm_lgb._fit.members import members
+from cgbm_lgb._fit.members import in_doubt, members, without_constants
 from cgbm_lgb._fit.results import CVResult, InitialValues, Member, TrainingData
 from cgbm_lgb._fit.smooth.scores import sums_on, values_in
 from cgbm_lgb._utils.messages import listing, warn
@@ -26,7 +26,10 @@ def select(
 ) -> CVResult:
     """``only_first`` leaves out the other members, for a pilot fit."""
     candidates = [*members(data, config, initial).items()][: 1 if only_first else None]
-    validated = [cross_validate(name, data, own, initial, callback) for name, own in candidates]
+    validated: list[Member] = []
+    for name, own in candidates:
+        left = without_constants(own, initial, validated[0]) if validated else own
+        validated.append(cross_validate(name, data, left, initial, callback))
     if len(data.folds[0]) == 1:
         return CVResult(validated, dict.fromkeys(config.parameters, (1.0,)))
     selected = stacking.stack(data, config, initial, validated)
@@ -48,7 +51,7 @@ def cross_validate(
         smooth = [sums_on(data, split, values) for split in splits] if values else []
         own = config.reseeded(1_000_003 * number) if config.averages else config
         folds.append(CyclicBooster(own, initial, splits, smooth))
-    loop = EarlyStopping(folds)
+    loop = EarlyStopping(folds, dict.fromkeys(in_doubt(config, initial), evidence.SOME))
     with progress(name.capitalize(), config.verbose) as show:
         loop.run(show, callback, Checkpoint.of(f"select {name}", config, initial))
     results = [fold.result(loop.rounds) for fold in folds]

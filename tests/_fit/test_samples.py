@@ -1,4 +1,4 @@
-"""Splits from a block of the rows and leaves from all. Here a few thousand rows make a block."""
+"""Splits from a sample of the rows and leaves from all. Here a few thousand rows make a sample."""
 
 import lightgbm as lgb
 import numpy as np
@@ -10,17 +10,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cgbm_lgb as cg
 from cgbm_lgb._fit import byte_bins
-from cgbm_lgb._fit.loop import blocks, lockstep, row_choice
+from cgbm_lgb._fit.loop import lockstep, row_sample, sampled_booster
 
-FIXED = {"n_estimators": 6, "early_stopping_rounds": None, "split_on_blocks": True}
+FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
 ROWS = 8000
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
-    monkeypatch.setattr(blocks, "LEAST_ROWS", 2000)
-    monkeypatch.setattr(blocks, "LEAST_INFORMATION", 300)
-    monkeypatch.setattr(blocks, "ROWS_PER_LEVEL", 40)
+def small_samples(monkeypatch):
+    for name in ("LEAST_ROWS", "LARGE", "LARGE_BY_DEFAULT"):
+        monkeypatch.setattr(sampled_booster, name, 2000)
 
 
 def table(n=ROWS, seed=0):
@@ -36,9 +35,10 @@ def table(n=ROWS, seed=0):
     return X, rng.normal(mean), mean
 
 
-def blocks_of(model):
+def is_sampled(model):
     members = model.fit_summary_["members"].values()
-    return {own.get("blocks", 1) for member in members for own in member.values()}
+    (found,) = {"sample_size" in own for member in members for own in member.values()}
+    return found
 
 
 @pytest.mark.parametrize(
@@ -49,15 +49,12 @@ def blocks_of(model):
         pytest.param({"num_leaves": 400, "lambda_l2": 1}, marks=pytest.mark.slow),
     ],
 )
-def test_each_leaf_is_the_newton_step_of_all_rows_that_lightgbm_puts_there(
-    small_blocks, monkeypatch, settings
-):
+def test_each_leaf_is_the_newton_step_of_all_rows_that_lightgbm_puts_there(small_samples, settings):
     n = 40_000 if "num_leaves" in settings else ROWS
-    monkeypatch.setattr(blocks, "LEAST_ROWS", n // 4 - 1)
     X, y, _ = table(n)
     only_mean = {"sigma": {"n_estimators": 0}}
     model = cg.CGBMRegressor(**FIXED, **settings, per_parameter=only_mean).fit(X, y)
-    assert blocks_of(model) == {4}
+    assert is_sampled(model)
 
     (booster,) = model.boosters_["mean"]
     leaves = booster.predict(model.model_.schema.encode(X), pred_leaf=True).T
@@ -79,7 +76,7 @@ def trees_of(model):
 
 
 @pytest.mark.filterwarnings("ignore:Column 'wave' had no missing value")
-def test_the_validation_loss_is_that_of_the_predictions(small_blocks):
+def test_the_validation_loss_is_that_of_the_predictions(small_samples):
     (X, y, _), (new, y_new, _) = table(), table(2000, seed=1)
     new.loc[:99, "wave"] = np.nan
     new.loc[100:199, "age"] = 1000
@@ -87,16 +84,16 @@ def test_the_validation_loss_is_that_of_the_predictions(small_blocks):
     start = 0.5 * np.mean(((y_new - y.mean()) / y.std()) ** 2) + np.log(
         y.std() * np.sqrt(2 * np.pi)
     )
-    assert blocks_of(model) == {4}
+    assert is_sampled(model)
     assert start + model.history_["validation"].sum() == pytest.approx(-model.score(new, y_new))
 
 
-def test_a_monotone_constraint_holds_against_the_data(small_blocks):
+def test_a_monotone_constraint_holds_against_the_data(small_samples):
     X, y, _ = table()
     signs = {"wave": 1, "age": -1, "low": 1}
     settings = FIXED | {"n_estimators": 30, "max_depth": 5, "learning_rate": 0.5}
     model = cg.CGBMRegressor(**settings, monotone_constraints=signs).fit(X, y)
-    assert blocks_of(model) == {4}
+    assert is_sampled(model)
     for label, sign in signs.items():
         grid = np.linspace(X[label].min(), X[label].max(), 40)
         curves = np.array([model.predict(X[:300].assign(**{label: value})) for value in grid])
@@ -104,7 +101,9 @@ def test_a_monotone_constraint_holds_against_the_data(small_blocks):
         assert np.ptp(curves, axis=0).max() > 0
 
 
-def test_a_factor_of_noise_gets_fewer_splits_once_all_rows_contradict_it(small_blocks, monkeypatch):
+def test_a_factor_of_noise_gets_fewer_splits_once_all_rows_contradict_it(
+    small_samples, monkeypatch
+):
     X, rng = table()[0][["wave", "make"]], np.random.default_rng(0)
     y, settings = rng.normal(0.3 * X["wave"]), FIXED | {"n_estimators": 20}
 
@@ -112,50 +111,94 @@ def test_a_factor_of_noise_gets_fewer_splits_once_all_rows_contradict_it(small_b
         return cg.CGBMRegressor(**settings).fit(X, y).importance("split").loc["make", "mean"]
 
     weighted = splits()
-    monkeypatch.setattr(blocks, "_REVISION", 0)
-    assert weighted < splits() / 2
+    monkeypatch.setattr(sampled_booster, "_BENEFIT_OF_DOUBT", 1e12)
+    assert weighted < 0.8 * splits()
 
 
-def test_all_rows_find_the_effects_that_are_too_weak_for_a_block(small_blocks, monkeypatch):
-    monkeypatch.setattr(blocks, "LEAST_ROWS", 1000)
+def test_a_sample_finds_the_effects_that_only_all_rows_could_show(small_samples):
+    """Each effect is 6 standard errors on all rows, and under 3 in a fifth of them."""
     rng = np.random.default_rng(0)
     X = rng.integers(2, size=(16_000, 40))
-    truth = 0.2 * X[:, :8].sum(axis=1)
-    y, settings = rng.normal(truth), FIXED | {"n_estimators": 30, "max_depth": 1}
-    settings |= {"learning_rate": 0.5, "per_parameter": {"sigma": {"n_estimators": 0}}}
-
-    def error():
-        return np.mean((cg.CGBMRegressor(**settings).fit(X, y).predict(X) - truth) ** 2)
-
-    chosen = error()
-    monkeypatch.setattr(row_choice, "_DOUBTFUL", 0)
-    assert chosen < 0.7 * error()
+    y = rng.normal(0.1 * X[:, :8].sum(axis=1))
+    settings = FIXED | {"n_estimators": 8, "max_depth": 1, "learning_rate": 1}
+    model = cg.CGBMRegressor(**settings, per_parameter={"sigma": {"n_estimators": 0}}).fit(X, y)
+    assert is_sampled(model)
+    assert {tree.split_feature[0] for tree in trees_of(model)} == {*range(8)}
 
 
-def test_interaction_constraints_hold(small_blocks):
+def test_a_sample_has_every_rare_claim_and_the_sums_of_all_rows():
+    rng = np.random.default_rng(0)
+    claims, levels = rng.random(50_000) < 0.03, rng.integers(20, size=(1, 50_000), dtype=np.uint8)
+    both = (1 - claims / 0.03).astype(np.float32), np.ones(50_000, np.float32)
+    sample = row_sample.RowSample(byte_bins.ByteBins({}, levels, 254), [0], both, 10_000, rng)
+    assert len(sample.rows) == pytest.approx(10_000, rel=0.05)
+    assert claims[sample.rows].sum() == claims.sum()
+    gradient, hessian = sample.derivatives(both, None)
+    assert hessian.sum() == pytest.approx(50_000, rel=0.05)
+    steps = np.bincount(levels[0], both[0]) / np.bincount(levels[0])
+    own = levels[0, sample.rows]
+    assert_allclose(np.bincount(own, gradient) / np.bincount(own, hessian), steps, atol=1e-4)
+
+
+@pytest.mark.parametrize("n_levels", [40, 600])
+def test_lightgbm_reads_rows_that_are_listed_by_bin(n_levels):
+    X, y, _ = table()
+    rng = np.random.default_rng(0)
+    X["make"] = pd.Categorical(
+        np.where(rng.random(ROWS) < 0.8, 7, rng.integers(n_levels, size=ROWS))
+    )
+    X["flag"] = np.where(rng.random(ROWS) < 0.05, 0, 1.0)
+    schema = cg.CGBMRegressor(**FIXED | {"n_estimators": 0}).fit(X, y).model_.schema
+    coded = byte_bins.ByteBins.of(schema.encode(X), schema)
+    listed = coded.for_lightgbm(range(X.shape[1]), schema.encode(X), 1)
+    assert not listed.has_sorted_indices
+    params = {"verbosity": -1, "min_data_in_bin": 1, "enable_bundle": False, "num_threads": 1}
+    given = {"params": params | {"is_enable_sparse": False}, "categorical_feature": [4]}
+    given["reference"] = lgb.Dataset(coded.specimen(schema), **given)
+    label = y + 3 * X["flag"] + X["make"].cat.codes % 3
+    one, other = (
+        lgb.train(params, lgb.Dataset(own, label, **given), 3).predict(listed.toarray())
+        for own in (listed, listed.toarray())
+    )
+    assert_array_equal(one, other)
+
+
+def test_a_factor_with_too_many_levels_for_a_byte(small_samples):
+    X, y, _ = table()
+    codes = np.random.default_rng(0).integers(-1, 300, ROWS)
+    X["make"] = pd.Categorical.from_codes(codes, [*map(str, range(300))])
+    model = cg.CGBMRegressor(**FIXED).fit(X, y + 3 * (codes > 280) - 3 * (codes < 0))
+    assert is_sampled(model)
+    assert model.importance("split").loc["make", "mean"] > 0
+    leaves = model.boosters_["mean"][0].predict(model.model_.schema.encode(X), pred_leaf=True).T
+    for leaf, tree in zip(leaves, trees_of(model), strict=True):
+        assert_array_equal(tree.leaf_count, np.bincount(leaf))
+
+
+def test_interaction_constraints_hold(small_samples):
     X, y, _ = table()
     model = cg.CGBMRegressor(**FIXED, interaction_constraints=[["low", "wave"], ["high", "make"]])
-    assert blocks_of(model.fit(X, y)) == {4}
+    assert is_sampled(model.fit(X, y))
     used = [set(tree.split_feature.tolist()) for tree in trees_of(model)]
     assert all(own <= {0, 2} or own <= {1, 4} for own in used)
 
 
-def test_blocks_are_off_by_default(small_blocks):
+def test_threads_do_not_change_the_model(small_samples, capfd):
     X, y, _ = table()
-    assert blocks_of(cg.CGBMRegressor(n_estimators=2, early_stopping_rounds=None).fit(X, y)) == {1}
-
-
-@pytest.mark.slow
-def test_threads_do_not_change_the_model(small_blocks):
-    X, y, _ = table()
-    one, two = (cg.CGBMRegressor(**FIXED, n_jobs=n).fit(X, y).predict(X) for n in (1, 2))
-    assert_array_equal(one, two)
+    for settings in (
+        {"n_estimators": 30},
+        {"average": 3},
+        {"average": 3, "split_on_sample": False},
+    ):
+        one, two = (cg.CGBMRegressor(**FIXED | settings, n_jobs=n).fit(X, y) for n in (1, 2))
+        assert_array_equal(one.predict(X), two.predict(X))
+    assert "LightGBM" not in capfd.readouterr().out
 
 
 @pytest.mark.parametrize(
     "settings",
     [
-        {"split_on_blocks": False},
+        {"split_on_sample": False},
         {"subsample": 0.5, "subsample_freq": 1},
         {"reg_alpha": 1},
         {"path_smooth": 1},
@@ -168,39 +211,27 @@ def test_other_fits_are_those_of_a_small_table(request, settings):
     X, y, _ = table()
     model = cg.CGBMRegressor(**FIXED | {"n_estimators": 2} | settings)
     expected = model.fit(X, y).predict(X)
-    request.getfixturevalue("small_blocks")
+    request.getfixturevalue("small_samples")
     assert_array_equal(model.fit(X, y).predict(X), expected)
-    assert blocks_of(model) == {1}
+    assert not is_sampled(model)
 
 
 @pytest.mark.parametrize("params", [{"objective": "regression"}, {"distribution": "normal"}])
 def test_train_uses_all_rows(request, params):
     X, y, _ = table()
     expected = cg.train(params | {"verbose": -1}, lgb.Dataset(X, y), 2).predict(X)
-    request.getfixturevalue("small_blocks")
+    request.getfixturevalue("small_samples")
     assert_array_equal(
         cg.train(params | {"verbose": -1}, lgb.Dataset(X, y), 2).predict(X), expected
     )
 
 
-def test_blocks_are_sized_by_information(small_blocks):
-    X, rng = table()[0], np.random.default_rng(0)
-    counts = [rng.poisson(rate, ROWS) for rate in (0.05, 0.13, 2)]
-    found = [blocks_of(cg.CGBMRegressor("poisson", **FIXED).fit(X, y)) for y in counts]
-    assert found == [{1}, {3}, {4}]
-    many_levels = X.assign(make=pd.Categorical(np.arange(ROWS) % 80))
-    assert blocks_of(cg.CGBMRegressor("poisson", **FIXED).fit(many_levels, counts[2])) == {1}
-    # A few heavy rows leave little information, however many others there are.
-    weights = np.where(np.arange(ROWS) < 100, 500.0, 1.0)
-    assert blocks_of(cg.CGBMRegressor(**FIXED).fit(X, table()[1], weights)) == {1}
-
-
 @pytest.mark.slow
-def test_a_default_fit_resumes_and_finds_the_truth(small_blocks, monkeypatch, tmp_path):
+def test_a_default_fit_resumes_and_finds_the_truth(small_samples, monkeypatch, tmp_path):
     (X, y, _), (new, _, truth) = table(12_000), table(seed=1)
-    model = cg.CGBMRegressor(cv=3, checkpoint=tmp_path, split_on_blocks=True)
+    model = cg.CGBMRegressor(cv=3, checkpoint=tmp_path)
     expected = model.fit(X, y).predict(new)
-    assert min(blocks_of(model)) >= 3
+    assert is_sampled(model)
     assert np.sqrt(np.mean((expected - truth) ** 2)) < 0.15
 
     def killed(self, k, rounds):
@@ -216,23 +247,25 @@ def test_a_default_fit_resumes_and_finds_the_truth(small_blocks, monkeypatch, tm
 
 
 @pytest.mark.slow
-def test_a_large_table_loses_little_and_keeps_a_rare_segment(monkeypatch):
-    monkeypatch.setattr(blocks, "ROWS_PER_LEVEL", 2500)
+def test_a_large_table_loses_little_and_keeps_a_rare_segment():
     (X, y, _), (new, y_new, _) = table(300_000), table(50_000, seed=1)
     rare = np.arange(len(X)) % 1000 == 0
     X["rare"], new["rare"] = np.where(rare, np.nan, 1.0), 1.0
     settings = FIXED | {"n_estimators": 30, "learning_rate": 0.3, "max_depth": 4}
-    # A free sigma would take up part of the segment's effect, with or without blocks.
+    # A free sigma would take up part of the segment's effect, with or without samples.
     settings["per_parameter"] = {"sigma": {"n_estimators": 0}}
     quick, full = (
-        cg.CGBMRegressor(**settings | {"split_on_blocks": own}).fit(X, y + 4 * rare)
+        cg.CGBMRegressor(**settings | {"split_on_sample": own}).fit(X, y + 4 * rare)
         for own in (True, False)
     )
-    assert (blocks_of(quick), blocks_of(full)) == ({3}, {1})
-    # The effects are worth 0.7 in log-likelihood, and blocks must lose under a hundredth of that.
-    assert quick.score(new, y_new) > full.score(new, y_new) - 0.0055
-    effect = quick.predict(new.assign(rare=np.nan)) - quick.predict(new)
-    assert effect.mean() == pytest.approx(4, abs=0.5)
+    assert (is_sampled(quick), is_sampled(full)) == (True, False)
+    # The effects are worth 0.7 in log-likelihood, and samples must lose under a 300th of that.
+    assert quick.score(new, y_new) > full.score(new, y_new) - 0.002
+    found, best = (
+        np.mean(m.predict(new.assign(rare=np.nan)) - m.predict(new)) for m in (quick, full)
+    )
+    assert found == pytest.approx(4, abs=0.5)
+    assert found > 0.93 * best
 
 
 @given(
