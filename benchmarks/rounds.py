@@ -4,7 +4,7 @@
 
 Inside is the time in LightGBM's two calls: update, and eval_train, which copies out the scores.
 Outside is all the rest of a round: links, gradients and the training loss. There are nine normal
-features, and trees of depth 3.
+features, and trees of depth 3 that grow on all rows.
 """
 
 import sys
@@ -83,7 +83,12 @@ def milliseconds(family, X, y, bounds, rounds):
         return mock.patch.object(lgb.Booster, name, call)
 
     model = cg.CGBMRegressor(
-        family, n_estimators=rounds + 1, early_stopping_rounds=None, verbose=False, **bounds
+        family,
+        n_estimators=rounds + 1,
+        early_stopping_rounds=None,
+        verbose=False,
+        split_on_sample=False,
+        **bounds,
     )
     with timed("update"), timed("eval_train"):
         model.fit(X, y)

@@ -1,5 +1,7 @@
 """The default fit, which averages folds and kinds of tree, on simulations with known truth."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from scipy import stats
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import cgbm_lgb as cg
+from cgbm_lgb._fit import stacking
 from cgbm_lgb.datasets import FEATURES
 
 
@@ -161,3 +164,24 @@ def test_a_tail_that_clearly_varies_is_learnt():
         X, stats.genpareto(true).rvs(random_state=rng)
     )
     assert_allclose(model.predict_params(X)["shape"], true, atol=0.08)
+
+
+@pytest.mark.parametrize(
+    ("settings", "wait"), [({}, 10), ({"early_stopping_rounds": 20}, 20), ({"cv": 2}, 20)]
+)
+def test_only_a_default_fit_on_several_folds_waits_less_after_an_early_minimum(settings, wait):
+    X, y = simulate(lambda x: x[:, 0], 1000, 0)
+    model = cg.CGBMRegressor(**{"cv": 3} | settings).fit(X, y)
+    assert model.n_trees_["sigma"] == 0
+    assert (model.history_["parameter"] == "sigma").sum() == wait
+
+
+def test_later_members_leave_a_constant_spread_alone_but_learn_one_that_varies():
+    X, y = simulate(lambda x: x[:, 0], 1000, 0)
+    wider = X[:, 0] + (y - X[:, 0]) * np.exp(1.5 * (X[:, 1] > 0) * (X[:, 2] > 0))
+    with mock.patch.object(stacking, "stack", wraps=stacking.stack) as stack:
+        for response in (y, wider):
+            cg.CGBMRegressor(cv=3).fit(X, response)
+    selected = [call.args[-1] for call in stack.call_args_list]
+    grown = [[bool(own.history["sigma"]) for own in members] for members in selected]
+    assert grown == [[True, False, False], [True, True, True]]
