@@ -175,6 +175,14 @@ def test_a_factor_with_too_many_levels_for_a_byte(small_samples):
         assert_array_equal(tree.leaf_count, np.bincount(leaf))
 
 
+def test_infinity_is_not_priced_as_a_missing_value(small_samples):
+    x = np.resize([-np.inf, 1, 2, np.inf, np.nan], (ROWS, 1))
+    y = np.random.default_rng(0).normal(5 * np.isnan(x[:, 0]))
+    model = cg.CGBMRegressor(**FIXED, learning_rate=1).fit(x, y)
+    assert is_sampled(model)
+    assert_allclose(model.predict(x[:5]), [0, 0, 0, 0, 5], atol=0.2)
+
+
 def test_interaction_constraints_hold(small_samples):
     X, y, _ = table()
     model = cg.CGBMRegressor(**FIXED, interaction_constraints=[["low", "wave"], ["high", "make"]])

@@ -28,12 +28,12 @@ _ROWS_FOR_EDGES = 200_000
 _RUN = 65_536
 #: The first and the last bin span the widest values, so they are cut again at these shares.
 _TAILS = 0.5 ** np.arange(1, 6)
-#: LightGBM's threshold for a split that parts the missing values from all others.
-_HIGHEST = 1e300
+#: Larger values share the outermost bins, so that the middle between two values is finite.
+_HIGHEST = 5e299
 
 
 class ByteBins(NamedTuple):
-    #: By numeric feature: bin ``k`` ends at edge ``k``, and the last edge is above all values.
+    #: By numeric feature: bin ``k`` ends at edge ``k``, and the last edge is infinity.
     edges: Mapping[int, Array]
     #: With shape (features, rows).
     values: IntArray
@@ -138,7 +138,7 @@ def _sample(n_rows: int, size: int) -> IntArray:
 
 def _edges(sample: Array) -> Array:
     """Midway between neighbouring values, such that bins have about equal numbers of rows."""
-    known = sample[~np.isnan(sample)].clip(-_HIGHEST / 2, _HIGHEST / 2)
+    known = sample[~np.isnan(sample)].clip(-_HIGHEST, _HIGHEST)
     known[np.abs(known) <= ZERO] = 0
     values, counts = np.unique(known, return_counts=True)
     if len(values) <= MOST_BINS:
@@ -150,7 +150,7 @@ def _edges(sample: Array) -> Array:
     middles = np.where(
         values[ends] * np.sign(values[ends + 1]) < 0, 0, (values[ends] + values[ends + 1]) / 2
     )
-    return np.append(np.unique(middles), _HIGHEST)
+    return np.append(np.unique(middles), np.inf)
 
 
 def _ends_of_bins(counts: IntArray, required: list[int]) -> IntArray:
