@@ -1,5 +1,7 @@
 """Splits from a sample of the rows and leaves from all. Here a few thousand rows make a sample."""
 
+import gc
+
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
@@ -181,6 +183,19 @@ def test_infinity_is_not_priced_as_a_missing_value(small_samples):
     model = cg.CGBMRegressor(**FIXED, learning_rate=1).fit(x, y)
     assert is_sampled(model)
     assert_allclose(model.predict(x[:5]), [0, 0, 0, 0, 5], atol=0.2)
+
+
+def test_a_fit_frees_its_boosters_without_the_garbage_collector(small_samples):
+    def alive():
+        return sum(type(own) is sampled_booster.SampledBooster for own in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = alive()
+        assert is_sampled(cg.CGBMRegressor(**FIXED).fit(*table()[:2]))
+        assert alive() <= before
+    finally:
+        gc.enable()
 
 
 def test_interaction_constraints_hold(small_samples):

@@ -60,7 +60,7 @@ def with_sample(config: ParameterConfig, bins: Bins, n_rows: int) -> ParameterCo
 
 
 class SampledBooster:
-    """As ``ParameterBooster``, with one of those for the splits of each sample."""
+    """As ``ParameterBooster``, with leaves from all rows for the splits of a ``_SplitFinder``."""
 
     def __init__(
         self,
@@ -70,24 +70,20 @@ class SampledBooster:
         earlier: GrownTrees = ((), ()),
         feature_weights: Array | None = None,
     ) -> None:
-        self._name, self._config, self._bins = name, config, splits[0][0]
+        self._config, self._bins = config, splits[0][0]
         self._tables = [bins.bytes for bins, _ in splits if bins.bytes is not None]
         self._scores = [scores.copy() for _, scores in splits]
         self._grew, self._trees = list(earlier[0]), list(earlier[1])
-        self._feature_weights = feature_weights
-        self._random = np.random.default_rng(config.trees["seed"])
-        #: By feature, the gain of its recent splits in the sample, and on all rows.
-        self._claimed, self._earned = np.zeros((2, len(self._bins.schema.features)))
+        self._finder = _SplitFinder(name, config, self._bins, feature_weights)
         self._next: Job[Tree | None] | None = None
-        self._age = 0
 
     def grow(self, derivatives: Derivatives | None) -> bool:
         """Run one round, and tell whether it found a split."""
         assert derivatives is not None
-        tree = self._next.result() if self._next else self._find_splits(derivatives, None)
+        tree = self._next.result() if self._next else self._finder.next_tree(derivatives, None)
         step = self._add(tree, derivatives) if tree else None
         self._grew.append(tree is not None)
-        self._next = Job(partial(self._find_splits, derivatives, step))
+        self._next = Job(partial(self._finder.next_tree, derivatives, step))
         return self._grew[-1]
 
     def scores(self) -> list[Array]:
@@ -98,37 +94,6 @@ class SampledBooster:
 
     def grown(self) -> GrownTrees:
         return [*self._grew], [*self._trees]
-
-    def _find_splits(self, derivatives: Derivatives, step: Step | None) -> Tree | None:
-        """The next tree, from the derivatives before the last one and the step that it took."""
-        if self._age % _LIFETIME == 0:
-            self._draw(derivatives)
-        if self._age % _LIFETIME % 2 == 0:
-            # A sample overrates the features that offer the most splits, such as large factors.
-            trust = (self._earned + _BENEFIT_OF_DOUBT) / (self._claimed + _BENEFIT_OF_DOUBT)
-            self._booster.reweight(trust.clip(0.05, 1))
-        self._age += 1
-        grew = self._booster.grow(self._sample.derivatives(derivatives, step))
-        return self._booster.newest_tree() if grew else None
-
-    def _draw(self, derivatives: Derivatives) -> None:
-        config, n_rows = self._config, len(derivatives[0])
-        assert config.sample_size is not None
-        used = [k for k in config.features if config.allows([k])]
-        self._sample = RowSample(
-            self._tables[0], used, derivatives, config.sample_size, self._random
-        )
-        self._noise = max(gradient_size(derivatives[0]) ** 2, 1e-100)
-        rows, trees = self._sample.rows, dict(config.trees)
-        for setting, default in _COUNTED_IN_ROWS.items():
-            share = trees.get(setting, default) * len(rows) / n_rows
-            trees[setting] = ceil(share) if setting.startswith("min_data") else share
-        self._booster = ParameterBooster(
-            self._name,
-            replace(config, trees=trees).reseeded(10_007 * self._age),
-            [(self._bins.sample(self._name, rows), np.zeros(len(rows)))],
-            feature_weights=self._feature_weights,
-        )
 
     def _add(self, proposed: Tree, derivatives: Derivatives) -> Step:
         """Fill a tree's leaves from all training rows, and add it to all scores."""
@@ -144,7 +109,61 @@ class SampledBooster:
         for table, scores in zip(self._tables[1:], self._scores[1:], strict=True):
             places, order = leaves.place_rows(tree, table)
             leaf_kernels.add_steps(places, tree.leaf_value[order], scores)
+        self._finder.compare_gains(proposed, tree)
+        return step
+
+
+class _SplitFinder:
+    """Draws the samples, and has a ``ParameterBooster`` for each.
+
+    The waiting job refers to this and not to its booster. Such a cycle would keep the booster's
+    arrays in memory until Python's next full garbage collection, which can be many fits away.
+    """
+
+    def __init__(
+        self, name: str, config: ParameterConfig, bins: Bins, feature_weights: Array | None
+    ) -> None:
+        self._name, self._config, self._bins = name, config, bins
+        self._feature_weights = feature_weights
+        self._random = np.random.default_rng(config.trees["seed"])
+        #: By feature, the gain of its recent splits in the sample, and on all rows.
+        self._claimed, self._earned = np.zeros((2, len(bins.schema.features)))
+        self._age = 0
+
+    def next_tree(self, derivatives: Derivatives, step: Step | None) -> Tree | None:
+        """The next tree, from the derivatives before the last one and the step that it took."""
+        if self._age % _LIFETIME == 0:
+            self._draw(derivatives)
+        if self._age % _LIFETIME % 2 == 0:
+            # A sample overrates the features that offer the most splits, such as large factors.
+            trust = (self._earned + _BENEFIT_OF_DOUBT) / (self._claimed + _BENEFIT_OF_DOUBT)
+            self._booster.reweight(trust.clip(0.05, 1))
+        self._age += 1
+        grew = self._booster.grow(self._sample.derivatives(derivatives, step))
+        return self._booster.newest_tree() if grew else None
+
+    def compare_gains(self, proposed: Tree, tree: Tree) -> None:
+        """Take note of a tree as the sample proposed it, and as all rows filled it."""
         for gains, own in ((self._claimed, proposed), (self._earned, tree)):
             gains *= _MEMORY
             gains += np.bincount(own.split_feature, own.split_gain / self._noise, len(gains))
-        return step
+
+    def _draw(self, derivatives: Derivatives) -> None:
+        config, n_rows = self._config, len(derivatives[0])
+        assert config.sample_size is not None
+        assert self._bins.bytes is not None
+        used = [k for k in config.features if config.allows([k])]
+        self._sample = RowSample(
+            self._bins.bytes, used, derivatives, config.sample_size, self._random
+        )
+        self._noise = max(gradient_size(derivatives[0]) ** 2, 1e-100)
+        rows, trees = self._sample.rows, dict(config.trees)
+        for setting, default in _COUNTED_IN_ROWS.items():
+            share = trees.get(setting, default) * len(rows) / n_rows
+            trees[setting] = ceil(share) if setting.startswith("min_data") else share
+        self._booster = ParameterBooster(
+            self._name,
+            replace(config, trees=trees).reseeded(10_007 * self._age),
+            [(self._bins.sample(self._name, rows), np.zeros(len(rows)))],
+            feature_weights=self._feature_weights,
+        )
