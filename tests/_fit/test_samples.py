@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cgbm_lgb as cg
-from cgbm_lgb._fit import byte_bins
+from cgbm_lgb._fit import byte_bins, rare_values
 from cgbm_lgb._fit.loop import lockstep, row_sample, sampled_booster
 
 FIXED = {"n_estimators": 6, "early_stopping_rounds": None}
@@ -196,6 +196,23 @@ def test_a_fit_frees_its_boosters_without_the_garbage_collector(small_samples):
         assert alive() <= before
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("kind", [float, "category"])
+def test_a_value_too_rare_for_a_leaf_is_priced_as_most_rows(small_samples, monkeypatch, kind):
+    """Twelve rows would fill a leaf of the sample, which has more of the dear rows than others."""
+    monkeypatch.setattr(rare_values, "_SHARE_OF_ONE", 1e-3)
+    rng = np.random.default_rng(0)
+    x = rng.choice(6, 20_000, p=[0.35, 0.35, 0.1, 0.1, 0.05, 0.05]).astype(float)
+    y = rng.poisson(np.where(x < 2, 0.02, 1.0))
+    x[:12], y[:12] = np.nan if kind is float else 6, 3
+    X = pd.DataFrame({"x": x}).astype(kind)
+    settings = FIXED | {"max_depth": 1, "learning_rate": 0.5, "n_estimators": 3}
+    model = cg.CGBMRegressor("poisson", **settings).fit(X, y)
+    assert is_sampled(model)
+    prices = model.predict(X)
+    assert prices[0] == pytest.approx(np.median(prices))
+    assert prices.max() > 2 * prices[0]
 
 
 def test_interaction_constraints_hold(small_samples):

@@ -88,8 +88,11 @@ class Bins:
         return replace(self, datasets=datasets, matrix=matrix, bytes=coded)
 
     def sample(self, name: str, rows: IntArray) -> Bins:
-        """As ``subset``, with only what it takes to grow one parameter's trees."""
-        return replace(self, datasets={name: _some_rows(self.datasets[name], rows)})
+        """As ``subset``, with only what it takes to grow one parameter's trees.
+
+        It has no counts, since a sample cannot tell to which child a rare value belongs.
+        """
+        return replace(self, datasets={name: _some_rows(self.datasets[name], rows)}, counts=None)
 
 
 def _some_rows(dataset: lgb.Dataset, rows: IntArray) -> lgb.Dataset:

@@ -109,14 +109,14 @@ class Tree:
             if not decisions[split] & CATEGORICAL:
                 if moves_missing:
                     decisions[split] = NAN_IS_MISSING | (DEFAULT_LEFT if left_is_larger else 0)
-            elif left_is_larger and (moves_missing or codes):
+            elif codes or (left_is_larger and moves_missing):
                 goes_left = np.zeros(len(feature.levels), dtype=bool)
                 goes_left[np.flatnonzero(self.left_levels(split))] = True
-                goes_left[[code for code in codes if code != MISSING]] = True
-                if moves_missing:
+                goes_left[[code for code in codes if code != MISSING]] = left_is_larger
+                if swaps := left_is_larger and moves_missing:
                     # A missing level can only go right, so the children change places.
                     left[split], right[split] = right[split], left[split]
-                levels[split] = ~goes_left if moves_missing else goes_left
+                levels[split] = ~goes_left if swaps else goes_left
         return replace(
             self,
             decision_type=np.array(decisions),

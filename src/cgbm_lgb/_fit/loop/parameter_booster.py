@@ -12,6 +12,7 @@ import numpy as np
 
 from cgbm_lgb._fit.bins import Bins, padded
 from cgbm_lgb._fit.config import ParameterConfig
+from cgbm_lgb._fit.rare_values import ValueCounts
 from cgbm_lgb._model import lightgbm_format
 from cgbm_lgb._model.trees import CATEGORICAL, MISSING, NAN_IS_MISSING, Tree
 from cgbm_lgb._utils import workers
@@ -182,8 +183,12 @@ class ParameterBooster:
 
     @cached_property
     def _rare_values(self) -> dict[int, list[int]]:
+        return self.rare_values(self._bins.counts, self._config)
+
+    def rare_values(
+        self, counts: ValueCounts | None, config: ParameterConfig
+    ) -> dict[int, list[int]]:
         """By feature, the codes that follow the larger child. LightGBM's objectives have none."""
-        counts, config = self._bins.counts, self._config
         if counts is None or "objective" in config.trees:
             return {}
         smallest_leaf = config.trees.get("min_data_in_leaf", 20)

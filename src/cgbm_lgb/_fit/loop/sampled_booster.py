@@ -105,7 +105,8 @@ class SampledBooster:
         step = Step(places, sums, tree.leaf_value[order])
         leaf_kernels.add_steps(places, step.values, self._scores[0])
         # Only now is it known which child has more of all rows.
-        self._trees.append(tree := tree.with_missing_to_larger_child(self._bins.schema.features))
+        tree = tree.with_missing_to_larger_child(self._bins.schema.features, self._finder.rare)
+        self._trees.append(tree)
         for table, scores in zip(self._tables[1:], self._scores[1:], strict=True):
             places, order = leaves.place_rows(tree, table)
             leaf_kernels.add_steps(places, tree.leaf_value[order], scores)
@@ -167,3 +168,5 @@ class _SplitFinder:
             [(self._bins.sample(self._name, rows), np.zeros(len(rows)))],
             feature_weights=self._feature_weights,
         )
+        #: By feature, the codes that are too rare for a leaf among all rows.
+        self.rare = self._booster.rare_values(self._bins.counts, config)
