@@ -291,7 +291,7 @@ def test_a_large_table_loses_little_and_keeps_a_rare_segment():
     (X, y, _), (new, y_new, _) = table(300_000), table(50_000, seed=1)
     rare = np.arange(len(X)) % 1000 == 0
     X["rare"], new["rare"] = np.where(rare, np.nan, 1.0), 1.0
-    settings = FIXED | {"n_estimators": 30, "learning_rate": 0.3, "max_depth": 4}
+    settings = FIXED | {"n_estimators": 60, "learning_rate": 0.3, "max_depth": 4}
     # A free sigma would take up part of the segment's effect, with or without samples.
     settings["per_parameter"] = {"sigma": {"n_estimators": 0}}
     quick, full = (
