@@ -66,3 +66,14 @@ def test_missing_values_that_fill_a_leaf_keep_their_own_price():
     X.loc[:300, "age"], y[:301] = np.nan, 2
     model = cg.CGBMRegressor("poisson", **STUMPS | {"n_estimators": 30}).fit(X, y)
     assert model.predict(X[:1])[0] == pytest.approx(2, rel=0.1)
+
+
+@pytest.mark.parametrize("settings", [{}, {"average": 2}])
+def test_predictions_add_up_although_rare_values_hold_many_claims(settings):
+    rng, n = np.random.default_rng(0), 60_000
+    level = np.append(8 + np.arange(50) // 5, rng.choice(8, n - 50))
+    X = pd.DataFrame({"level": pd.Categorical(level), "x": rng.normal(size=n)})
+    y = rng.poisson(0.1 * np.exp(X["x"] + level % 2) * np.where(level > 7, 100, 1))
+    X.loc[100:104, "x"], y[100:105] = np.nan, 30
+    model = cg.CGBMRegressor("poisson", n_estimators=15, early_stopping_rounds=None, **settings)
+    assert model.fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=1e-9)

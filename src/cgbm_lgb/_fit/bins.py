@@ -31,6 +31,8 @@ class Bins:
     counts: ValueCounts | None = None
     #: What the Datasets were made from, if that is not the features themselves.
     bytes: ByteBins | None = None
+    #: The rows that a finished tree may place otherwise than it did as it grew, and their features.
+    rarest: tuple[IntArray, Array] | None = None
 
     @classmethod
     def of(
@@ -43,6 +45,7 @@ class Bins:
     ) -> Bins:
         """Bin a matrix, with the bins of other rows if given. It may be overwritten."""
         counts = like.counts if like else ValueCounts.of(matrix, schema)
+        rarest = None if like or not counts else (rows := counts.rarest_rows(matrix), matrix[rows])
         codes = like.codes if like else codes or {}
         for position, own in codes.items():
             renumbered = np.where(own < 0, np.nan, own)
@@ -77,7 +80,7 @@ class Bins:
             if can_split(built[key]):
                 datasets[name] = built[key]
         raw = np.asfortranarray(matrix) if fit.update == "line_search" else None
-        return cls(schema, datasets, raw, codes, counts, coded)
+        return cls(schema, datasets, raw, codes, counts, coded, rarest)
 
     def subset(self, rows: IntArray) -> Bins:
         """Some of the rows, given in ascending order, in Datasets of their own."""
@@ -85,7 +88,7 @@ class Bins:
         datasets = {name: parts[own] for name, own in self.datasets.items()}
         matrix = None if self.matrix is None else np.asfortranarray(self.matrix[rows])
         coded = self.bytes.subset(rows) if self.bytes else None
-        return replace(self, datasets=datasets, matrix=matrix, bytes=coded)
+        return replace(self, datasets=datasets, matrix=matrix, bytes=coded, rarest=None)
 
     def sample(self, name: str, rows: IntArray) -> Bins:
         """As ``subset``, with only what it takes to grow one parameter's trees.

@@ -50,3 +50,17 @@ class ValueCounts(NamedTuple):
         unplaced = (counts < smallest_leaf) | ~np.isin(codes, [*binned, MISSING])
         rare = unplaced & (counts < _SHARE_OF_ONE * self.n_rows)
         return codes[rare].tolist() if counts[rare].sum() < _SHARE_OF_ALL * self.n_rows else []
+
+    def rarest_rows(self, matrix: Array) -> IntArray:
+        """The rows that may have a ``rare`` value, whatever the settings and the bins."""
+        found = np.zeros(len(matrix), dtype=bool)
+        for position, counts in self.by_feature.items():
+            order = np.argsort(counts, kind="stable")
+            # Which levels get a bin depends on LightGBM's sample, hence the wide margin.
+            rarest = order[np.cumsum(counts[order]) < 10 * _SHARE_OF_ALL * self.n_rows]
+            rarest = rarest[(counts[rarest] > 0) & (counts[rarest] < _SHARE_OF_ONE * self.n_rows)]
+            if len(rarest):
+                column, last = matrix[:, position], len(counts) - 1
+                codes = np.where(np.isnan(column), last, column if last else -1)
+                found |= np.isin(codes, rarest)
+        return np.flatnonzero(found)

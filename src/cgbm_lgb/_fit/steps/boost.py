@@ -24,6 +24,7 @@ from cgbm_lgb._fit.results import (
     TrainingData,
 )
 from cgbm_lgb._fit.smooth.scores import sums_on, values_in
+from cgbm_lgb._model.terms import Trees
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array
 from cgbm_lgb._utils.progress import progress
@@ -69,9 +70,10 @@ def boost(
         name: {b: table.values.ravel() for b, table in own.items()} for name, own in tables.items()
     }
     objective = Objective(initial.family, data.train.rows, levels)
-    objective.plus({name: own.mean(axis=0) for name, own in tree_sums.items()})
-    objective.plus(sums_on(data, data.train, values))
     merged = {name: _interleaved(own) for name, own in grown.items()}
+    for name, (trees, _, _) in merged.items():
+        objective.plus({name: _as_predicted(tree_sums[name].mean(axis=0), trees, data.train)})
+    objective.plus(sums_on(data, data.train, values))
     return Boosted(
         levels,
         constant_loss,
@@ -115,6 +117,14 @@ def one_fold(
         replace(initial, smooth=smooth),
         replace(selected, members=members),
     )
+
+
+def _as_predicted(sums: Array, trees: Sequence[Tree], train: Split) -> Array:
+    """The sum of the trees on the training rows, with rare values where predictions put them."""
+    if trees and train.bins.rarest and len(train.bins.rarest[0]):
+        rows, matrix = train.bins.rarest
+        sums[rows] = Trees(trees).predict(matrix)
+    return sums
 
 
 def _best_constants(
