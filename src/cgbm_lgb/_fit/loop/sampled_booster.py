@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from cgbm_lgb._fit.loop.parameter_booster import Derivatives, GrownTrees, Parame
 from cgbm_lgb._fit.loop.row_sample import RowSample, Step
 from cgbm_lgb._fit.loop.updates import gradient_size
 from cgbm_lgb._model.trees import Tree
-from cgbm_lgb._utils.arrays import Array
+from cgbm_lgb._utils.arrays import Array, IntArray
 from cgbm_lgb._utils.threads import Job
 
 #: A sample has this share of the rows, and at least this many.
@@ -59,6 +60,14 @@ def with_sample(config: ParameterConfig, bins: Bins, n_rows: int) -> ParameterCo
     return replace(config, sample_size=size, trees={**config.trees, "num_threads": 1})
 
 
+class _Splits(NamedTuple):
+    """A tree from a sample, and where ``leaves.place_rows`` puts all training rows in it."""
+
+    tree: Tree
+    places: IntArray
+    order: list[int]
+
+
 class SampledBooster:
     """As ``ParameterBooster``, with leaves from all rows for the splits of a ``_SplitFinder``."""
 
@@ -75,14 +84,14 @@ class SampledBooster:
         self._scores = [scores.copy() for _, scores in splits]
         self._grew, self._trees = list(earlier[0]), list(earlier[1])
         self._finder = _SplitFinder(name, config, self._bins, feature_weights)
-        self._next: Job[Tree | None] | None = None
+        self._next: Job[_Splits | None] | None = None
 
     def grow(self, derivatives: Derivatives | None) -> bool:
         """Run one round, and tell whether it found a split."""
         assert derivatives is not None
-        tree = self._next.result() if self._next else self._finder.next_tree(derivatives, None)
-        step = self._add(tree, derivatives) if tree else None
-        self._grew.append(tree is not None)
+        found = self._next.result() if self._next else self._finder.next_tree(derivatives, None)
+        step = self._add(found, derivatives) if found else None
+        self._grew.append(found is not None)
         self._next = Job(partial(self._finder.next_tree, derivatives, step))
         return self._grew[-1]
 
@@ -95,11 +104,11 @@ class SampledBooster:
     def grown(self) -> GrownTrees:
         return [*self._grew], [*self._trees]
 
-    def _add(self, proposed: Tree, derivatives: Derivatives) -> Step:
+    def _add(self, found: _Splits, derivatives: Derivatives) -> Step:
         """Fill a tree's leaves from all training rows, and add it to all scores."""
         from cgbm_lgb._fit.loop import leaf_kernels
 
-        places, order = leaves.place_rows(proposed, self._tables[0])
+        proposed, places, order = found
         sums = leaf_kernels.sum_by_group(places, len(order), *derivatives)
         tree = leaves.with_sums(proposed, sums[np.argsort(order)], self._config)
         step = Step(places, sums, tree.leaf_value[order])
@@ -124,14 +133,15 @@ class _SplitFinder:
     def __init__(
         self, name: str, config: ParameterConfig, bins: Bins, feature_weights: Array | None
     ) -> None:
-        self._name, self._config, self._bins = name, config, bins
+        assert bins.bytes is not None
+        self._name, self._config, self._bins, self._table = name, config, bins, bins.bytes
         self._feature_weights = feature_weights
         self._random = np.random.default_rng(config.trees["seed"])
         #: By feature, the gain of its recent splits in the sample, and on all rows.
         self._claimed, self._earned = np.zeros((2, len(bins.schema.features)))
         self._age = 0
 
-    def next_tree(self, derivatives: Derivatives, step: Step | None) -> Tree | None:
+    def next_tree(self, derivatives: Derivatives, step: Step | None) -> _Splits | None:
         """The next tree, from the derivatives before the last one and the step that it took."""
         if self._age % _LIFETIME == 0:
             self._draw(derivatives)
@@ -140,8 +150,10 @@ class _SplitFinder:
             trust = (self._earned + _BENEFIT_OF_DOUBT) / (self._claimed + _BENEFIT_OF_DOUBT)
             self._booster.reweight(trust.clip(0.05, 1))
         self._age += 1
-        grew = self._booster.grow(self._sample.derivatives(derivatives, step))
-        return self._booster.newest_tree() if grew else None
+        if not self._booster.grow(self._sample.derivatives(derivatives, step)):
+            return None
+        tree = self._booster.newest_tree()
+        return _Splits(tree, *leaves.place_rows(tree, self._table))
 
     def compare_gains(self, proposed: Tree, tree: Tree) -> None:
         """Take note of a tree as the sample proposed it, and as all rows filled it."""
@@ -152,11 +164,8 @@ class _SplitFinder:
     def _draw(self, derivatives: Derivatives) -> None:
         config, n_rows = self._config, len(derivatives[0])
         assert config.sample_size is not None
-        assert self._bins.bytes is not None
         used = [k for k in config.features if config.allows([k])]
-        self._sample = RowSample(
-            self._bins.bytes, used, derivatives, config.sample_size, self._random
-        )
+        self._sample = RowSample(self._table, used, derivatives, config.sample_size, self._random)
         self._noise = max(gradient_size(derivatives[0]) ** 2, 1e-100)
         rows, trees = self._sample.rows, dict(config.trees)
         for setting, default in _COUNTED_IN_ROWS.items():
