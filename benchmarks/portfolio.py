@@ -35,7 +35,7 @@ def fit(folder, severity, path):
 
 
 def by_transform(model, policies):
-    return f"{model.portfolio(policies).ppf(LEVEL)[0]:,.0f}"
+    return f"{model.portfolio(policies, parameter_risk=False).ppf(LEVEL)[0]:,.0f}"
 
 
 def by_simulation(model, policies):

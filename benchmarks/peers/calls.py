@@ -96,6 +96,11 @@ def additive(s):
     return s.fresh(max_depth=1).fit(s.X, s.y)
 
 
+def first_smooth_feature(model):
+    term = next(iter(model.fit_summary_["degrees_of_freedom"]["mean"])).removesuffix(" by value")
+    return int(term) if term.isdigit() else term
+
+
 MODEL = estimator_calls("model") | {
     "fit": Call(lambda s: s.fresh().fit(s.X, s.y), "fit"),
     "lightgbm_frame": method("model", "lightgbm_frame"),
@@ -103,9 +108,7 @@ MODEL = estimator_calls("model") | {
     "to_lightgbm": Call(lambda s: s.model.to_lightgbm(), takes="nothing"),
     "tariff": Call(lambda model: model.tariff(), takes="nothing", given=additive),
     "relativities": Call(
-        lambda model: model.relativities(
-            next(iter(model.fit_summary_["degrees_of_freedom"]["mean"]))
-        ),
+        lambda model: model.relativities(first_smooth_feature(model)),
         takes="nothing",
         given=lambda s: s.fresh(smooth=True).fit(s.X, s.y),
     ),
