@@ -160,6 +160,9 @@ DIAGNOSTICS = {name: Call(on_claims(getattr(checks, name))) for name in checks._
     ),
     "drift": Call(lambda s: checks.drift(s.model, s.X, s.y, s.X, s.y), times=2),
     "fairness": Call(lambda s: checks.fairness(s.model, s.X, s.y, protected=s.age)),
+    "two_way": Call(
+        lambda s: checks.two_way(s.model, s.X, (s.age, s.model.model_.schema.labels[0]))
+    ),
     "double_lift": Call(lambda s: checks.double_lift(s.model, s.X, s.y, s.tariff)),
     "premium_change": Call(lambda s: checks.premium_change(s.model, s.X, s.tariff)),
     "loss_changes": Call(
