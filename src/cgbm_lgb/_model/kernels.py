@@ -240,6 +240,7 @@ def add_contributions(
     """Add each leaf's SHAP values to ``out[feature]``. ``rules[m]`` integrates with m + 1 nodes."""
     n, width = out.shape[1], masks.shape[1]
     met, product = np.empty((2 * len(rules), 64 * width), np.uint8), np.empty(n)
+    words = np.empty(width, np.int64)
     for leaf in range(len(values)):
         first = condition_starts[leaf]
         depth = condition_starts[leaf + 1] - first
@@ -249,8 +250,11 @@ def add_contributions(
                 rows = -1
                 for turn in range(turn_starts[first + j], turn_starts[first + j + 1]):
                     rows &= masks[turns[turn, 0], i] ^ (turns[turn, 1] - 1)
-                for bit in range(64):
-                    own[bit * width + i] = (rows >> bit) & 1
+                words[i] = rows
+            for bit in range(64):
+                part = own[bit * width : (bit + 1) * width]
+                for i in range(width):
+                    part[i] = (words[i] >> bit) & 1
         rule = (depth - 1) // 2
         for node in range(rule + 1):
             t, weight = rules[rule, 0, node], rules[rule, 1, node] * values[leaf]

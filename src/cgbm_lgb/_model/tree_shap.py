@@ -20,8 +20,8 @@ from cgbm_lgb._model.masks import Masks
 from cgbm_lgb._model.trees import Tree
 from cgbm_lgb._utils.arrays import Array, IntArray
 
-#: Rows explained together. Their numbers stay in the processor's nearest cache.
-_BLOCK = 512
+#: Rows explained together. Their numbers stay in the processor's nearest caches.
+_BLOCK = 2048
 #: A leaf takes memory in proportion to its depth, and time in proportion to the square of it.
 _DEEPEST = 200
 
