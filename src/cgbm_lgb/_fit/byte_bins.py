@@ -15,7 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from cgbm_lgb._data.schema import Schema
-from cgbm_lgb._model.scoring import padded_edges
+from cgbm_lgb._model.masks import padded_edges
 from cgbm_lgb._model.trees import ZERO, Tree
 from cgbm_lgb._utils import threads
 from cgbm_lgb._utils.arrays import Array, Float32Array, IntArray

@@ -7,7 +7,6 @@ answers to 64 tests. Transposing the words of 64 rows turns them into 64 masks.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +20,8 @@ from cgbm_lgb._model.trees import (
     Tree,
     stacked,
 )
+from cgbm_lgb._utils import threads
 from cgbm_lgb._utils.arrays import Array, IntArray, Mask
-from cgbm_lgb._utils.threads import thread_count
 
 #: The tables of tests that share their bins grow with the square of their number.
 _MOST_SHARING = 2**12
@@ -138,11 +137,11 @@ class Masks:
 def in_blocks(run: Callable[[slice], None], n_rows: int, block: int, n_jobs: int | None) -> None:
     """Call ``run`` on each block of rows, in threads if there are enough."""
     blocks = [slice(start, start + block) for start in range(0, n_rows, block)]
-    if len(blocks) < _FEW_BLOCKS or (threads := thread_count(n_jobs)) == 1:
+    if len(blocks) < _FEW_BLOCKS or (count := threads.thread_count(n_jobs)) == 1:
         list(map(run, blocks))
     else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, blocks))
+        with threads.pool(count):
+            threads.each(run, blocks)
 
 
 def aligned(n_rows: int, width: int) -> IntArray:

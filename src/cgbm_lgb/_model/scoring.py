@@ -22,7 +22,6 @@ from itertools import pairwise
 import numpy as np
 
 from cgbm_lgb._model.masks import Masks, Steps, aligned
-from cgbm_lgb._model.masks import padded_edges as padded_edges
 from cgbm_lgb._model.trees import Tree, stacked
 from cgbm_lgb._utils.arrays import Array, IntArray
 

@@ -23,7 +23,7 @@ def place_rows(tree: Tree, table: ByteBins) -> tuple[IntArray, list[int]]:
 
 
 def _plan(tree: Tree, parents: list[int], bins: ByteBins) -> tuple[IntArray, IntArray, IntArray]:
-    """The sources of a tree's planes, their tables, and its splits, as ``scoring`` explains them.
+    """The sources of a tree's planes, their tables, and its splits, for ``kernels.find_leaves``.
 
     A number's bytes are a plane as they are. Adding 1 wraps a missing value round to the left.
     """
@@ -77,7 +77,7 @@ def with_sums(tree: Tree, leaf_sums: Array, config: ParameterConfig) -> Tree:
 def _keep_monotone(tree: Tree, steps: Array, signs: Sequence[int]) -> None:
     """LightGBM's basic rule: one value parts all steps on a split's two sides.
 
-    Where all rows contradict the block, that value is the parent's own step.
+    Where all rows contradict the sample, that value is the parent's own step.
     """
     bounds = np.tile([-np.inf, np.inf], (len(steps), 1))
     for node, sign in enumerate(signs):
